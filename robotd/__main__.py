@@ -1,0 +1,3 @@
+from robotd.cli.main import main
+
+main()

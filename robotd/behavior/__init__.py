@@ -1,0 +1,1 @@
+"""Chooses actions, and says exactly how likely each was."""

@@ -1,0 +1,1 @@
+"""The live loop, its ports, its guard and its place under systemd."""

@@ -1,0 +1,1 @@
+"""Banks of GQ(λ) demons: arrays in, arrays out, nothing about robots."""

@@ -1,0 +1,1 @@
+"""Drivers on a virtual clock: fast simulation, replay and what builds on them."""

@@ -1,0 +1,1 @@
+"""Bytes to and from values. Imports no numpy, so that stopping the wheels starts fast."""

@@ -1,0 +1,1 @@
+"""The link to the base, what its sensors mean, and the safety layer."""

@@ -1,0 +1,1 @@
+"""The emulator: a 2-D world behind the real byte protocols."""

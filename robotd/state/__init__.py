@@ -1,0 +1,1 @@
+"""Agent state: signals computed from readings, and their features."""
