@@ -1,0 +1,60 @@
+"""What a horde is made of: banks of demons that share π, β, λ and I, and so share one trace."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+GREEDY = -1
+MAX_BANK_SIZE = 1024
+
+
+class Rule(IntEnum):
+    BOUNDED = 0
+    RAW = 1
+    WATKINS = 2
+
+
+@dataclass
+class Banks:
+    """An entry per bank. A demon's *slot* is its place when the banks are laid end to end."""
+
+    size: NDArray[np.integer]
+    first_target: NDArray[np.integer]  # demon j has r[first_target + j] and z[first_target + j]
+    policy: NDArray[np.integer]  # a row of Horde.policies, or GREEDY, whose banks have size 1
+    alpha: NDArray[np.floating]
+    eta: NDArray[np.floating]
+    rule: NDArray[np.integer]
+    essential: NDArray[np.bool_]  # last to be skipped
+    key: NDArray[np.uint64]  # stable across reloads; staggers the bank's upkeep
+
+    def __len__(self) -> int:
+        return len(self.size)
+
+    @property
+    def n_demons(self) -> int:
+        return int(np.sum(self.size, dtype=np.int64))
+
+    @property
+    def first_slot(self) -> NDArray[np.int64]:
+        return np.cumsum(self.size, dtype=np.int64) - np.asarray(self.size, np.int64)
+
+
+@dataclass
+class Shape:
+    n_features: int
+    n_active: int
+    n_actions: int
+    n_policies: int
+    n_targets: int
+    shared: float  # the value of the block of features that all actions share; 0: none
+
+    @property
+    def n_rows(self) -> int:
+        """The length of w. Action a's block starts at a * n_features; the shared block is last."""
+        return self.n_features * (self.n_actions + (self.shared != 0))
+
+
+def memory_bytes(banks: Banks, shape: Shape) -> int:
+    return (8 * banks.n_demons + 2 * len(banks)) * shape.n_rows
