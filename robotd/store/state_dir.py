@@ -1,0 +1,42 @@
+"""Where robotd keeps its state, and the names of what lies there. Standard library only."""
+
+import os
+from pathlib import Path
+
+SERVICE_STATE_DIR = Path("/var/lib/robotd")
+
+TRACES = "traces"
+CHECKPOINTS = "checkpoints"
+CONTROL_SOCKET = "control.sock"
+DAEMON_LOCK = "daemon.lock"
+
+
+def own_state_dir(given: Path | None) -> Path:
+    """Where a run writes. It is never the service's by default, so a trial cannot disturb the robot's."""
+    if given is not None:
+        return given
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state") / "robotd"
+
+
+def known_state_dirs(given: Path | None) -> list[Path]:
+    """Where a daemon may be running: the user's own folder, then the installed service's."""
+    if given is None and SERVICE_STATE_DIR.is_dir():
+        return [own_state_dir(None), SERVICE_STATE_DIR]
+    return [own_state_dir(given)]
+
+
+def find_state_dir(given: Path | None) -> Path:
+    """Where to read state: the installed service's folder if this user may, or else their own."""
+    if given is None and os.access(SERVICE_STATE_DIR, os.R_OK | os.X_OK):
+        return SERVICE_STATE_DIR
+    return own_state_dir(given)
+
+
+def hold_file(state_dir: Path, *, emulated: bool) -> Path:
+    """Says why the robot must stand still after a restart. Absent if it need not."""
+    return state_dir / ("hold-sim.json" if emulated else "hold.json")
+
+
+def port_file(state_dir: Path, *, emulated: bool) -> Path:
+    """Names the base's port, for `robotd stop`."""
+    return state_dir / ("port-sim.json" if emulated else "port.json")
