@@ -1,0 +1,246 @@
+"""Gives a YAML tree its meaning, guided by the schema.
+
+Text becomes what its key expects. YAML's own guesses (`no` is false, `010` is 8, `1e-4` is text) go unused.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import pairwise
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, NamedTuple, Union, get_args, get_origin
+
+from pydantic import AliasChoices, BaseModel
+
+from robotd.config.numbers import COMMA_NUMBER, PLAIN_NUMBER, both_readings, could_be_thousands
+from robotd.config.yaml_tree import Node
+from robotd.errors import InputError, Location, suggest
+
+KeyPath = tuple[str | int, ...]
+Forms = tuple[Any, ...]
+
+# Top-level keys with this prefix are skipped, so that anchors have somewhere to live.
+SCRATCH_PREFIX = "x-"
+
+_TRUTHS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_INTEGER = re.compile(r"[-+]?[0-9_]{1,30}")
+_HEXADECIMAL = re.compile(r"0x[0-9a-fA-F]{1,16}")
+
+
+@dataclass(slots=True)
+class Place:
+    """Where a value was written. A schema key is listed under every spelling that it has."""
+
+    line: int | None
+    children: dict[str | int, "Place"] = field(default_factory=dict)
+
+
+class _Key(NamedTuple):
+    name: str
+    spellings: tuple[str, ...]
+    forms: Forms
+
+
+class _Entry(NamedTuple):
+    key: Node
+    value: Node
+
+
+def about(path: KeyPath, cause: str) -> str:
+    """The cause, after the key that it concerns: `features[0].bins: ...`."""
+    name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).removeprefix(".")
+    return f"{name}: {cause}" if name else cause
+
+
+def read_values(root: Node, model: type[BaseModel], file: str) -> tuple[Any, Place]:
+    place = Place(None)
+    if root.kind != "mapping" and not root.is_empty:
+        next_step = "Check that this is the file that you meant."
+        raise InputError("expected lines of 'key: value'", next_step, Location(file, root.line))
+    return _Reader(file).value(root, (model,), (), place), place
+
+
+def _forms(annotation: Any) -> Forms:
+    """The alternatives that a type allows."""
+    origin = get_origin(annotation)
+    if origin is Annotated:
+        return _forms(get_args(annotation)[0])
+    if origin in (Union, UnionType):
+        return tuple(form for option in get_args(annotation) for form in _forms(option))
+    return (annotation,)
+
+
+def _inner_forms(forms: Forms, container: type, position: int) -> Forms:
+    matching = [form for form in forms if get_origin(form) is container]
+    return tuple(inner for form in matching for inner in _forms(get_args(form)[position]))
+
+
+def _is_model(form: Any) -> bool:
+    return get_origin(form) is None and isinstance(form, type) and issubclass(form, BaseModel)
+
+
+@cache
+def _schema_keys(models: tuple[type[BaseModel], ...]) -> dict[str, _Key]:
+    keys: dict[str, _Key] = {}
+    for model in models:
+        for attribute, info in model.model_fields.items():
+            alias = info.validation_alias or attribute
+            names = [str(name) for name in (alias.choices if isinstance(alias, AliasChoices) else [alias])]
+            earlier = keys.get(names[0].lower())
+            forms = (earlier.forms if earlier else ()) + _forms(info.annotation)
+            keys.update({name.lower(): _Key(names[0], (*names, attribute), forms) for name in names})
+    return keys
+
+
+class _Reader:
+    def __init__(self, file: str) -> None:
+        self._file = file
+
+    def value(self, node: Node, forms: Forms, path: KeyPath, place: Place) -> Any:
+        if node.kind == "mapping":
+            return self._mapping(node, forms, path, place)
+        if node.kind == "list":
+            return self._list(node, forms, path, place)
+        if not node.is_empty:
+            return self._scalar(node, forms, path)
+        if NoneType in forms or Any in forms:
+            return None
+        if all(_is_model(form) or get_origin(form) is dict for form in forms):
+            return {}
+        raise self._error(place.line, path, "the value is missing", "Give one, or remove the line.")
+
+    def _scalar(self, node: Node, forms: Forms, path: KeyPath) -> Any:
+        text = node.text.strip()
+        choices = [choice for form in forms if get_origin(form) is Literal for choice in get_args(form)]
+        for choice in choices:
+            if str(choice).lower() == text.lower():
+                return choice
+        untyped = node.bare and (not forms or Any in forms)
+        if text.lower() in _TRUTHS and (bool in forms or (untyped and text.lower() in ("true", "false"))):
+            return _TRUTHS[text.lower()]
+        if untyped or int in forms or float in forms:
+            number = self._number(text, node, path)
+            if isinstance(number, float) and number.is_integer() and int in forms and float not in forms:
+                return int(number)
+            if number is not None:
+                return number
+        if choices and str not in forms:
+            raise self._error(node.line, path, f"'{text}' is not a choice", suggest(text, map(str, choices)))
+        return text
+
+    def _number(self, text: str, node: Node, path: KeyPath) -> int | float | None:
+        if COMMA_NUMBER.fullmatch(text):
+            if could_be_thousands(text):
+                raise self._error(node.line, path, both_readings(text), "Write the one that you mean.")
+            return float(text.replace(",", "."))
+        if PLAIN_NUMBER.fullmatch(text):
+            return int(text) if _INTEGER.fullmatch(text) else float(text)
+        if text.lower().lstrip("+-") in (".inf", ".nan"):
+            raise self._error(node.line, path, f"expected a finite number, not {text}", "Correct the value.")
+        return int(text, 16) if _HEXADECIMAL.fullmatch(text) else None
+
+    def _list(self, node: Node, forms: Forms, path: KeyPath, place: Place) -> list[Any]:
+        item_forms = _inner_forms(forms, list, 0)
+        if node.bare:
+            self._refuse_split_calls(node, path)
+            if float in item_forms:
+                self._refuse_split_numbers(node, path, any_length=float in forms)
+        items = []
+        for index, item in enumerate(node.children):
+            place.children[index] = Place(item.line)
+            items.append(self.value(item, item_forms, (*path, index), place.children[index]))
+        return items
+
+    def _refuse_split_calls(self, node: Node, path: KeyPath) -> None:
+        for item in node.children[:-1]:
+            if item.bare and item.text.count("(") > item.text.count(")"):
+                cause = f"inside brackets, YAML ends the expression '{item.text}' at its comma"
+                raise self._error(item.line, path, cause, "Put the whole expression in quotes.")
+
+    def _refuse_split_numbers(self, node: Node, path: KeyPath, *, any_length: bool) -> None:
+        """YAML reads `[0,1, 0,02]` as four numbers, whereas `[0,1500]` is a range typed without a space."""
+        pairs = list(pairwise(node.children))
+        spaced_elsewhere = not all(left.touches(right) for left, right in pairs)
+        for left, right in pairs:
+            if left.touches(right) and _split_at_decimal_comma(left.text, right.text):
+                leading_zero = re.match(r"0\d", right.text)
+                if any_length or spaced_elsewhere or leading_zero:
+                    cause = f"'{left.text},{right.text}' could be two values, or one with a decimal comma"
+                    next_step = f"Write {left.text}.{right.text}, or put a space after the comma."
+                    raise self._error(left.line, path, cause, next_step)
+
+    def _mapping(self, node: Node, forms: Forms, path: KeyPath, place: Place) -> dict[Any, Any]:
+        value_forms = _inner_forms(forms, dict, 1)
+        schema = {} if value_forms else _schema_keys(tuple(filter(_is_model, forms)))
+        key_forms = _inner_forms(forms, dict, 0) or (str,)
+        values = {}
+        for name, (key, value) in self._entries(node, schema, key_forms, path).items():
+            child = place.children[name] = Place(key.line)
+            if schema:
+                known = schema[name.lower()]
+                place.children.update(dict.fromkeys(known.spellings, child))
+                value_forms = known.forms
+                is_section = all(_is_model(form) or get_origin(form) in (dict, list) for form in value_forms)
+                if value.is_empty and is_section:
+                    continue
+            values[name] = self.value(value, value_forms, (*path, name), child)
+        return values
+
+    def _entries(
+        self, node: Node, schema: dict[str, _Key], key_forms: Forms, path: KeyPath
+    ) -> dict[Any, _Entry]:
+        """A mapping's entries under their proper names, with merge keys resolved."""
+        own: dict[Any, _Entry] = {}
+        merged: dict[Any, _Entry] = {}
+        if node.bare:
+            self._refuse_split_calls(node, path)
+        for key, value in _pairs(node):
+            if key.kind != "scalar" or not key.text.strip():
+                raise self._error(key.line, path, "a key must be a name", "Write 'name: value'.")
+            if key.bare and key.text == "<<":
+                for source in value.children if value.kind == "list" else [value]:
+                    if source.kind != "mapping":
+                        raise self._error(key.line, path, "'<<' merges only mappings", "Write '<<: *anchor'.")
+                    for name, entry in self._entries(source, schema, key_forms, path).items():
+                        merged.setdefault(name, entry)
+            elif path or not key.text.lower().startswith(SCRATCH_PREFIX):
+                name = self._schema_name(key, schema, path) if schema else self._scalar(key, key_forms, path)
+                if first := own.get(name):
+                    spelling = "" if first.key.text == key.text else f" as '{first.key.text}'"
+                    cause = f"duplicate key '{key.text}', first given{spelling} on line {first.key.line}"
+                    raise self._error(key.line, path, cause, "Remove or rename one of them.")
+                own[name] = _Entry(key, value)
+        return merged | own
+
+    def _schema_name(self, key: Node, schema: dict[str, _Key], path: KeyPath) -> str:
+        if known := schema.get(key.text.strip().lower()):
+            return known.name
+        next_step = suggest(key.text, dict.fromkeys(known.name for known in schema.values()))
+        if ":" in key.text:
+            next_step = "Put a space after the colon."
+        elif not next_step.startswith("Did you mean"):
+            scratch = f", or begin it with '{SCRATCH_PREFIX}' if it only holds anchors" if not path else ""
+            next_step += f" Check its indentation{scratch}."
+        raise self._error(key.line, path, f"unknown key '{key.text}'", next_step)
+
+    def _error(self, line: int | None, path: KeyPath, cause: str, next_step: str) -> InputError:
+        return InputError(about(path, cause), next_step, Location(self._file, line))
+
+
+def _split_at_decimal_comma(left: str, right: str) -> bool:
+    ends_in_integer = re.search(r"(?<![\w.])\d+$", left[-40:])
+    return bool(ends_in_integer and re.match(r"\d+(?![\d.])", right))
+
+
+def _pairs(node: Node) -> Iterator[_Entry]:
+    """Keys with their values. YAML reads `{a: 0,5}` as a second key, 5, that lacks a value: this mends it."""
+    nodes = deque(node.children)
+    while nodes:
+        key, value = nodes.popleft(), nodes.popleft()
+        lone_key_follows = node.bare and nodes and value.touches(nodes[0]) and nodes[1].is_empty
+        if lone_key_follows and _split_at_decimal_comma(value.text, nodes[0].text):
+            value = Node("scalar", value.line, f"{value.text},{nodes.popleft().text}", bare=True)
+            nodes.popleft()
+        yield _Entry(key, value)
