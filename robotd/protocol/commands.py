@@ -1,0 +1,54 @@
+"""The bytes that robotd sends to a base. The guard imports this, so it needs only the standard library."""
+
+import struct
+from collections.abc import Container, Sequence
+
+START = bytes([128])
+SAFE = bytes([131])
+CLOSE_INTERFACE = bytes([173])
+PAUSE_STREAM = bytes([150, 0])
+
+BAUD_RATES = (300, 600, 1200, 2400, 4800, 9600, 14400, 19200, 28800, 38400, 57600, 115200)
+# What three short pulses on BRC, or a button held at power-on, switch a base to.
+FALLBACK_BAUD = 19200
+
+_DRIVE_DIRECT = struct.Struct(">Bhh")
+
+
+def drive_direct(left_mm_s: int, right_mm_s: int) -> bytes:
+    return _DRIVE_DIRECT.pack(145, right_mm_s, left_mm_s)
+
+
+def stream(packet_ids: Sequence[int]) -> bytes:
+    return bytes([148, len(packet_ids), *packet_ids])
+
+
+def set_baud(baud: int) -> bytes:
+    return bytes([129, BAUD_RATES.index(baud)])
+
+
+def harmless_speed(speed_mm_s: int, hazards: Container[int]) -> int:
+    """The nearest speed, no faster, whose low byte does no harm if the base takes it for an opcode.
+
+    Commands have no framing, so one lost byte does that: -120 mm/s ends in 136, which starts a cleaning run.
+    """
+    while speed_mm_s & 0xFF in hazards:
+        speed_mm_s += 1 if speed_mm_s < 0 else -1
+    return speed_mm_s
+
+
+STOP_WHEELS = drive_direct(0, 0)
+
+# Padding completes a half-sent command. It opens with 16, which is no opcode and no baud code: a zero would
+# complete a half-sent Baud as 300 baud, and the base would never hear the rest.
+_SHORT_PADDING = bytes([16, 0, 0, 0])
+_LONG_PADDING = bytes(255)
+# Start opens a closed interface, and Safe ends a cleaning run. A long command may swallow any leading part
+# of this, and what remains is still whole commands.
+_TAKE_OVER = STOP_WHEELS + START + SAFE + STOP_WHEELS
+
+# Stops the wheels from any state, and leaves the base in Safe mode. The first half acts within 3 ms unless a
+# song, script or packet list was half sent.
+SEIZE = _SHORT_PADDING + _TAKE_OVER + _LONG_PADDING + _TAKE_OVER
+# The same, ending in Passive: there the base ignores whatever speeds a sick loop may still write.
+EMERGENCY_STOP = SEIZE + START

@@ -1,0 +1,181 @@
+"""A base's profile: its packets, opcodes, timing and geometry, read from firmware-protocol/tables."""
+
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, ValidationError
+
+from robotd.config.loader import Document, load_yaml
+from robotd.config.model import Positive, Section
+from robotd.errors import InputError, suggest
+from robotd.protocol.commands import BAUD_RATES
+
+TABLES = Path(__file__).parent / "tables"
+MODELS = ("create1", "create2", "create-accel")
+_SHARED_TABLE = "open-interface"
+_STRUCT_CODES = {"u8": "B", "s8": "b", "u16": "H", "s16": "h"}
+_BITS_PER_BYTE_ON_THE_WIRE = 10
+
+Byte = Annotated[int, Field(ge=0, le=255)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class Packet(Section):
+    id: Byte
+    type: Literal["u8", "s8", "u16", "s16"]
+    unit: str = ""
+    bits: dict[Name, Annotated[int, Field(ge=0, le=15)]] = {}
+    signal: bool = True
+    cleared_by_reading: bool = False
+
+    @property
+    def size(self) -> int:
+        return 1 if self.type.endswith("8") else 2
+
+    @property
+    def struct_code(self) -> str:
+        return _STRUCT_CODES[self.type]
+
+
+class Group(Section):
+    id: Byte
+    first: Byte
+    last: Byte
+
+
+class Opcode(Section):
+    code: Byte
+    data: Byte = 0
+    per_item: Byte = Field(0, description="Further bytes for each item that the last data byte counts")
+    hazard: bool = Field(False, description="Harmful if a data byte is taken for it")
+
+
+class _Table(Section):
+    """One file. What it leaves out comes from the table that it extends."""
+
+    extends: str | None = None
+    without: list[str] = []
+    baud: int = 115200
+    frame_ms: float = Field(15, ge=5, le=20)
+    max_frame_bytes: int = Field(258, ge=4, le=258)
+    command_timeout_ms: Annotated[float, Field(ge=100)] | None = None
+    checksum_includes_header: bool = True
+    wheel_base_mm: float = Field(235, ge=50, le=1000)
+    body_radius_mm: float = Field(174, ge=50, le=1000)
+    mm_per_count: Positive | None = None
+    speed_step_mm_s: float = Field(0, ge=0, le=50)
+    sleeps: bool = False
+    no_ir_character: Byte = 0
+    start_button: str | None = None
+    usual_packets: list[str] = []
+    opcodes: dict[Name, Opcode] = {}
+    packets: dict[Name, Packet] = {}
+    groups: list[Group] = []
+
+
+class BaseProfile(_Table):
+    """A table with all that it inherits."""
+
+    name: str
+
+    @property
+    def frame_ns(self) -> int:
+        return round(self.frame_ms * 1e6)
+
+    @cached_property
+    def packet_names(self) -> dict[int, str]:
+        return {packet.id: name for name, packet in self.packets.items()}
+
+    @cached_property
+    def opcode_names(self) -> dict[int, str]:
+        return {opcode.code: name for name, opcode in self.opcodes.items()}
+
+    @cached_property
+    def contents(self) -> dict[int, tuple[str, ...]]:
+        """For each id that can be asked for, single or group, the names of its packets in wire order."""
+        names = self.packet_names
+        contents: dict[int, tuple[str, ...]] = {packet_id: (name,) for packet_id, name in names.items()}
+        for group in self.groups:
+            members = range(group.first, group.last + 1)
+            if group.id not in names and all(member in names for member in members):
+                contents[group.id] = tuple(names[member] for member in members)
+        return contents
+
+    def data_bytes(self, packet_id: int) -> int:
+        return sum(self.packets[name].size for name in self.contents[packet_id])
+
+    def wire_bytes_per_frame(self, baud: int) -> int:
+        return int(baud * self.frame_ms / 1000 / _BITS_PER_BYTE_ON_THE_WIRE)
+
+
+def load_profile(name_or_path: str, relative_to: Path = Path()) -> BaseProfile:
+    """A packaged model by name, or a user's own file, whose path may be relative to a directory."""
+    if name_or_path.lower() in MODELS:
+        return _packaged_profile(name_or_path.lower())
+    return _load(_find(name_or_path, relative_to))
+
+
+@cache
+def _packaged_profile(name: str) -> BaseProfile:
+    return _load(TABLES / f"{name}.yaml")
+
+
+def _find(name_or_path: str, relative_to: Path) -> Path:
+    if name_or_path.lower() in (*MODELS, _SHARED_TABLE):
+        return TABLES / f"{name_or_path.lower()}.yaml"
+    path = relative_to / Path(name_or_path).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"'{name_or_path}' is neither a model nor a profile file", suggest(name_or_path, MODELS)
+        )
+    return path
+
+
+def _load(path: Path) -> BaseProfile:
+    document = load_yaml(path, _Table)
+    try:
+        profile = BaseProfile(name=path.stem, **_inherit(document, (path.resolve(),)))
+    except ValidationError as error:
+        raise document.error((), str(error)) from None
+    if profile.baud not in BAUD_RATES:
+        raise document.error(
+            ("baud",), f"a base cannot run at {profile.baud} baud", f"Use one of {BAUD_RATES}."
+        )
+    return profile
+
+
+def _inherit(document: Document[_Table], chain: tuple[Path, ...]) -> dict[str, Any]:
+    table = document.value
+    settings: dict[str, Any] = {"opcodes": {}, "packets": {}, "groups": []}
+    if table.extends is not None:
+        try:
+            parent = _find(table.extends, chain[-1].parent).resolve()
+        except InputError as error:
+            raise document.error(("extends",), error.cause, error.next_step) from None
+        if parent in chain:
+            raise document.error(("extends",), "profiles extend each other in a circle", "Extend a model.")
+        settings = _inherit(load_yaml(parent, _Table), (*chain, parent))
+    for index, name in enumerate(table.without):
+        if settings["packets"].pop(name, None) is None and settings["opcodes"].pop(name, None) is None:
+            known = [*settings["packets"], *settings["opcodes"]]
+            raise document.error(("without", index), f"'{name}' is not inherited", suggest(name, known))
+    own = {key: getattr(table, key) for key in table.model_fields_set - {"extends", "without"}}
+    own["packets"] = _overlay(document, "packets", "id", settings["packets"])
+    own["opcodes"] = _overlay(document, "opcodes", "code", settings["opcodes"])
+    own["groups"] = list({group.id: group for group in settings["groups"] + table.groups}.values())
+    return settings | own
+
+
+def _overlay(
+    document: Document[_Table], section: str, number: str, inherited: dict[str, Any]
+) -> dict[str, Any]:
+    """An entry replaces the inherited ones of the same name or number."""
+    entries = getattr(document.value, section)
+    taken: dict[int, str] = {}
+    for name, entry in entries.items():
+        if (first := taken.setdefault(getattr(entry, number), name)) != name:
+            raise document.error(
+                (section, name), f"'{name}' has the same {number} as '{first}'", "Change one."
+            )
+    return {name: entry for name, entry in inherited.items() if getattr(entry, number) not in taken} | entries
