@@ -1,0 +1,133 @@
+"""A config's compiled expressions, and the machine that runs them."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+import numpy as np
+
+from robotd.expressions.syntax import COMMUTATIVE, Op
+from robotd.state.kernel import execute
+
+STAGES = 3
+
+_CELLS = {Op.AVERAGE: 2, Op.TICKS_TRUE: 1, Op.TICKS_SINCE: 2}
+_STORES = {Op.DELAY: Op.REMEMBER, Op.FEEDBACK: Op.REMEMBER_FINITE}
+
+
+class Register(NamedTuple):
+    op: Op
+    operands: tuple[int, ...] = ()  # earlier registers, but for the first operand of a FEEDBACK
+    stage: int = 0
+    number: float = 0.0  # of a CONSTANT
+
+
+def padded(operands: Sequence[int]) -> list[int]:
+    """Three operands. The first is repeated, so that an unused one is NaN only if the result is anyway."""
+    return [*operands, operands[0], operands[0]][:3]
+
+
+class Program:
+    def __init__(self, registers: Sequence[Register]) -> None:
+        self.registers = tuple(registers)
+        self.initial_values = np.array([register.number for register in registers], dtype=np.float64)
+        self.memory_size = 0
+        steps: list[list[list[int]]] = [[] for _ in range(STAGES)]
+        stores: list[list[list[int]]] = [[] for _ in range(STAGES)]
+        for index, (op, operands, stage, _) in enumerate(registers):
+            if not operands:
+                continue
+            row = [index, *padded(operands), self.memory_size]
+            steps[stage].append([op, *row])
+            self.memory_size += _CELLS.get(op, 0)
+            if op in _STORES:
+                stores[registers[operands[0]].stage].append([_STORES[op], *row])
+                self.memory_size += 1 + int(registers[operands[1]].number)
+        self.code = tuple(
+            np.array(first + last, dtype=np.int32).reshape(-1, 6)
+            for first, last in zip(steps, stores, strict=True)
+        )
+
+    def has_stage(self, stage: int) -> bool:
+        return len(self.code[stage]) > 0
+
+    def inputs_of(self, registers: Iterable[int]) -> set[int]:
+        """The inputs that these registers depend on, now or through memory."""
+        return {index for index in self._reach(registers) if self.registers[index].op == Op.INPUT}
+
+    def digests(self, inputs: Mapping[int, bytes]) -> list[bytes]:
+        """Per register, a hash of its meaning, given the meaning of each input."""
+        loops = {
+            index: self._loop_digest(index, inputs)
+            for index, register in enumerate(self.registers)
+            if register.op == Op.FEEDBACK
+        }
+        return list(self._digests(range(len(self.registers)), inputs, loops).values())
+
+    def _reach(self, registers: Iterable[int]) -> set[int]:
+        reached = {int(index) for index in registers}
+        waiting = list(reached)
+        while waiting:
+            found = set(self.registers[waiting.pop()].operands) - reached
+            reached |= found
+            waiting += found
+        return reached
+
+    def _loop_digest(self, loop: int, inputs: Mapping[int, bytes]) -> bytes:
+        """Unrolls a recursion as often as it takes to tell it from any other with as many loops."""
+        reach = sorted(self._reach([loop]))
+        loops = {index: b"" for index in reach if self.registers[index].op == Op.FEEDBACK}
+        for _ in range(2 * len(loops)):
+            digests = self._digests(reach, inputs, loops)
+            loops = {index: b"".join(digests[x] for x in self.registers[index].operands) for index in loops}
+        return loops[loop]
+
+    def _digests(
+        self, indices: Iterable[int], inputs: Mapping[int, bytes], loops: Mapping[int, bytes]
+    ) -> dict[int, bytes]:
+        digests: dict[int, bytes] = {}
+        for index in indices:
+            op, operands, _, number = self.registers[index]
+            if op == Op.CONSTANT:
+                meaning = number.hex().encode()
+            elif op == Op.INPUT:
+                meaning = inputs[index]
+            elif op == Op.FEEDBACK:
+                meaning = loops[index]
+            else:
+                parts = [digests[operand] for operand in operands]
+                meaning = b"".join(sorted(parts) if op in COMMUTATIVE else parts)
+            digests[index] = blake2b(op.name.encode() + b":" + meaning, digest_size=16).digest()
+        return digests
+
+
+class Machine:
+    """The caller fills a stage's input registers in `values`, then runs that stage, once a tick."""
+
+    __slots__ = ("_code", "_memory", "values")
+
+    def __init__(self, program: Program) -> None:
+        self._code = program.code
+        self._memory = np.zeros(program.memory_size)
+        self.values = program.initial_values.copy()
+
+    def run(self, stage: int) -> None:
+        execute(self._code[stage], self.values, self._memory)
+
+    def restart(self) -> None:
+        """Forgets the past: the next tick is a first one."""
+        self._memory.fill(0)
+
+    def memory_snapshot(self) -> list[float | str]:
+        # JSON has no NaN or infinity.
+        return [cell if math.isfinite(cell) else str(cell) for cell in self._memory.tolist()]
+
+    def restore_memory(self, snapshot: Sequence[float | str]) -> None:
+        """Raises ValueError if the snapshot is not of this program."""
+        memory = np.array([float(cell) for cell in snapshot]).reshape(self._memory.shape)
+        for op, _, _, ticks, _, cell in self._code[0].tolist():
+            # The kernel indexes by this cell without a bounds check.
+            if op in _STORES and not 0 <= memory[cell] <= self.values[ticks]:
+                raise ValueError("the snapshot does not fit the program's delays")
+        self._memory[:] = memory

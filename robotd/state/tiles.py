@@ -1,0 +1,94 @@
+"""Tile coding: several offset grids over each group of signals, with one active feature per grid."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from robotd.errors import InputError
+
+MAX_FEATURES = 2**31 - 1
+
+
+class Tiling(NamedTuple):
+    registers: Sequence[int]
+    lows: Sequence[float]
+    highs: Sequence[float]
+    bins: Sequence[int]
+    tilings: int
+
+
+class TileCoder:
+    """With T tilings, a signal's range is cut into (bins - 1)·T + 1 equal cells, and a tile spans T of them.
+
+    So every tiling has exactly `bins` tiles, and the two ends of a range are always in the outer ones.
+    """
+
+    def __init__(self, groups: Sequence[Tiling]) -> None:
+        groups = groups or [Tiling((), (), (), (), 1)]
+        self.n_features = sum(group.tilings * math.prod(group.bins) for group in groups)
+        self.n_active = sum(group.tilings for group in groups)
+        if self.n_features > MAX_FEATURES:
+            cause = f"the tiles make {self.n_features:,} features, and the limit is {MAX_FEATURES:,}"
+            raise InputError(cause, "Tile fewer signals jointly, or use fewer bins.")
+        first_features: list[int] = []
+        axes, scales = [], []
+        features = 0
+        for group in groups:
+            shifts = _shifts(group.tilings)
+            stride = 1
+            for register, low, high, bins in zip(*group[:4], strict=True):
+                cells = (bins - 1) * group.tilings + 1
+                axes.append((register, cells, stride, len(first_features), group.tilings, next(shifts)))
+                scales.append((low, high - low))
+                stride *= bins
+            first_features += range(features, features + group.tilings * stride, stride)
+            features += group.tilings * stride
+        self._first_features = np.array(first_features, dtype=np.int32)
+        self._axes = np.array(axes, dtype=np.int32).reshape(-1, 6)
+        self._scales = np.array(scales, dtype=np.float64).reshape(-1, 2)
+
+    def encode(self, values: NDArray[np.float64], out: NDArray[np.int32]) -> bool:
+        """Writes the active features in rising order; leaves `out` alone if a tiled value is not finite."""
+        encoded: bool = _encode(self._axes, self._scales, self._first_features, values, out)
+        return encoded
+
+
+def _shifts(tilings: int) -> Iterator[int]:
+    """Cells by which successive tilings move along each axis: 1, 3, 5, ..., to avoid diagonal artefacts.
+
+    A shift that shared a factor with the number of tilings would give some of them the same offset.
+    """
+    return (shift % tilings for shift in itertools.count(1, 2) if math.gcd(shift, tilings) == 1)
+
+
+@njit(cache=True, error_model="numpy")
+def _encode(
+    axes: NDArray[np.int32],
+    scales: NDArray[np.float64],
+    first_features: NDArray[np.int32],
+    values: NDArray[np.float64],
+    out: NDArray[np.int32],
+) -> bool:
+    for axis in range(len(axes)):
+        if not np.isfinite(values[axes[axis, 0]]):
+            return False
+    for tiling in range(len(first_features)):
+        out[tiling] = first_features[tiling]
+    for axis in range(len(axes)):
+        register, cells, stride = axes[axis, 0], axes[axis, 1], axes[axis, 2]
+        first_tiling, tilings, shift = axes[axis, 3], axes[axis, 4], axes[axis, 5]
+        position = (values[register] - scales[axis, 0]) * cells / scales[axis, 1]
+        cell = int(min(position, cells - 1)) if position > 0 else 0
+        tile, within = cell // tilings, cell % tilings
+        offset = 0
+        for tiling in range(first_tiling, first_tiling + tilings):
+            out[tiling] += stride * (tile + (within + offset >= tilings))
+            offset += shift
+            if offset >= tilings:
+                offset -= tilings
+    return True
