@@ -1,0 +1,130 @@
+"""One checkpoint file, written and read in bounded memory. docs/formats.md is the specification."""
+
+import contextlib
+import errno
+import io
+import json
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from robotd.errors import InputError, Location
+from robotd.store.files import sync_file, written_aside
+from robotd.store.lineage import Lineage
+
+FORMAT_VERSION = 1
+READ_BLOCK_BYTES = 8 * 2**20
+# Syncing as it goes keeps a large save from holding up the recording's own syncs on the same card.
+SYNC_EVERY_BYTES = 8 * 2**20
+_HEADER, _KEYS, _WEIGHTS, _EXTRAS = "header.json", "keys.npy", "weights.npy", "extras/"
+
+Keys = NDArray[np.uint64]  # [demon, question or method]
+Weights = NDArray[np.float32]  # [demon, w or v, row]
+Extras = Mapping[str, NDArray[Any]]
+
+
+class Header(BaseModel):
+    format: int = FORMAT_VERSION
+    robotd: str
+    id: str
+    lineage: Lineage
+    running_s: float
+    rows: int
+    unused: bool = False
+
+
+class DamagedCheckpointError(InputError):
+    pass
+
+
+@contextlib.contextmanager
+def writing(path: Path, header: Header, keys: Keys, extras: Extras) -> Iterator[Callable[[Weights], None]]:
+    """Gives a function that takes the demons' weights in the order of `keys`, a few at a time."""
+    with written_aside(path) as file, zipfile.ZipFile(file, "w") as archive:
+        with archive.open(_HEADER, "w") as member:
+            member.write(header.model_dump_json().encode())
+        for name, array in {_KEYS: keys, **{f"{_EXTRAS}{n}.npy": a for n, a in extras.items()}}.items():
+            with archive.open(name, "w", force_zip64=True) as member:
+                npy.write_array(member, array, allow_pickle=False)
+        with archive.open(_WEIGHTS, "w", force_zip64=True) as member:
+            layout = {"descr": "<f4", "fortran_order": False, "shape": (len(keys), 2, header.rows)}
+            npy.write_array_header_1_0(member, layout)
+            written_values = unsynced_bytes = 0
+
+            def add(weights: Weights) -> None:
+                nonlocal written_values, unsynced_bytes
+                member.write(weights.tobytes())
+                written_values += weights.size
+                unsynced_bytes += weights.nbytes
+                if unsynced_bytes >= SYNC_EVERY_BYTES:
+                    sync_file(file)
+                    unsynced_bytes = 0
+
+            yield add
+            if written_values != len(keys) * 2 * header.rows:
+                raise OSError(errno.EIO, "part of the weights never arrived")
+
+
+class CheckpointFile:
+    """Opening reads the header and the keys. Damage to the weights shows only once all are read."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with self._archive() as archive:
+            fields = json.loads(archive.read(_HEADER))
+            if fields["format"] > FORMAT_VERSION:
+                cause = f"a newer robotd wrote this checkpoint, in format {fields['format']}"
+                raise InputError(cause, "Upgrade robotd, or move the file away.", Location(str(path)))
+            self.header = Header.model_validate(fields)
+            self.keys: Keys = _array(archive, _KEYS)
+            if self.keys.dtype != np.uint64 or self.keys.shape[1:] != (2,):
+                raise ValueError("the keys have the wrong type")
+
+    def extras(self) -> Extras:
+        with self._archive() as archive:
+            names = (name for name in archive.namelist() if name.startswith(_EXTRAS))
+            return {name.removeprefix(_EXTRAS).removesuffix(".npy"): _array(archive, name) for name in names}
+
+    def blocks(self) -> Iterator[tuple[int, Weights]]:
+        """The weights of a few demons at a time, each time with the index of the first."""
+        rows = self.header.rows
+        with self._archive() as archive, archive.open(_WEIGHTS) as member:
+            npy.read_magic(member)
+            if npy.read_array_header_1_0(member) != ((len(self.keys), 2, rows), False, np.float32):
+                raise ValueError("the weights have the wrong shape")
+            per_block = max(1, READ_BLOCK_BYTES // (8 * rows))
+            for first in range(0, len(self.keys), per_block):
+                count = min(per_block, len(self.keys) - first)
+                yield first, np.frombuffer(member.read(count * 8 * rows), np.float32).reshape(count, 2, rows)
+            # The checksum is tested on reaching the end.
+            if member.read(1):
+                raise ValueError("the weights are too long")
+
+    @contextlib.contextmanager
+    def _archive(self) -> Iterator[zipfile.ZipFile]:
+        location = Location(str(self.path))
+        try:
+            file = self.path.open("rb")
+        except OSError as error:
+            cause = f"cannot open this checkpoint: {error.strerror}"
+            raise InputError(cause, "Check its path and who may read it.", location) from error
+        try:
+            with file, zipfile.ZipFile(file) as archive:
+                yield archive
+        except (InputError, MemoryError):
+            raise
+        # zipfile, numpy and pydantic each have several errors for bad bytes.
+        except Exception as error:
+            cause = "this is a damaged checkpoint, or none at all"
+            raise DamagedCheckpointError(cause, "Use an earlier one.", location) from error
+
+
+def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    # Read whole first, so that the checksum is tested before the array's own header is believed.
+    return np.load(io.BytesIO(archive.read(name)), allow_pickle=False)  # type: ignore[no-any-return]

@@ -1,0 +1,107 @@
+"""The half of saving that touches the disk, and the messages that feed it."""
+
+import contextlib
+import io
+import json
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from robotd.config.schema import Config
+from robotd.errors import InputError
+from robotd.events import Event
+from robotd.store.checkpoint_file import Extras, Header, Keys, Weights, writing
+from robotd.store.checkpoint_store import CheckpointStore
+from robotd.store.files import PARTIAL_SUFFIX
+from robotd.store.pieces import Inbox
+
+_KEYS, _BEGIN, _WEIGHTS, _END = b"K", b"B", b"W", b"E"
+END_MESSAGE = _END
+
+
+def keys_message(keys: Keys, *, first: bool) -> bytes:
+    """A save opens with its keys, in as many messages as it likes."""
+    return _KEYS + bytes((first,)) + keys.tobytes()
+
+
+def begin_message(header: Header, extras: Extras) -> bytes:
+    buffer = io.BytesIO()
+    fields = {"header": header.model_dump(), "extras": list(extras)}
+    buffer.write(_BEGIN + json.dumps(fields).encode() + b"\n")
+    for array in extras.values():
+        np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def weights_message(weights: Weights) -> bytes:
+    return b"".join((_WEIGHTS, weights.data))
+
+
+class _AbandonedError(Exception):
+    pass
+
+
+class CheckpointWriter:
+    """A save that fails, or is never ended, leaves the folder as it was."""
+
+    def __init__(self, state_dir: Path, config: Config) -> None:
+        self._state_dir = state_dir
+        self._config = config.checkpoints
+        self._inbox = Inbox()
+        self._keys = bytearray()
+        self._file = contextlib.ExitStack()
+        self._add: Callable[[Weights], None] | None = None
+
+    def handle(self, piece: bytes) -> list[Event]:
+        if (message := self._inbox.take(piece)) is None:
+            return []
+        try:
+            if message.startswith(_KEYS):
+                if message[1]:
+                    self.close()
+                self._keys += message[2:]
+            elif message.startswith(_BEGIN):
+                self._begin(io.BytesIO(message[1:]))
+            elif self._add and message.startswith(_WEIGHTS):
+                self._add(np.frombuffer(message, np.float32, offset=1))
+            elif self._add:
+                return self._end()
+        except (OSError, InputError) as error:
+            self.close()
+            text = f"Saving a checkpoint failed: {error}. Earlier ones are intact, and the next tries again"
+            return [Event("checkpoint_failed", "error", {"message": text})]
+        return []
+
+    def poll(self) -> list[Event]:
+        return []
+
+    def close(self) -> list[Event]:
+        self._add, self._keys = None, bytearray()
+        with contextlib.suppress(_AbandonedError, OSError), self._file:
+            raise _AbandonedError
+        return []
+
+    def _begin(self, message: io.BytesIO) -> None:
+        fields = json.loads(message.readline())
+        header = Header.model_validate(fields["header"])
+        extras = {name: np.load(message, allow_pickle=False) for name in fields["extras"]}
+        self._store = CheckpointStore(self._state_dir, header.lineage, self._config)
+        self._path = self._store.next_path(unused=header.unused)
+        self._began_s = time.monotonic()
+        for leftover in self._store.folder.glob(f".*{PARTIAL_SUFFIX}"):
+            leftover.unlink()
+        keys = np.frombuffer(bytes(self._keys), np.uint64).reshape(-1, 2)
+        self._add = self._file.enter_context(writing(self._path, header, keys, extras))
+
+    def _end(self) -> list[Event]:
+        self._add = None
+        self._file.close()
+        fields = {
+            "file": str(self._path),
+            "bytes": self._path.stat().st_size,
+            "seconds": round(time.monotonic() - self._began_s, 3),
+        }
+        self._store.tidy()
+        return [Event("checkpoint", "info", fields), *self._store.events]

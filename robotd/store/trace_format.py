@@ -1,0 +1,145 @@
+"""The records of a recording, and their bytes. docs/formats.md is the specification."""
+
+import io
+import json
+import struct
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from robotd.store.lineage import Lineage
+
+FORMAT_VERSION = 1
+
+
+class Kind(IntEnum):
+    NEW_FILE = 0  # Only between the recorder and its writer. Its payload is the lineage.
+    SETUP = 1
+    SYNC = 2
+    TICK = 3
+
+
+TOPICS = {Kind.SETUP: "/robotd/setup", Kind.SYNC: "/robotd/sync", Kind.TICK: "/robotd/tick"}
+ENCODINGS = {Kind.SETUP: "json", Kind.SYNC: "robotd.sync", Kind.TICK: "robotd.tick"}
+
+_FRAME = struct.Struct("<BQI")
+_TICK = struct.Struct("<QqIIIhBB4I")
+_DECISION, _LEARNING = 1, 2
+
+
+class Setup(BaseModel):
+    """What is needed to build the core that ran. It opens every file, and follows every reload."""
+
+    format: int = FORMAT_VERSION
+    robotd: str
+    build: str
+    cpu: str
+    run: str
+    unix_time: float
+    lineage: Lineage
+    seed: int
+    config_file: str
+    config: str
+    hardware: Any
+    sample: list[str]
+    resumed_from: list[str]
+
+
+Reason = Literal["start", "rotation", "pause", "gap", "reload", "clip"]
+
+
+@dataclass
+class Sync:
+    """The state just before a tick, from which a replay can start."""
+
+    reason: Reason
+    tick: int
+    core: Any
+    # The horde's part covers the demons at `slots` only. It is absent where the horde has not changed.
+    horde_version: int = 0
+    slots: list[int] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+
+    def encode(self) -> bytes:
+        """JSON, then .npy arrays. An archive's checksums would cost the loop more than the copy does."""
+        fields = {**vars(self), "arrays": list(self.arrays)}
+        text = json.dumps(fields, separators=(",", ":")).encode()
+        buffer = io.BytesIO()
+        buffer.write(struct.pack("<I", len(text)) + text)
+        for array in self.arrays.values():
+            np.save(buffer, array, allow_pickle=False)
+        return buffer.getvalue()
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Sync":
+        buffer = io.BytesIO(data)
+        (length,) = struct.unpack("<I", buffer.read(4))
+        fields = json.loads(buffer.read(length))
+        fields["arrays"] = {name: np.load(buffer, allow_pickle=False) for name in fields["arrays"]}
+        return cls(**fields)
+
+
+class Tick(NamedTuple):
+    number: int
+    time_ns: int
+    base: bytes
+    imu: bytes
+    controls: Sequence[Sequence[Any]]
+    sent: bytes
+    learning: bool
+    action: int
+    decision: bool
+    behavior: bytes  # float64 per action, at a decision
+    limit: int
+    work_us: int
+    input_crc: int
+    readings_crc: int
+    predictions: bytes  # float32 per demon of the sample
+
+    def encode(self) -> bytes:
+        controls = json.dumps(self.controls).encode() if self.controls else b""
+        head = _TICK.pack(
+            self.number, self.limit, self.work_us, self.input_crc, self.readings_crc, self.action,
+            _DECISION * self.decision + _LEARNING * self.learning, len(self.behavior) // 8,
+            len(self.base), len(self.imu), len(self.sent), len(controls),
+        )  # fmt: skip
+        return b"".join((head, self.base, self.imu, self.sent, controls, self.behavior, self.predictions))
+
+    @classmethod
+    def decode(cls, time_ns: int, data: bytes) -> "Tick":
+        number, limit, work_us, input_crc, readings_crc, action, flags, n_actions, *lengths = (
+            _TICK.unpack_from(data)
+        )
+        imu_at = _TICK.size + lengths[0]
+        sent_at = imu_at + lengths[1]
+        controls_at = sent_at + lengths[2]
+        behavior_at = controls_at + lengths[3]
+        predictions_at = behavior_at + 8 * n_actions
+        if predictions_at > len(data) or (len(data) - predictions_at) % 4:
+            raise ValueError("a tick has the wrong length")
+        return cls(
+            number, time_ns, data[_TICK.size : imu_at], data[imu_at:sent_at],
+            json.loads(data[controls_at:behavior_at]) if lengths[3] else (), data[sent_at:controls_at],
+            bool(flags & _LEARNING), action, bool(flags & _DECISION), data[behavior_at:predictions_at],
+            limit, work_us, input_crc, readings_crc, data[predictions_at:],
+        )  # fmt: skip
+
+
+def frame(kind: Kind, time_ns: int, payload: bytes) -> bytes:
+    """A record on its way from the recorder to the writer. Frames may be joined end to end."""
+    return _FRAME.pack(kind, time_ns, len(payload)) + payload
+
+
+def unframe(message: bytes) -> Iterator[tuple[int, int, bytes]]:
+    end = 0
+    while end < len(message):
+        kind, time_ns, length = _FRAME.unpack_from(message, end)
+        start = end + _FRAME.size
+        end = start + length
+        yield kind, time_ns, message[start:end]

@@ -1,0 +1,44 @@
+"""Checkpoints of made-up demons, written through the real writer."""
+
+import numpy as np
+
+from robotd.config.schema import Config
+from robotd.store import checkpoint_writer as messages
+from robotd.store.checkpoint_file import Header
+from robotd.store.checkpoint_store import CheckpointStore
+from robotd.store.checkpoint_writer import CheckpointWriter
+from robotd.store.pieces import Outbox
+
+ROWS = 50
+
+
+def keys_of(*demons):
+    """A demon is a question's number, or a (question, method) pair."""
+    return np.array([(d, 0) if isinstance(d, int) else d for d in demons], np.uint64).reshape(-1, 2)
+
+
+def save(state_dir, values, *, lineage="robot", running_s=0.0, unused=False, end=True, writer=None):
+    """Saves demons whose weights all equal their entry in `values`. Returns the events."""
+    writer = writer or CheckpointWriter(state_dir, Config())
+    events = []
+    outbox = Outbox(lambda piece: events.extend(writer.handle(piece)) is None)
+    header = Header(
+        robotd="test", id=repr(values), lineage=lineage, running_s=running_s, rows=ROWS, unused=unused
+    )
+    outbox.put(messages.keys_message(keys_of(*values), first=True))
+    outbox.put(messages.begin_message(header, {}))
+    for value in values.values():
+        outbox.put(messages.weights_message(np.full((1, 2, ROWS), value, np.float32)))
+    if end:
+        outbox.put(messages.END_MESSAGE)
+    outbox.drain()
+    return events
+
+
+def load(state_dir, *demons, lineage="robot", config=None):
+    """Each demon's value (0 if it starts fresh), and the events."""
+    store = CheckpointStore(state_dir, lineage, (config or Config()).checkpoints)
+    weights = np.zeros((len(demons), 2, ROWS), np.float32)
+    store.fetch(keys_of(*demons), ROWS, weights.__setitem__)
+    assert (weights == weights[:, :1, :1]).all()
+    return weights[:, 0, 0].tolist(), store.events
