@@ -9,9 +9,6 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-import structlog
-from structlog.typing import EventDict, Processor, WrappedLogger
-
 from robotd.events import Event
 
 _SYSLOG_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3}
@@ -50,10 +47,14 @@ def plain(value: Any) -> Any:
 
 
 @functools.cache
-def _renderer(terminal: bool) -> Processor:
+def _renderer(terminal: bool) -> Callable[[None, str, dict[str, Any]], str | bytes]:
+    """A structlog renderer."""
     if terminal:
         return _columns
-    as_json: Callable[..., str | bytes] = structlog.processors.JSONRenderer()
+    # Imported here: it takes longer than all the rest of `robotd stop`, which needs only printable().
+    from structlog.processors import JSONRenderer
+
+    as_json = JSONRenderer()
     if not _stdout_is_journal():
         return as_json
     # journald takes the prefix off and keeps it as the priority, for `journalctl -p warning`.
@@ -67,7 +68,7 @@ def _stdout_is_journal() -> bool:
     return os.environ["JOURNAL_STREAM"] == f"{stdout.st_dev}:{stdout.st_ino}"
 
 
-def _columns(_logger: WrappedLogger, level: str, entry: EventDict) -> str:
+def _columns(_logger: None, level: str, entry: dict[str, Any]) -> str:
     clock = datetime.fromisoformat(entry.pop("timestamp")).astimezone().strftime("%H:%M:%S")
     name, label = entry.pop("event"), f"{entry.pop('level'):<7}"
     if not os.environ.get("NO_COLOR"):

@@ -8,7 +8,6 @@ SERVICE_STATE_DIR = Path("/var/lib/robotd")
 TRACES = "traces"
 CHECKPOINTS = "checkpoints"
 CONTROL_SOCKET = "control.sock"
-DAEMON_LOCK = "daemon.lock"
 
 
 def own_state_dir(given: Path | None) -> Path:
@@ -34,7 +33,7 @@ def find_state_dir(given: Path | None) -> Path:
 
 def hold_file(state_dir: Path, *, emulated: bool) -> Path:
     """Says why the robot must stand still after a restart. Absent if it need not."""
-    return state_dir / ("hold-sim.json" if emulated else "hold.json")
+    return state_dir / ("hold-sim" if emulated else "hold")
 
 
 def port_file(state_dir: Path, *, emulated: bool) -> Path:

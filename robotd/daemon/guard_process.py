@@ -1,0 +1,97 @@
+"""The guard: stops the wheels when the loop dies or falls silent.
+
+It runs as a script in a bare interpreter and imports nothing of robotd, so that it starts in milliseconds
+and shares no fault with the loop. Its standard input is a packet socket to the loop.
+"""
+
+import contextlib
+import ctypes
+import os
+import select
+import signal
+import socket
+import sys
+import time
+
+# From the loop. PORT carries the base's descriptor, or none while there is nothing to guard.
+BEAT, PORT = b"b", b"p"
+# From the guard.
+READY, READY_REAL_TIME, STOPPED = b"r", b"R", b"s"
+
+# A byte can be lost on the wire, and a button can start a cleaning run, so the stop is repeated.
+_REPEAT_WHILE_HUNG_S = 0.5
+_REPEAT_AFTER_DEATH_S = 0.05
+_WRITE_PATIENCE_S = 0.5
+_MCL_CURRENT_ON_FAULT = 5
+
+
+def write_all(port: int, data: bytes, patience_s: float = _WRITE_PATIENCE_S) -> bool:
+    deadline = time.monotonic() + patience_s
+    while data and time.monotonic() < deadline:
+        try:
+            data = data[os.write(port, data) :]
+        except BlockingIOError:
+            time.sleep(0.002)
+        except OSError:
+            return False
+    return not data
+
+
+def demote(process_id: int) -> None:
+    """Takes real-time priority from every thread of a process.
+
+    A loop that spins at it would starve the kernel's tty workers, systemd and the user's shell.
+    """
+    with contextlib.suppress(OSError):
+        for thread in os.scandir(f"/proc/{process_id}/task"):
+            with contextlib.suppress(OSError):
+                policy = os.SCHED_OTHER | os.SCHED_RESET_ON_FORK
+                os.sched_setscheduler(int(thread.name), policy, os.sched_param(0))
+
+
+def watch(loop: socket.socket, loop_id: int, silence_s: float, stop: bytes) -> None:
+    port: int | None = None
+    wait_s = silence_s
+    while True:
+        if not select.select([loop], [], [], None if port is None else wait_s)[0]:
+            assert port is not None
+            write_all(port, stop)
+            demote(loop_id)
+            with contextlib.suppress(OSError):
+                loop.send(STOPPED, socket.MSG_DONTWAIT)
+            wait_s = _REPEAT_WHILE_HUNG_S
+            continue
+        try:
+            message, descriptors, _, _ = socket.recv_fds(loop, 1, 1)
+        except ConnectionResetError:
+            continue  # The loop died with messages unread. What it sent is still queued.
+        if not message:
+            break
+        wait_s = silence_s
+        if message == PORT:
+            if port is not None:
+                os.close(port)
+            port = descriptors[0] if descriptors else None
+    if port is not None:
+        write_all(port, stop)
+        time.sleep(_REPEAT_AFTER_DEATH_S)
+        write_all(port, stop)
+
+
+def main() -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    loop_id, priority, silence_s, stop = sys.argv[1:]
+    loop = socket.socket(fileno=0)
+    ctypes.CDLL(None).mlockall(_MCL_CURRENT_ON_FAULT)
+    ready = READY
+    with contextlib.suppress(PermissionError):
+        os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(int(priority)))
+        ready = READY_REAL_TIME
+    with contextlib.suppress(OSError):
+        loop.send(ready)
+    watch(loop, int(loop_id), float(silence_s), bytes.fromhex(stop))
+
+
+if __name__ == "__main__":
+    main()

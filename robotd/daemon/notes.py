@@ -1,0 +1,95 @@
+"""The small files that outlive a run: why the robot must stay still, and which port it is on."""
+
+import contextlib
+import fcntl
+import json
+import os
+import pickle
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from robotd.errors import InputError
+from robotd.events import Event
+
+
+class PortNote(NamedTuple):
+    path: str
+    baud: int
+
+    def to_text(self) -> str:
+        return json.dumps(self._asdict())
+
+
+def read_port(file: Path) -> PortNote | None:
+    try:
+        return PortNote(**json.loads(file.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def read_hold(file: Path) -> str | None:
+    """The file's presence is the hold, so that neither a full disk nor a power cut can lift it."""
+    try:
+        return file.read_text(errors="replace").strip()[:200] or "paused"
+    except FileNotFoundError:
+        return None
+    except OSError:
+        return "paused"
+
+
+def write_note(file: Path, text: str | None) -> list[Event]:
+    """None removes the note."""
+    try:
+        if text is None:
+            file.unlink(missing_ok=True)
+        else:
+            # Overwritten in place, which needs no free space once the note exists.
+            with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT, 0o644), "wb", buffering=0) as note:
+                note.truncate(note.write(f"{text}\n".encode()))
+                os.fsync(note.fileno())
+        folder = os.open(file.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:
+        message = f"Cannot write {file}: {error.strerror}."
+        return [Event("state_not_saved", "warning", {"message": message})]
+    return []
+
+
+class NoteWriter:
+    """Writes notes in a side process. A message is a pickled (file, text)."""
+
+    def handle(self, message: bytes) -> list[Event]:
+        return write_note(*pickle.loads(message))
+
+    def poll(self) -> list[Event]:
+        return []
+
+    def close(self) -> list[Event]:
+        return []
+
+
+@contextlib.contextmanager
+def claim_state_dir(state_dir: Path) -> Iterator[None]:
+    """Makes the folder, and keeps any other run out of it."""
+    try:
+        state_dir.mkdir(parents=True, exist_ok=True)
+        folder = os.open(state_dir, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise InputError(
+            f"cannot use {state_dir} as the state directory: {error.strerror}",
+            "Name a folder that you may write to with --state-dir.",
+        ) from None
+    try:
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"another robotd is running in {state_dir}", "End it, or give this one its own --state-dir."
+            ) from None
+        yield
+    finally:
+        os.close(folder)
