@@ -47,8 +47,8 @@ _LONG_PADDING = bytes(255)
 # of this, and what remains is still whole commands.
 _TAKE_OVER = STOP_WHEELS + START + SAFE + STOP_WHEELS
 
-# Stops the wheels from any state, and leaves the base in Safe mode. The first half acts within 3 ms unless a
-# song, script or packet list was half sent.
-SEIZE = _SHORT_PADDING + _TAKE_OVER + _LONG_PADDING + _TAKE_OVER
-# The same, ending in Passive: there the base ignores whatever speeds a sick loop may still write.
-EMERGENCY_STOP = SEIZE + START
+# For a very slow line. It does not get past a half-sent song, script or packet list.
+BRIEF_STOP = _SHORT_PADDING + START + SAFE + STOP_WHEELS
+# Stops the wheels from any state: its first 16 bytes do, unless a long command was half sent. It ends in
+# Passive, where the base can sleep and charge, and ignores whatever speeds a sick loop may still write.
+EMERGENCY_STOP = _SHORT_PADDING + _TAKE_OVER + _LONG_PADDING + _TAKE_OVER + START

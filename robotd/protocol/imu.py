@@ -1,10 +1,9 @@
 """The frames of the two UART accelerometers, to values. Both are little-endian, unlike the base."""
 
 import struct
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 GRAVITY_M_S2 = 9.80665
-IMU_BAUD = 115200
 
 
 class ImuSample(NamedTuple):
@@ -46,6 +45,18 @@ class ImuParser:
                 samples.append(sample)
         self.pending = data[start if start >= 0 else max(search, len(data) - len(self.OPENING) + 1) :]
         return samples
+
+    def snapshot(self) -> dict[str, Any]:
+        return {
+            "pending": self.pending.hex(),
+            "bad_frames": self.bad_frames,
+            "angles_deg": [*self.angles_deg],
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.pending = bytes.fromhex(snapshot["pending"])
+        self.bad_frames = snapshot["bad_frames"]
+        self.angles_deg = tuple(snapshot["angles_deg"])
 
     def _opens_frame(self, data: bytes, start: int) -> bool:
         return True

@@ -2,12 +2,13 @@
 
 import struct
 from collections.abc import Sequence
+from typing import Any
 
 from robotd.protocol.profile import BaseProfile
 
 HEADER = 19
 _FRAMING_BYTES = 3
-_FOREIGN_BYTES_KEPT = 64
+_COUNTERS = ("bad_frames", "other_checksum_frames", "foreign_bytes")
 
 
 def frame_bytes(profile: BaseProfile, packet_ids: Sequence[int]) -> int:
@@ -24,7 +25,6 @@ class StreamParser:
         self.bad_frames = 0
         self.other_checksum_frames = 0  # bad frames that the other rule for the checksum would accept
         self.foreign_bytes = 0
-        self.foreign_tail = b""  # the base prints its reasons, such as `processor-sleep`, between frames
         self._ids = tuple(packet_ids)
         self._opening = bytes([HEADER, self.size - _FRAMING_BYTES, packet_ids[0]])
         self._sum = 0 if profile.checksum_includes_header else HEADER
@@ -44,8 +44,7 @@ class StreamParser:
             total = sum(data[start:end]) & 0xFF
             ids_match = struct.unpack_from(self._ids_format, data, start) == self._ids
             if total == self._sum and ids_match:
-                if start > used:
-                    self._skip(data[used:start])
+                self.foreign_bytes += start - used
                 frames.append(struct.unpack_from(self._values_format, data, start))
                 used = search = end
             else:
@@ -54,11 +53,14 @@ class StreamParser:
                 search = start + 1
         if start < 0:
             start = max(search, len(data) - len(self._opening) + 1)
-        if start > used:
-            self._skip(data[used:start])
+        self.foreign_bytes += start - used
         self.pending = data[start:]
         return frames
 
-    def _skip(self, foreign: bytes) -> None:
-        self.foreign_bytes += len(foreign)
-        self.foreign_tail = (self.foreign_tail + foreign)[-_FOREIGN_BYTES_KEPT:]
+    def snapshot(self) -> dict[str, Any]:
+        return {"pending": self.pending.hex()} | {name: getattr(self, name) for name in _COUNTERS}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.pending = bytes.fromhex(snapshot["pending"])
+        for name in _COUNTERS:
+            setattr(self, name, snapshot[name])

@@ -1,0 +1,125 @@
+"""What the base's frames say: its packets as signals, and the few facts that the link and safety act on."""
+
+import struct
+from array import array
+from collections.abc import Sequence
+from operator import itemgetter
+
+from robotd.protocol.imu import GRAVITY_M_S2
+from robotd.robot.controls import LONG_AGO
+from robotd.robot.hardware import ACCEL_PACKETS, CLIFF_PACKETS, ENCODER_PACKETS, Hardware
+from robotd.robot.odometry import Odometry
+from robotd.robot.part import Part
+
+Frame = tuple[int, ...]
+
+_M_S2_PER_MG = GRAVITY_M_S2 / 1000
+
+
+class Base(Part):
+    """It owns the first readings, in the order of `signal_names`."""
+
+    def __init__(self, hardware: Hardware, packet_names: Sequence[str], odometry: Odometry) -> None:
+        profile = hardware.profile
+        packets = profile.packets
+        at = self._at = {name: index for index, name in enumerate(packet_names)}
+        self._odometry = odometry
+        self._has_encoders = hardware.has_encoders
+        if self._has_encoders and hardware.robot.swap_encoders:
+            at["encoder_left"], at["encoder_right"] = at["encoder_right"], at["encoder_left"]
+        travel = ENCODER_PACKETS if self._has_encoders else ("distance", "angle")
+        self._motion = itemgetter(
+            *(at[name] for name in (*travel, "requested_left", "requested_right", "oi_mode"))
+        )
+        self._accel = [at[name] for name in ACCEL_PACKETS if name in at]
+
+        named = [name for name in packet_names if packets[name].signal]
+        self._named = itemgetter(*(at[name] for name in named))
+        self._named_format = f"{len(named)}d"
+        bits = {bit: (at[name], 1 << shift) for name in named for bit, shift in packets[name].bits.items()}
+        self._bits = list(enumerate(bits.values(), len(named) + 3))
+        self._signal_names = (*named, "bump", "wheel_drop", "cliff", *bits)
+
+        flags = [name for name in at if packets[name].bits or name in (*CLIFF_PACKETS, "virtual_wall")]
+        self._flag_places = [at[name] for name in flags]
+        self._flags = itemgetter(*self._flag_places)
+        self._summed_places = [at[name] for name in at if packets[name].cleared_by_reading]
+        self._summed_readings = [i for i, name in enumerate(named) if packets[name].cleared_by_reading]
+        self._summary_reading = len(named)
+        self._bump_bits = [bits[name] for name in ("bump_left", "bump_right")]
+        self._drop_bits = [place for name, place in bits.items() if name.startswith("wheel_drop")]
+        self._overcurrent_bits = [
+            bits[name] for name in ("overcurrent_left", "overcurrent_right") if name in bits
+        ]
+        self._button_bits = [bits[profile.start_button]] if profile.start_button in bits else []
+        self._cliff_bits = [(at[name], 1) for name in CLIFF_PACKETS]
+        self._virtual_wall_bits = [(at["virtual_wall"], 1)] if "virtual_wall" in at else []
+        self._charger_bits = [(at["charging_sources"], 0b11)]
+
+        self.heard_ns = LONG_AGO
+        self.frames = 0
+        self.latest: list[int] = []
+        self.flags: list[int] = []
+        self.mode_offset = 0
+        self.raw_mode = self.mode = 0
+        self.echo_left = self.echo_right = 0
+        self.bumper = self.bump = self.lifted = self.cliff = self.overcurrent = False
+        self.button = self.charger = False
+
+    @property
+    def signal_names(self) -> tuple[str, ...]:
+        return self._signal_names
+
+    def packet(self, name: str) -> int | None:
+        return self.latest[self._at[name]] if self.latest and name in self._at else None
+
+    def accel_samples(self, frames: list[Frame]) -> list[list[float]]:
+        return [[frame[place] * _M_S2_PER_MG for place in self._accel] for frame in frames]
+
+    def observe(self, now_ns: int, frames: list[Frame], readings: "array[float]") -> None:
+        """The newest frame gives the values, but travel and flags, such as a brief bump, count from all."""
+        if not frames:
+            for reading in self._summed_readings:
+                readings[reading] = 0.0
+            return
+        advance = self._odometry.from_encoders if self._has_encoders else self._odometry.from_distance
+        safe = 2 + self.mode_offset
+        for frame in frames:
+            first, second, left, right, mode = self._motion(frame)
+            if mode >= safe:
+                advance(first, second, left, right)
+            else:  # the echo outlives the command
+                advance(first, second, 0, 0)
+        self.heard_ns = now_ns
+        self.frames += len(frames)
+        self.raw_mode, self.mode, self.echo_left, self.echo_right = mode, mode - self.mode_offset, left, right
+
+        latest = self.latest = list(frame)
+        for earlier in frames[:-1]:
+            for place in self._flag_places:
+                latest[place] |= earlier[place]
+            for place in self._summed_places:
+                latest[place] += earlier[place]
+        latest[self._at["oi_mode"]] = self.mode
+        struct.pack_into(self._named_format, readings, 0, *self._named(latest))
+        if (flags := list(self._flags(latest))) != self.flags:
+            self.flags = flags
+            self._read_flags(readings)
+
+    def _read_flags(self, readings: "array[float]") -> None:
+        latest = self.latest
+
+        def any_of(bits: list[tuple[int, int]]) -> bool:
+            return any(latest[place] & mask for place, mask in bits)
+
+        self.bumper = any_of(self._bump_bits)
+        self.bump = self.bumper or any_of(self._virtual_wall_bits)
+        self.lifted = any_of(self._drop_bits)
+        self.cliff = any_of(self._cliff_bits)
+        self.overcurrent = any_of(self._overcurrent_bits)
+        self.button = any_of(self._button_bits)
+        self.charger = any_of(self._charger_bits)
+        for reading, value in enumerate((self.bump, self.lifted, self.cliff), self._summary_reading):
+            readings[reading] = value
+        for reading, (place, mask) in self._bits:
+            readings[reading] = latest[place] & mask != 0

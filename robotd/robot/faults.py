@@ -1,0 +1,32 @@
+"""Faults, told once when they begin and once when they end."""
+
+from typing import Any
+
+from robotd.events import Event, Level
+from robotd.robot.controls import SECOND
+from robotd.robot.part import Part
+
+
+class Faults(Part):
+    def __init__(self, events: list[Event]) -> None:
+        self._events = events
+        self.began_ns: dict[str, int] = {}
+        self.messages: dict[str, str] = {}
+
+    def begin(self, now_ns: int, fault: str, message: str, **fields: Any) -> None:
+        if fault not in self.began_ns:
+            self.began_ns[fault] = now_ns
+            self.messages[fault] = message
+            self.tell("fault_began", "warning", message, fault=fault, **fields)
+
+    def end(self, now_ns: int, *faults: str) -> None:
+        for fault in faults:
+            if fault in self.began_ns:
+                del self.messages[fault]
+                seconds = round((now_ns - self.began_ns.pop(fault)) / SECOND, 2)
+                self.tell(
+                    "fault_ended", "info", f"Over: {fault.replace('_', ' ')}.", fault=fault, seconds=seconds
+                )
+
+    def tell(self, name: str, level: Level, message: str, **fields: Any) -> None:
+        self._events.append(Event(name, level, {"message": message, **fields}))

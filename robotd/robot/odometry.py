@@ -1,0 +1,126 @@
+"""Wheel speeds and pose. Time is counted in frames, because USB adapters deliver them in bunches."""
+
+import math
+
+from robotd.robot.hardware import Hardware
+from robotd.robot.part import Part
+
+_SPEED_WINDOW_S = 0.06
+_COAST_S = 0.4
+_LONGEST_REVERSAL_S = 0.2
+# Further than a wheel can turn in a gap that the link survives: the counter was reset.
+_JUMP_MM = 250
+
+
+class Wheel(Part):
+    """One single-channel encoder. It counts in the commanded direction, whichever way the wheel turns."""
+
+    def __init__(self, mm_per_count: float, frame_s: float, speed_step_mm_s: float) -> None:
+        self._mm_per_count = mm_per_count
+        self._frame_s = frame_s
+        self._speed_step_mm_s = speed_step_mm_s
+        self._window = max(1, round(_SPEED_WINDOW_S / frame_s))
+        self.rebase()
+
+    def rebase(self) -> None:
+        self.count: int | None = None
+        self.direction = 0  # 0: unknown
+        self.coasted_s = 0.0
+        self.recent_mm = [0.0] * self._window
+        self.speed_mm_s = 0.0
+        self.turned_mm = 0.0  # in the last frame, in whatever direction
+
+    def advance(self, count: int, commanded_mm_s: int) -> float:
+        """The signed travel since the previous frame."""
+        counts = 0 if self.count is None else (count - self.count + 32768) % 65536 - 32768
+        self.count = count
+        turned_mm = abs(counts) * self._mm_per_count
+        if turned_mm > _JUMP_MM:
+            turned_mm = 0.0
+        self.turned_mm = turned_mm
+        recent = self.recent_mm
+        last_mm = abs(recent[-1])
+        if commanded_mm_s * self.direction > 0:
+            self.coasted_s = 0.0
+        else:
+            self._coast(commanded_mm_s, turned_mm, last_mm)
+        travel_mm = each_mm = turned_mm * self.direction
+        most_mm = max(last_mm, (abs(commanded_mm_s) + self._speed_step_mm_s) * self._frame_s)
+        if turned_mm > 1.6 * most_mm > 3 * self._mm_per_count:
+            # Too far for one frame, so frames were lost in between.
+            each_mm /= round(turned_mm / most_mm)
+        recent.append(each_mm)
+        del recent[0]
+        self.speed_mm_s = sum(recent) / (self._window * self._frame_s)
+        return travel_mm
+
+    def _coast(self, commanded_mm_s: int, turned_mm: float, last_mm: float) -> None:
+        """A wheel keeps its old direction until it has slowed right down."""
+        self.coasted_s += self._frame_s
+        if commanded_mm_s:
+            count_mm = self._mm_per_count
+            slowing = 1.5 * count_mm < turned_mm < last_mm + 1.5 * count_mm
+            if not (self.direction and slowing and self.coasted_s < _LONGEST_REVERSAL_S):
+                self.direction = 1 if commanded_mm_s > 0 else -1
+        elif self.coasted_s > _COAST_S:
+            self.direction = 0
+
+
+class Odometry(Part):
+    def __init__(self, hardware: Hardware) -> None:
+        profile = hardware.profile
+        self._wheel_base_mm = profile.wheel_base_mm
+        self._frame_s = profile.frame_ms / 1000
+        self._wheels = [
+            Wheel(profile.mm_per_count or 1, self._frame_s, profile.speed_step_mm_s) for _ in "lr"
+        ]
+        self.x_mm = self.y_mm = self.heading_rad = 0.0
+        self.odometer_mm = 0.0
+        self.wheel_travel_mm = 0.0  # unsigned: it also counts motion of unknown direction
+        self.left_mm_s = self.right_mm_s = self.forward_mm_s = 0.0
+        self.turn_rad_s = 0.0
+        self.imu_yaw_deg: float | None = None
+        self.yaw_agreement = 0.0
+
+    @property
+    def wheels(self) -> list[Wheel]:
+        return self._wheels
+
+    def rebase(self) -> None:
+        for wheel in self._wheels:
+            wheel.rebase()
+        self.left_mm_s = self.right_mm_s = self.forward_mm_s = 0.0
+
+    def from_encoders(self, left_count: int, right_count: int, left_mm_s: int, right_mm_s: int) -> None:
+        left, right = self._wheels
+        left_mm, right_mm = left.advance(left_count, left_mm_s), right.advance(right_count, right_mm_s)
+        self.left_mm_s, self.right_mm_s = left.speed_mm_s, right.speed_mm_s
+        self.forward_mm_s = (left.speed_mm_s + right.speed_mm_s) / 2
+        self.wheel_travel_mm += max(left.turned_mm, right.turned_mm)
+        self._move((left_mm + right_mm) / 2, (right_mm - left_mm) / self._wheel_base_mm)
+
+    def from_distance(self, distance_mm: int, angle_deg: int, left_mm_s: int, right_mm_s: int) -> None:
+        """A Create 1 drops each frame's fraction of a degree, so its turns are reckoned from the command."""
+        self.forward_mm_s += (
+            (distance_mm / self._frame_s - self.forward_mm_s) * self._frame_s / _SPEED_WINDOW_S
+        )
+        self.wheel_travel_mm += abs(distance_mm) + abs(math.radians(angle_deg)) * self._wheel_base_mm / 2
+        self.turn_rad_s = (right_mm_s - left_mm_s) / self._wheel_base_mm
+        self._move(distance_mm, self.turn_rad_s * self._frame_s if self.imu_yaw_deg is None else 0.0)
+
+    def from_yaw(self, yaw_deg: float | None) -> None:
+        """Takes the heading from an IMU (None: it is silent). Its sign is learned from commanded turns."""
+        if yaw_deg is not None and self.imu_yaw_deg is not None:
+            turn_rad = math.radians((yaw_deg - self.imu_yaw_deg + 180) % 360 - 180)
+            if abs(turn_rad) < 0.5:  # more is a reset
+                self.yaw_agreement += turn_rad * self.turn_rad_s
+                self.heading_rad += turn_rad if self.yaw_agreement >= 0 else -turn_rad
+        self.imu_yaw_deg = yaw_deg
+
+    def _move(self, forward_mm: float, turn_rad: float) -> None:
+        if forward_mm:
+            heading_rad = self.heading_rad + turn_rad / 2
+            self.x_mm += forward_mm * math.cos(heading_rad)
+            self.y_mm += forward_mm * math.sin(heading_rad)
+            self.odometer_mm += forward_mm
+        self.heading_rad += turn_rad

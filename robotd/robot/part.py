@@ -1,0 +1,18 @@
+"""Snapshots of the robot's parts, so that a recording can start in mid-run."""
+
+from copy import deepcopy
+from typing import Any
+
+
+class Part:
+    """Public attributes are state, and hold only what JSON gives back unchanged: so no tuples.
+
+    Underscored attributes follow from the config. Recordings keep the public names: add, but never rename.
+    """
+
+    def snapshot(self) -> dict[str, Any]:
+        return {name: deepcopy(value) for name, value in vars(self).items() if not name.startswith("_")}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        for name in self.snapshot().keys() & snapshot.keys():
+            setattr(self, name, deepcopy(snapshot[name]))

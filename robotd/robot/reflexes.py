@@ -1,0 +1,148 @@
+"""The vetoes that every wheel command passes, and the two manoeuvres that take the wheels over."""
+
+from functools import lru_cache
+
+from robotd.protocol.commands import harmless_speed
+from robotd.robot.base import Base
+from robotd.robot.controls import LONG_AGO, MS, SECOND
+from robotd.robot.faults import Faults
+from robotd.robot.hardware import Hardware
+from robotd.robot.holds import Holds
+from robotd.robot.odometry import Odometry
+from robotd.robot.part import Part
+from robotd.robot.trail import Trail
+
+Speeds = tuple[int, int]
+STILL = (0, 0)
+
+_TRIES = 3
+_ESCAPE_MM_S = 100
+_BRAKE_NS = 200 * MS
+_JUST_DROVE_NS = 200 * MS
+_LEDGE_TRY_NS = 3 * SECOND
+_BACK_OFF_NS = 1 * SECOND
+# Overloads count as a run until the wheels have turned this far, or this long has passed, without one.
+_FREE_TRAVEL_MM = 400
+_OVERLOAD_MEMORY_NS = 30 * SECOND
+
+
+@lru_cache(maxsize=256)
+def _legal(left_mm_s: int, right_mm_s: int, cap_mm_s: int, hazards: frozenset[int]) -> Speeds:
+    """Slows both wheels alike, so that the curve stays the same, and a turn in place stays in place."""
+    scale = cap_mm_s / max(abs(left_mm_s), abs(right_mm_s), cap_mm_s)
+    left, right = round(left_mm_s * scale), round(right_mm_s * scale)
+    if left != -right:
+        return harmless_speed(left, hazards), harmless_speed(right, hazards)
+    speed = harmless_speed(left, hazards | {-code & 0xFF for code in hazards})
+    return speed, -speed
+
+
+class Reflexes(Part):
+    def __init__(
+        self, hardware: Hardware, base: Base, odometry: Odometry, trail: Trail, holds: Holds, faults: Faults
+    ) -> None:
+        self._base, self._odometry, self._trail, self._holds, self._faults = (
+            base,
+            odometry,
+            trail,
+            holds,
+            faults,
+        )
+        self._cap_mm_s = hardware.safety.max_speed_mm_s
+        codes = (opcode.code for opcode in hardware.profile.opcodes.values() if opcode.hazard)
+        self._hazards = frozenset(codes) - {0}
+        self.manoeuvre: str | None = None
+        self.began_ns = LONG_AGO
+        self.veto: str | None = None  # why the last wish was not carried out
+        self.was_bumped = False
+        self.ledge_tries = 0
+        self.turn_sign = 1
+        self.retracing = False
+        self.overloads = 0
+        self.overload_travel_mm = 0.0
+        self.overload_ns = LONG_AGO
+        self.last_motion = [0, 0]
+        self.escape = [0, 0]
+
+    def reset(self, now_ns: int) -> None:
+        self._finish(now_ns)
+        self.overloads = 0
+
+    def observe(self, now_ns: int, in_safe_mode: bool) -> None:
+        """Looks at a new frame, while the robot is free to move."""
+        base = self._base
+        if base.bumper and not self.was_bumped:
+            self._trail.bumped(now_ns)
+        self.was_bumped = base.bumper
+        if self.manoeuvre == "ledge":
+            self._judge_ledge(now_ns, in_safe_mode)
+        elif base.cliff and (now_ns - self._trail.forward_ns < _JUST_DROVE_NS or not in_safe_mode):
+            self._begin(now_ns, "ledge", "A ledge is ahead. Backing away.")
+            self.ledge_tries = 1
+            self.retracing = True
+            on_the_right = base.packet("cliff_right") or base.packet("cliff_front_right")
+            self.turn_sign = 1 if on_the_right else -1
+        elif self.manoeuvre is None:
+            if base.overcurrent:
+                self._overloaded(now_ns)
+        elif now_ns - self.began_ns > _BRAKE_NS + _BACK_OFF_NS:
+            self._finish(now_ns)
+            self.overload_ns, self.overload_travel_mm = now_ns, self._odometry.wheel_travel_mm
+
+    def steer(self, now_ns: int, left_mm_s: int, right_mm_s: int) -> Speeds:
+        """The speeds that may be sent. A manoeuvre's own pass the same vetoes."""
+        self.veto = self.manoeuvre
+        if self.manoeuvre:
+            left_mm_s, right_mm_s = self._manoeuvre_speeds(now_ns)
+        speeds = left, right = _legal(left_mm_s, right_mm_s, self._cap_mm_s, self._hazards)
+        base = self._base
+        if left + right > 0 and (base.bump or base.cliff):
+            self.veto = self.veto or ("cliff" if base.cliff else "bump")
+            return STILL
+        if left + right < 0 and not self._trail.allows(left, right):
+            self.veto = self.veto or "reverse"
+            self.retracing = False
+            return STILL
+        if (left or right) and not self.manoeuvre:
+            self.last_motion = [left, right]
+        return speeds
+
+    def _manoeuvre_speeds(self, now_ns: int) -> Speeds:
+        if now_ns - self.began_ns < _BRAKE_NS:
+            return STILL
+        if self.manoeuvre == "overcurrent":
+            return self.escape[0], self.escape[1]
+        if self.retracing:
+            return -_ESCAPE_MM_S, -_ESCAPE_MM_S
+        return -self.turn_sign * _ESCAPE_MM_S, self.turn_sign * _ESCAPE_MM_S
+
+    def _judge_ledge(self, now_ns: int, in_safe_mode: bool) -> None:
+        if in_safe_mode and not self.retracing and not self._base.cliff:
+            self._finish(now_ns)
+        elif now_ns - self.began_ns > _LEDGE_TRY_NS:
+            self.began_ns = now_ns
+            self.ledge_tries += 1
+            if self.ledge_tries > _TRIES:
+                self._holds.hold(now_ns, "ledge")
+
+    def _overloaded(self, now_ns: int) -> None:
+        travelled_mm = self._odometry.wheel_travel_mm - self.overload_travel_mm
+        if travelled_mm > _FREE_TRAVEL_MM or now_ns - self.overload_ns > _OVERLOAD_MEMORY_NS:
+            self.overloads = 0
+        self.overloads += 1
+        self._begin(now_ns, "overcurrent", "A wheel is overloaded. Backing off.")
+        left, right = self.last_motion
+        scale = -_ESCAPE_MM_S / max(abs(left), abs(right), 1)
+        self.escape = [round(left * scale), round(right * scale)]
+        if self.overloads >= _TRIES:
+            self._holds.hold(now_ns, "overcurrent")
+
+    def _begin(self, now_ns: int, manoeuvre: str, message: str) -> None:
+        self._finish(now_ns)
+        self.manoeuvre, self.began_ns = manoeuvre, now_ns
+        self._faults.begin(now_ns, manoeuvre, message)
+
+    def _finish(self, now_ns: int) -> None:
+        if self.manoeuvre:
+            self._faults.end(now_ns, self.manoeuvre)
+            self.manoeuvre = None
