@@ -12,6 +12,7 @@ MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
 
+_TOO_DEEP = (f"the nesting is deeper than the limit of {MAX_DEPTH} levels", "Flatten it.")
 _QUOTE_IT = "Put the whole value in quotes."
 _INDENTING_TAB = re.compile(r"^ *\t[ \t]*[^\s#]", re.MULTILINE)
 _CONTROL_CHARACTER = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -109,7 +110,7 @@ class _TreeBuilder:
             cause = f"the file holds more than the limit of {MAX_VALUES:,} values, with aliases written out"
             raise self._error(cause, "Declare large hordes as families or generators.")
         if len(self._open) + height > MAX_DEPTH:
-            raise self._error(f"the nesting is deeper than the limit of {MAX_DEPTH} levels", "Flatten it.")
+            raise self._error(*_TOO_DEEP)
 
     def _attach(self, node: Node, anchor: str | None) -> None:
         if anchor:
@@ -136,6 +137,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
     mark = error.context_mark if unclosed else error.problem_mark
     assert mark and error.problem_mark
     culprit = text[error.problem_mark.index : error.problem_mark.index + 1]
+    if "nesting depth" in problem:
+        return InputError(*_TOO_DEEP, Location(file, mark.line + 1))
     if culprit in ("`", "@", "%"):
         problem, next_step = f"a value cannot begin with {culprit}", _QUOTE_IT
     elif "flow" in context and culprit == "[":

@@ -62,9 +62,13 @@ def read_values(root: Node, model: type[BaseModel], file: str) -> tuple[Any, Pla
     return _Reader(file).value(root, (model,), (), place), place
 
 
+def _origin(annotation: object) -> object:
+    return get_origin(annotation)
+
+
 def _forms(annotation: Any) -> Forms:
     """The alternatives that a type allows."""
-    origin = get_origin(annotation)
+    origin = _origin(annotation)
     if origin is Annotated:
         return _forms(get_args(annotation)[0])
     if origin in (Union, UnionType):
@@ -73,12 +77,12 @@ def _forms(annotation: Any) -> Forms:
 
 
 def _inner_forms(forms: Forms, container: type, position: int) -> Forms:
-    matching = [form for form in forms if get_origin(form) is container]
+    matching = [form for form in forms if _origin(form) is container]
     return tuple(inner for form in matching for inner in _forms(get_args(form)[position]))
 
 
 def _is_model(form: Any) -> bool:
-    return get_origin(form) is None and isinstance(form, type) and issubclass(form, BaseModel)
+    return _origin(form) is None and isinstance(form, type) and issubclass(form, BaseModel)
 
 
 @cache
@@ -94,6 +98,10 @@ def _schema_keys(models: tuple[type[BaseModel], ...]) -> dict[str, _Key]:
     return keys
 
 
+def _keys_of(forms: Forms) -> dict[str, _Key]:
+    return _schema_keys(tuple(filter(_is_model, forms)))
+
+
 class _Reader:
     def __init__(self, file: str) -> None:
         self._file = file
@@ -107,13 +115,13 @@ class _Reader:
             return self._scalar(node, forms, path)
         if NoneType in forms or Any in forms:
             return None
-        if all(_is_model(form) or get_origin(form) is dict for form in forms):
+        if all(_is_model(form) or _origin(form) is dict for form in forms):
             return {}
         raise self._error(place.line, path, "the value is missing", "Give one, or remove the line.")
 
     def _scalar(self, node: Node, forms: Forms, path: KeyPath) -> Any:
         text = node.text.strip()
-        choices = [choice for form in forms if get_origin(form) is Literal for choice in get_args(form)]
+        choices = [choice for form in forms if _origin(form) is Literal for choice in get_args(form)]
         for choice in choices:
             if str(choice).lower() == text.lower():
                 return choice
@@ -173,7 +181,7 @@ class _Reader:
 
     def _mapping(self, node: Node, forms: Forms, path: KeyPath, place: Place) -> dict[Any, Any]:
         value_forms = _inner_forms(forms, dict, 1)
-        schema = {} if value_forms else _schema_keys(tuple(filter(_is_model, forms)))
+        schema = {} if value_forms else _keys_of(forms)
         key_forms = _inner_forms(forms, dict, 0) or (str,)
         values = {}
         for name, (key, value) in self._entries(node, schema, key_forms, path).items():
@@ -182,7 +190,7 @@ class _Reader:
                 known = schema[name.lower()]
                 place.children.update(dict.fromkeys(known.spellings, child))
                 value_forms = known.forms
-                is_section = all(_is_model(form) or get_origin(form) in (dict, list) for form in value_forms)
+                is_section = all(_is_model(form) or _origin(form) in (dict, list) for form in value_forms)
                 if value.is_empty and is_section:
                     continue
             values[name] = self.value(value, value_forms, (*path, name), child)
@@ -220,6 +228,8 @@ class _Reader:
         next_step = suggest(key.text, dict.fromkeys(known.name for known in schema.values()))
         if ":" in key.text:
             next_step = "Put a space after the colon."
+        elif homes := [known.name for known in schema.values() if key.text.lower() in _keys_of(known.forms)]:
+            next_step = f"It belongs under '{homes[0]}': check its indentation."
         elif not next_step.startswith("Did you mean"):
             scratch = f", or begin it with '{SCRATCH_PREFIX}' if it only holds anchors" if not path else ""
             next_step += f" Check its indentation{scratch}."

@@ -1,0 +1,121 @@
+"""Splits a table's lines into cells, and finds its separator and its header."""
+
+import csv
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import takewhile
+from typing import NamedTuple
+
+from robotd.errors import InputError, Location
+from robotd.store.table_cells import is_number, is_value
+
+SPACES = " "
+ONE_COLUMN = "\n"
+# In this order because a table with tabs or semicolons may hold commas, and any table may hold spaces.
+_SEPARATORS = ("\t", ";", ",", SPACES, ONE_COLUMN)
+_MAX_LINES_IN_A_CELL = 100
+
+
+class Record(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+class Layout(NamedTuple):
+    separator: str
+    header: Record
+    first_data_line: int
+
+
+def is_comment(line: str) -> bool:
+    """Not so `#N/A`, nor a first column that is named `#`."""
+    return line.startswith(("# ", "##", "#\n"))
+
+
+def split_records(lines: Iterable[str], separator: str, file: str) -> Iterator[Record]:
+    """The rows that are neither blank nor comments."""
+    numbered = enumerate(lines, 1)
+    for number, line in numbered:
+        if is_comment(line):
+            continue
+        if '"' in line:
+            cells = _split_quoted(line, (more for _, more in numbered), separator, Location(file, number))
+        else:
+            cells = line.split() if separator == SPACES else line.rstrip("\n").split(separator)
+        if any(map(str.strip, cells)):
+            yield Record(number, cells)
+
+
+def _split_quoted(text: str, following: Iterator[str], separator: str, location: Location) -> list[str]:
+    delimiter = "\0" if separator == ONE_COLUMN else separator
+    for _ in range(_MAX_LINES_IN_A_CELL):
+        line = text.replace("\t", " ").strip() if separator == SPACES else text.rstrip("\n")
+        try:
+            cells = next(csv.reader([line + "\n"], delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            break
+        # Only an open quote takes the line's end into a cell.
+        if not cells[-1].endswith("\n"):
+            return cells
+        text += next(following, "")
+    raise InputError("a quote that opens on this line is never closed", "Close or remove it.", location)
+
+
+def names_in(cells: Sequence[str]) -> list[str]:
+    """A header's cells as names."""
+    names = [" ".join(cell.split()) for cell in cells]
+    while names and not names[-1]:
+        names.pop()
+    return names
+
+
+def find_layout(lines: Sequence[str], expected: Collection[str], file: str) -> Layout:
+    """`expected` holds lower-case names that the header may have: they tell it from a title or from units."""
+    found: list[Layout] = []
+    for separator in _SEPARATORS:
+        records = list(_sample_records(lines, separator, file))
+        for position in _header_candidates(records):
+            width = len(names_in(records[position].cells))
+            if width > 1 or separator == ONE_COLUMN:
+                rows = [row.cells for row in records[position + 1 :]]
+                fitting = sum(len(names_in(cells)) <= width <= len(cells) for cells in rows)
+                header = _best_of_stacked(records[: position + 1], expected)
+                layout = Layout(separator, header, records[position].line + 1)
+                if 2 * fitting > len(rows):
+                    return layout
+                found.append(layout)
+    if found:
+        return found[0]  # reading it will name the first row that does not fit
+    cause = "found no header row of names with rows of numbers below it"
+    raise InputError(cause, "Give a recording, or a table whose columns are named.", Location(file))
+
+
+def _sample_records(lines: Sequence[str], separator: str, file: str) -> Iterator[Record]:
+    """Without comments, but for the last of those at the top, which is where numpy writes its header."""
+    top = len(list(takewhile(is_comment, lines)))
+    lines = [line[1:] if number == top else line for number, line in enumerate(lines, 1)]
+    # The sample may end inside a quoted cell. A quote that is truly open is reported when it is read.
+    with suppress(InputError):
+        yield from split_records(lines, separator, file)
+
+
+def _header_candidates(records: Sequence[Record]) -> list[int]:
+    """Rows of mere words with data below. Those with the most data directly below come first."""
+    is_data = [any(map(is_value, record.cells)) for record in records]
+    first_of_each: dict[tuple[str, ...], int] = {}
+    for position, record in enumerate(records[:-1]):
+        if is_data[position + 1] and not any(map(is_number, record.cells)):
+            first_of_each.setdefault(tuple(record.cells), position)
+    return sorted(first_of_each.values(), key=lambda position: not all(is_data[position + 1 : position + 4]))
+
+
+def _best_of_stacked(records: Sequence[Record], expected: Collection[str]) -> Record:
+    """The last of the rows, unless it gives the units of the one above it."""
+
+    def known_names(record: Record) -> int:
+        return sum(name.lower() in expected for name in names_in(record.cells))
+
+    header = records[-1]
+    if len(records) > 1 and len(records[-2].cells) == len(header.cells) and not known_names(header):
+        return max(header, records[-2], key=known_names)
+    return header
