@@ -1,0 +1,188 @@
+"""A robot in a world, on a clock that its caller turns: bytes in, bytes out."""
+
+import copy
+from collections.abc import Iterable
+from typing import Any, Self
+
+from robotd.config.emulator import Fault, Furnishing, SimConfig, WorldConfig
+from robotd.config.hardware import ImuConfig
+from robotd.config.loader import ConfigFile
+from robotd.errors import InputError, suggest
+from robotd.protocol.profile import BaseProfile
+from robotd.sim import kernel
+from robotd.sim.assembly import assemble, furnish, set_down
+from robotd.sim.body import STEP_NS
+from robotd.sim.chance import Chance, stream_seed
+from robotd.sim.faults import Faults, parse_fault
+from robotd.sim.firmware import NEVER, Firmware
+from robotd.sim.opcodes import interpret
+from robotd.sim.slots import FLAG
+from robotd.sim.truth import Truth
+from robotd.sim.wire import Cable, flip_a_bit
+from robotd.sim.world import Scene, load_world, scenes_of
+
+PRESS_NS = 200_000_000
+_IMU_MUTED_BY = frozenset({"imu_unplugged", "imu_silent", "imu_reset"})
+
+
+class Emulator:
+    """Deterministic for a seed, and cheap to copy with copy.deepcopy. It starts awake, with its interface off."""
+
+    def __init__(
+        self,
+        profile: BaseProfile,
+        imu: ImuConfig | None,
+        world: WorldConfig,
+        *,
+        seed: int,
+        faults: Iterable[Fault | str] = (),
+        settings: SimConfig = SimConfig(),  # noqa: B008 (it is frozen)
+    ) -> None:
+        self.profile = profile
+        self.imu = imu
+        self._settings = settings
+        self._frame_ns = self._cycle_ns = profile.frame_ns
+        self._active: dict[str, float] = {}
+        self._body = assemble(profile, imu, settings, seed)
+        self._firmware = Firmware(profile, self._body, self._active, Chance(seed, "firmware"))
+        self._cable = Cable(profile.baud, self._active, Chance(seed, "cable"))
+        self._faults = Faults(self._firmware, self._cable, settings.random_faults, Chance(seed, "faults"))
+        self.truth = Truth(self._firmware, self._faults)
+        self._body.record.random = stream_seed(seed, "sensors")
+        self._scenes = scenes_of(world)
+        set_down(self._body.record, world.start.at[0], world.start.at[1], world.start.heading_deg)
+        self._change_scene(Furnishing())
+        self._run_body(0, self._frame_ns)
+        for fault in (*settings.faults, *faults):
+            self.inject(fault)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        for frozen in (
+            self.profile,
+            self.imu,
+            self._settings,
+            self._settings.random_faults,
+            self._firmware.dock,
+        ):
+            if frozen is not None:
+                memo.setdefault(id(frozen), frozen)
+        clone = memo[id(self)] = object.__new__(type(self))
+        clone.__dict__ = copy.deepcopy(self.__dict__, memo)
+        return clone
+
+    def reseed(self, seed: int) -> None:
+        """Gives a copy a future of its own. The robot keeps its biases and gains."""
+        self._body.record.random = stream_seed(seed, "sensors")
+        self._firmware.chance = Chance(seed, "firmware")
+        self._cable.chance = Chance(seed, "cable")
+        self._faults.chance = Chance(seed, "faults")
+
+    # The host's side.
+
+    def advance(self, time_ns: int) -> tuple[bytes, bytes]:
+        """Runs to this time, and returns what the base and the IMU sent meanwhile."""
+        firmware, body, cable = self._firmware, self._body, self._cable
+        record, line = body.record, firmware.line
+        base = imu = b""
+        while True:
+            now_ns = min(time_ns, self._cycle_ns, self._faults.due_ns)
+            cycles = now_ns == self._cycle_ns
+            if cycles or now_ns >= record.time_ns + STEP_NS:
+                self._run_body(now_ns, self._frame_ns if cycles else 0)
+                if length := record.imu_length:
+                    record.imu_length = 0
+                    sent = bytes(body.imu_bytes[:length])
+                    imu += self._through_imu_cable(sent) if self._active else sent
+            firmware.now_ns = now_ns
+            sent = line.take(now_ns)
+            if self._active or cable.held or line.baud != cable.host_baud:
+                sent = cable.to_host(sent, line.baud, now_ns)
+            base += sent
+            if cycles:
+                self._cycle_ns += self._frame_ns
+                firmware.cycle()
+                if now_ns >= self._change_ns:
+                    self._change_scene(self.scene.things)
+            if now_ns >= self._faults.due_ns:
+                self._faults.run(now_ns)
+            if now_ns == time_ns:
+                return base, imu
+
+    def receive(self, data: bytes) -> None:
+        if data:
+            interpret(self._firmware, self._cable.to_robot(data, self._firmware.line.baud))
+
+    def set_baud(self, baud: int) -> None:
+        """The rate of the host's port, which starts at the profile's."""
+        self._cable.host_baud = baud
+
+    def set_brc(self, low: bool) -> None:
+        if self.plugged and "brc_disconnected" not in self._active:
+            self._firmware.set_brc(low)
+
+    @property
+    def plugged(self) -> bool:
+        return "unplugged" not in self._active
+
+    @property
+    def imu_plugged(self) -> bool:
+        return self.imu is not None and "imu_unplugged" not in self._active
+
+    # The experimenter's side.
+
+    def inject(self, fault: Fault | str) -> None:
+        """Its `at_s` counts from now. Text is read as on the command line: "unplugged,for_s=2"."""
+        self._faults.schedule(parse_fault(fault) if isinstance(fault, str) else fault, self._firmware.now_ns)
+        self._faults.run(self._firmware.now_ns)
+
+    def clear(self, name: str) -> None:
+        self._faults.clear(parse_fault(name).name, self._firmware.now_ns)
+
+    def press(self, button: str) -> None:
+        """A short press of a button of this base, such as "clean" or "play"."""
+        flags = (flag for packet in self.profile.packets.values() for flag in packet.bits if flag in FLAG)
+        buttons = [flag.removeprefix("button_") for flag in flags if flag.startswith("button_")]
+        button = button.lower().removeprefix("button_")
+        if button not in buttons:
+            raise InputError(f"this base has no button '{button}'", suggest(button, buttons))
+        self._firmware.press(button, PRESS_NS)
+
+    def has_room(self, x_mm: float, y_mm: float) -> bool:
+        return self.scene.has_room(x_mm, y_mm, self.profile.body_radius_mm)
+
+    def place(self, x_mm: float, y_mm: float, heading_deg: float) -> None:
+        """Puts the robot somewhere else, also after a fall, without its feeling it."""
+        if not self.has_room(x_mm, y_mm):
+            raise InputError(f"the robot does not fit at ({x_mm:g}, {y_mm:g})", "Choose open floor.")
+        set_down(self._body.record, x_mm, y_mm, heading_deg)
+
+    def _run_body(self, until_ns: int, frame_ns: int) -> None:
+        scene, moves = self.scene, self._firmware.stream.moves
+        kernel.run(self._body.array, scene.solids, scene.regions, scene.corners, moves, until_ns, frame_ns)
+
+    def _change_scene(self, before: Furnishing) -> None:
+        self.scene: Scene = self._scenes[0]
+        self._scenes = self._scenes[1:]
+        self._change_ns = self._scenes[0].from_ns if self._scenes else NEVER
+        self._firmware.dock = self.scene.things.charger
+        furnish(self._body.record, self.scene, before)
+
+    def _through_imu_cable(self, data: bytes) -> bytes:
+        if not _IMU_MUTED_BY.isdisjoint(self._active):
+            return b""
+        if "imu_noise" in self._active and self._cable.chance.uniform() < self._active["imu_noise"]:
+            return flip_a_bit(data, self._cable.chance)
+        return data
+
+
+def build_emulator(config: ConfigFile, profile: BaseProfile, seed: int) -> Emulator:
+    """From a config's `sim` and `robot` sections."""
+    world = load_world(config)
+    x_mm, y_mm = world.value.start.at
+    if not Scene(world.value, 0).has_room(x_mm, y_mm, profile.body_radius_mm):
+        raise world.error(
+            ("start",),
+            f"the robot does not fit at ({x_mm:g}, {y_mm:g})",
+            f"Start it on the floor, at least {profile.body_radius_mm:g} mm from any wall or obstacle.",
+        )
+    return Emulator(profile, config.value.robot.imu, world.value, seed=seed, settings=config.value.sim)

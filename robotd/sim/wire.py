@@ -1,0 +1,112 @@
+"""The base's serial line: bytes paced at the baud rate, and a cable that can fail."""
+
+from robotd.sim.chance import Chance
+
+NS_PER_BYTE_AT_1_BAUD = 10 * 10**9
+TRANSMIT_BUFFER_BYTES = 1024
+HOST_BUFFER_BYTES = 65536
+
+
+class Transmitter:
+    """The robot's UART. A byte can be taken once its stop bit has gone out."""
+
+    def __init__(self, baud: int) -> None:
+        self._queued = b""
+        self._idle_ns = self._frame_end_ns = self._frame_bytes = 0
+        self.set_baud(baud)
+
+    def set_baud(self, baud: int) -> None:
+        self.baud = baud
+        self._byte_ns = NS_PER_BYTE_AT_1_BAUD // baud
+        self._frame_end_ns = 0
+
+    def send(self, data: bytes, now_ns: int) -> None:
+        if len(self._queued) < TRANSMIT_BUFFER_BYTES:
+            self._queued += data
+            self._idle_ns = max(self._idle_ns, now_ns) + len(data) * self._byte_ns
+
+    def send_frame(self, frame: bytes, now_ns: int) -> None:
+        """Cuts the previous frame short, if it has not all gone out."""
+        if self._frame_end_ns > now_ns:
+            unsent = min((self._frame_end_ns - now_ns) // self._byte_ns, self._frame_bytes)
+            end = len(self._queued) - (self._idle_ns - self._frame_end_ns) // self._byte_ns
+            self._queued = self._queued[: end - unsent] + self._queued[end:]
+            self._idle_ns -= unsent * self._byte_ns
+        self._queued += frame
+        self._frame_bytes = len(frame)
+        self._frame_end_ns = self._idle_ns = max(self._idle_ns, now_ns) + len(frame) * self._byte_ns
+
+    def take(self, now_ns: int) -> bytes:
+        queued = self._queued
+        if now_ns >= self._idle_ns:
+            self._queued = b""
+            return queued
+        unsent = (now_ns - self._idle_ns) // self._byte_ns
+        self._queued = queued[unsent:]
+        return queued[:unsent]
+
+
+def misread(data: bytes, sent_baud: int, read_baud: int) -> bytes:
+    """What a UART at the wrong rate makes of these bytes. It discards any whose stop bit is missing."""
+    levels = [level for byte in data for level in (0, *(byte >> bit & 1 for bit in range(8)), 1)]
+    bit_length = sent_baud / read_baud
+    read = bytearray()
+    ready_at = 0.0
+    for edge, level in enumerate(levels):
+        if level == 0 and edge >= ready_at and (edge == 0 or levels[edge - 1] == 1):
+            times = [int(edge + (bit + 0.5) * bit_length) for bit in range(10)]
+            start, *bits, stop = (levels[time] if time < len(levels) else 1 for time in times)
+            ready_at = edge + (0.5 if start else 9.5) * bit_length
+            if stop and not start:
+                read.append(sum(bit << place for place, bit in enumerate(bits)))
+    return bytes(read)
+
+
+def flip_a_bit(data: bytes, chance: Chance) -> bytes:
+    damaged = bytearray(data)
+    damaged[chance.below(len(data))] ^= 1 << chance.below(8)
+    return bytes(damaged)
+
+
+class Cable:
+    """All that lies between the robot's UART and the host's program. `faults` holds the active ones."""
+
+    def __init__(self, baud: int, faults: dict[str, float], chance: Chance) -> None:
+        self.host_baud = baud
+        self.chance = chance
+        self.damage: list[str] = []  # for the next commands, one each
+        self._faults = faults
+        self.held = b""
+        self._release_ns = 0
+
+    def to_host(self, data: bytes, robot_baud: int, now_ns: int) -> bytes:
+        faults = self._faults
+        if "unplugged" in faults or "silence" in faults:
+            self.held = b""
+            return b""
+        if robot_baud != self.host_baud:
+            data = misread(data, robot_baud, self.host_baud)
+        # The value is the chance of damage for about a frame's worth of bytes.
+        if "line_noise" in faults and self.chance.uniform() < faults["line_noise"] * len(data) / 64:
+            data = flip_a_bit(data, self.chance)
+        data = (self.held + data)[:HOST_BUFFER_BYTES]
+        if "backlog" in faults or ("bunching" in faults and now_ns < self._release_ns):
+            self.held = data
+            return b""
+        if "bunching" in faults:
+            period_ns = round(faults["bunching"] * 1e6)
+            self._release_ns = now_ns - now_ns % period_ns + period_ns
+        self.held = b""
+        return data
+
+    def to_robot(self, data: bytes, robot_baud: int) -> bytes:
+        if "unplugged" in self._faults or "deaf" in self._faults:
+            return b""
+        if robot_baud != self.host_baud:
+            data = misread(data, self.host_baud, robot_baud)
+        if self.damage and data:
+            if self.damage.pop(0) == "flip_byte":
+                return flip_a_bit(data, self.chance)
+            lost = self.chance.below(len(data))
+            return data[:lost] + data[lost + 1 :]
+        return data
