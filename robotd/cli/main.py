@@ -7,6 +7,7 @@ import typer
 
 from robotd import __version__
 from robotd.errors import RobotdError
+from robotd.logs import printable
 
 VERBS = (
     "run", "check", "replay", "sim", "stop", "status", "pause", "resume", "drive", "doctor", "bench",
@@ -27,5 +28,5 @@ def main() -> None:
     try:
         app(prog_name="robotd")
     except RobotdError as error:
-        print(f"robotd: {error}", file=sys.stderr)
+        print(f"robotd: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)

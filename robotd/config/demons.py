@@ -1,8 +1,10 @@
 """The `learning` and `demons` sections."""
 
+import math
+from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AliasChoices, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
 from robotd.config.agent import Formula, Range
 from robotd.config.model import Positive, Probability, Section, one_of
@@ -39,7 +41,13 @@ class Span(Section):
 
     first: float = Field(alias="from", gt=0, le=1)
     last: float = Field(alias="to", gt=0, le=1)
-    count: Count
+    count: int = Field(ge=2, le=10_000)
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if abs(math.log(self.last / self.first)) < self.count * 1e-5:
+            raise ValueError(f"from and to are too close for {self.count} distinct values")
+        return self
 
 
 class Generator(Section):
@@ -52,8 +60,14 @@ class Generator(Section):
     )
 
 
+def _distinct(values: list[Any]) -> list[Any]:
+    if repeated := [value for value, count in Counter(values).items() if count > 1]:
+        raise ValueError(f"{repeated[0]} is listed twice, which would give two demons one name")
+    return values
+
+
 def _one_or_many(item: Any) -> Any:
-    return Annotated[list[item], Field(min_length=1)]
+    return Annotated[list[item], Field(min_length=1), AfterValidator(_distinct)]
 
 
 Chance = Annotated[
@@ -109,7 +123,7 @@ class DemonConfig(StepSize):
 
     @model_validator(mode="after")
     def _asks_a_question(self) -> Self:
-        if self.beta is None and not isinstance(self.pi, Generator):
+        if self.beta is None and (self.goal is not None or not isinstance(self.pi, Generator)):
             raise ValueError("beta is missing: 0.02, say, looks about 50 ticks ahead")
         if self.goal is not None and "z" in self.model_fields_set:
             raise ValueError("goal sets z, so give one or the other")

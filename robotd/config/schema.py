@@ -54,6 +54,9 @@ class Config(Section):
     sim: SimConfig = SimConfig()
     record: RecordConfig = RecordConfig()
     checkpoints: CheckpointConfig = CheckpointConfig()
+    columns: list[str] | None = Field(
+        None, description="Marks a config for table logs, and names the columns that `check` may assume"
+    )
     actions: dict[str, WheelSpeeds] = Field(DEFAULT_ACTIONS, min_length=1, max_length=64)
     signals: dict[str, Formula] = {}
     features: list[TileGroup] | None = None

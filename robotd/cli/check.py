@@ -1,0 +1,22 @@
+"""`robotd check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def command(config: Annotated[Path, typer.Argument(help="The YAML file to check.")]) -> None:
+    """Validate a config without touching a robot, and show its demons and what they cost."""
+    from rich.console import Console
+
+    from robotd.config.loader import load_config
+
+    document = load_config(config)  # A typo is told before numba has loaded.
+
+    from robotd.offline.check import build_for_check, print_check
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 200
+    print_check(build_for_check(document), console)

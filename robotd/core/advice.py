@@ -1,0 +1,101 @@
+"""What can be seen to be wrong with a valid config before it runs."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotd.core.blueprint import Blueprint
+from robotd.core.layout import BEHAVIOR_ROW
+from robotd.core.wiring import UNUSED, Floats, Indices
+from robotd.errors import Location
+from robotd.expressions.syntax import Op
+from robotd.horde.banks import GREEDY
+from robotd.state.program import STAGES, Machine
+
+# On features that change slowly a trace adds up to 1 / (1 - γλ). Past this, one update overshoots.
+MAX_TRACE_STEP = 1.0
+
+
+class Advice(NamedTuple):
+    location: Location
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.location}: {self.message}"
+
+
+class AtRest:
+    """Each bank's β and λ with every reading at zero, which is all that is known before a run."""
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        machine = Machine(blueprint.program)
+        for stage in range(STAGES):
+            machine.run(stage)
+        self.constant = np.array([register.op == Op.CONSTANT for register in blueprint.program.registers])
+        self.values = machine.values
+        sources = blueprint.sources
+        # The generated rows are reversed, so that the negative source ~row indexes them.
+        self.beta = _probabilities(
+            np.append(self.values, blueprint.policies.rules["beta"][::-1]), sources.beta
+        )
+        self.lam = _probabilities(self.values, sources.lam)
+        self.beta_varies = (sources.beta < 0) | ~self.constant[np.maximum(sources.beta, 0)]
+
+
+def _probabilities(values: Floats, sources: Indices) -> Floats:
+    return np.clip(np.nan_to_num(values[sources]), 0, 1)
+
+
+def advise(blueprint: Blueprint) -> list[Advice]:
+    rest = AtRest(blueprint)
+    return [*_large_steps(blueprint, rest), *_uncovered(blueprint, rest), *_capped_speeds(blueprint)]
+
+
+def _large_steps(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
+    shape = blueprint.shape
+    rate = blueprint.banks.alpha * shape.n_active * (1 + shape.shared**2)
+    leak = 1 - (1 - rest.beta) * rest.lam
+    for bank, name, location in _by_family(blueprint, rate > MAX_TRACE_STEP * leak):
+        cure = f"Use a rate under {MAX_TRACE_STEP * leak[bank]:.2g}, or" if leak[bank] else "Use"
+        cause = (
+            f"the step size of '{name}' (rate {rate[bank]:.3g}) is too large for its trace, and may diverge"
+        )
+        yield Advice(location, f"{cause}. {cure} a lower lambda.")
+
+
+def _uncovered(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
+    if blueprint.hardware is None:  # A table brings its own behavior.
+        return
+    fresh, registers = blueprint.fresh_behavior, blueprint.policies.registers
+    asked = (registers == UNUSED) | ~rest.constant[registers] | (rest.values[registers] > 0)
+    asked[BEHAVIOR_ROW] = False
+    asked[(registers == fresh).all(axis=1)] = False
+    by_bank = np.where(blueprint.sources.policy[:, None] == GREEDY, True, asked[blueprint.sources.policy])
+    never = rest.constant[fresh] & (rest.values[fresh] == 0)
+    at_times = ~rest.constant[fresh] & (blueprint.explore == 0)
+    for missing, when in ((never, "never takes"), (at_times, "in some states may never take")):
+        for bank, name, location in _by_family(blueprint, (by_bank & missing).any(axis=1)):
+            actions = ", ".join(np.array(blueprint.actions)[by_bank[bank] & missing])
+            cause = f"the behavior does not cover the policy of '{name}': it {when} {actions}"
+            yield Advice(location, f"{cause}. Set behavior.explore, to 0.05 say.")
+
+
+def _capped_speeds(blueprint: Blueprint) -> Iterator[Advice]:
+    config = blueprint.config
+    cap = config.value.safety.max_speed_mm_s
+    for name, speeds in zip(blueprint.actions, blueprint.wheel_speeds, strict=True):
+        if max(map(abs, speeds)) > cap:
+            message = f"the action '{name}' is slowed to {cap} mm/s. Raise safety.max_speed_mm_s to allow it."
+            yield Advice(config.locate("actions", name), message)
+
+
+def _by_family(blueprint: Blueprint, banks: NDArray[np.bool_]) -> Iterator[tuple[int, str, Location]]:
+    """The first demon of each declaration that has one in these banks."""
+    affected = np.sort(blueprint.demon_at[np.repeat(banks, blueprint.banks.size)])
+    for family in blueprint.catalog.families.values():
+        for demon in affected[np.searchsorted(affected, family.first) :][:1].tolist():
+            if demon < family.first + family.size:
+                location = blueprint.config.locate("demons", family.name)
+                yield blueprint.bank_of(demon), family.member_name(demon), location

@@ -1,0 +1,169 @@
+"""The agent: readings in, an action out, and then learning. It knows nothing of bytes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from robotd.behavior.choice import Choice, draw_action
+from robotd.core import wiring
+from robotd.core.blueprint import Blueprint
+from robotd.core.footprint import require_memory
+from robotd.core.health import Health
+from robotd.core.layout import BEHAVIOR_ROW
+from robotd.core.scope import ACTION, CHOSEN, SENSED, VALUED
+from robotd.core.watch import Watch
+from robotd.events import Event
+from robotd.horde.horde import Horde
+from robotd.state.hashing import uniform
+from robotd.state.program import Machine
+
+
+class Agent:
+    """Call `act` and then `learn` once a tick, after filling `readings` in place.
+
+    Expressions see predictions as they were one tick earlier, so demons may depend on each other in cycles.
+    """
+
+    def __init__(self, blueprint: Blueprint, reading_names: Sequence[str], readings: Any, seed: int) -> None:
+        require_memory(blueprint)
+        self.blueprint = blueprint
+        self.seed = seed
+        self.horde = Horde(blueprint.banks, blueprint.shape, threads=blueprint.config.value.loop.threads)
+        self.machine = Machine(blueprint.program)
+        self.events: list[Event] = []
+        self.watch = Watch(blueprint)
+        self.health = Health(blueprint, self.events)
+        self.steps = 0
+        self.listen(reading_names, readings)
+
+        n_actions, probes = len(blueprint.actions), blueprint.probes
+        self._rest = min(range(n_actions), key=lambda a: sum(map(abs, blueprint.wheel_speeds[a])))
+        self._held = [Choice(action) for action in range(n_actions)]
+        self.choice = self._held[self._rest]  # what was done
+        self.own_choice = self.choice  # what this config chose; it differs only under `follow`
+        self.ticks_to_decision = 0  # on the coming tick
+        self._own_behavior = np.zeros(n_actions)
+        self._scratch = np.zeros(n_actions)
+        self._action_values = np.zeros((len(probes.slots), n_actions))
+        self._probe_values = np.zeros(probes.value_registers.shape)
+        self._probe_places = np.flatnonzero(probes.value_registers != wiring.UNUSED).astype(np.int32)
+        self._probe_registers = probes.value_registers.ravel()[self._probe_places]
+        self._last_action = blueprint.agent_inputs["last_action"]
+        self._action = blueprint.agent_inputs[ACTION]
+        self._countdown = blueprint.agent_inputs["ticks_to_decision"]
+        self._has_stage = [blueprint.program.has_stage(stage) for stage in (SENSED, VALUED, CHOSEN)]
+        self._has_features = False
+
+    def listen(self, reading_names: Sequence[str], readings: Any) -> None:
+        """Takes readings from this buffer of float64, which holds one for each name."""
+        wanted = self.blueprint.readings
+        self._readings = np.frombuffer(readings, np.float64)
+        self._reading_places = np.array([reading_names.index(name) for name in wanted], np.int32)
+        self._reading_registers = np.array(list(wanted.values()), np.int32)
+
+    def act(self, follow: Choice | None = None) -> int:
+        blueprint, horde, values = self.blueprint, self.horde, self.machine.values
+        wiring.load(values, self._reading_registers, self._readings, self._reading_places)
+        values[self._last_action] = self.choice.action
+        values[self._countdown] = self.ticks_to_decision
+        probed = len(self._action_values) > 0
+        if probed:
+            wiring.load(values, self._probe_registers, self._probe_values.ravel(), self._probe_places)
+        self.machine.run(SENSED)
+        self._has_features = blueprint.tiles.encode(values, horde.active)
+        if probed:
+            self._probe()
+
+        self.own_choice = self._held[self.choice.action] if self.ticks_to_decision else self._decide()
+        self.choice = follow or self.own_choice
+        if self.choice.behavior is not None:
+            self.ticks_to_decision = blueprint.decide_every
+        self.ticks_to_decision = max(self.ticks_to_decision - 1, 0)
+        self.steps += 1
+        return self.choice.action
+
+    def pose_questions(self) -> None:
+        """Gives the horde this tick's π, β, λ, I, r and z."""
+        blueprint, horde, values = self.blueprint, self.horde, self.machine.values
+        action, behavior = self.choice
+        values[self._action] = action
+        if self._has_stage[CHOSEN]:
+            self.machine.run(CHOSEN)
+        rules = blueprint.policies.rules
+        wiring.gather(
+            blueprint.sources, rules, values, horde.beta, horde.lam, horde.interest, horde.r, horde.z
+        )
+        if behavior is not None:
+            horde.behavior[:] = behavior
+            wiring.fill_policies(blueprint.policies, values, horde.behavior, horde.policies)
+            wiring.drop_undefined_policies(blueprint.sources.policy, horde.policies, horde.beta)
+
+    def learn(self, deadline_ns: int | None = None, limit: int | None = None) -> int:
+        """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
+        horde = self.horde
+        self.pose_questions()
+        if not self._has_features:  # With no state to learn about, every bank sits the tick out.
+            horde.beta[:] = np.nan
+        decision = self.choice.behavior is not None
+        limit = horde.step(self.choice.action, decision, deadline_ns, limit)
+        self.watch.record(horde)
+        self.health.check(horde, self.machine.values, decision)
+        return limit
+
+    def interrupt(self) -> None:
+        """Ticks were lost: the next one does not follow from the last."""
+        self.horde.cut()
+        self.watch.cut()
+
+    def restart(self) -> None:
+        """After a long break the past says nothing about the present. What was learned stays."""
+        self.interrupt()
+        self.machine.restart()
+        self.choice = self._held[self._rest]
+        self.ticks_to_decision = 0
+        self._probe_values[:] = 0
+
+    def warm_up(self) -> None:
+        """Compiles everything that a tick calls, and changes nothing."""
+        before = self.snapshot()
+        self.horde.warm_up()
+        self._probe()
+        self.ticks_to_decision = 0
+        self.act()
+        self.pose_questions()
+        self.restore(before)
+        self.watch.warm_up(self.horde)
+        self.health.warm_up(self.horde, self.machine.values)
+
+    def snapshot(self) -> dict[str, Any]:
+        """Everything but the horde."""
+        return {
+            "steps": self.steps,
+            "last_action": self.choice.action,
+            "ticks_to_decision": self.ticks_to_decision,
+            "memory": self.machine.memory_snapshot(),
+            "predictions": self._probe_values.tolist(),
+            "features": self.horde.active.tolist(),
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.steps = snapshot["steps"]
+        self.choice = self._held[snapshot["last_action"]]
+        self.ticks_to_decision = snapshot["ticks_to_decision"]
+        self.machine.restore_memory(snapshot["memory"])
+        self._probe_values[:] = np.reshape(snapshot["predictions"], self._probe_values.shape)
+        self.horde.active[:] = snapshot["features"]
+
+    def _probe(self) -> None:
+        probes, policies, values = self.blueprint.probes, self.blueprint.policies, self.machine.values
+        self.horde.action_values(probes.slots, self._action_values)
+        wiring.load_greedy(probes, self._action_values, values, self._scratch)
+        if self._has_stage[VALUED]:
+            self.machine.run(VALUED)
+        wiring.value_probes(probes, policies, self._action_values, values, self._scratch, self._probe_values)
+
+    def _decide(self) -> Choice:
+        behavior = self._own_behavior
+        wiring.policy_shares(self.blueprint.policies, BEHAVIOR_ROW, self.machine.values, behavior)
+        return Choice(draw_action(behavior, uniform(self.seed, self.steps), self._rest), behavior)

@@ -1,0 +1,94 @@
+"""The step function: (time, bytes received) to (bytes to send). It does not know whether it is live."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from robotd.behavior.choice import Choice
+from robotd.core.agent import Agent
+from robotd.core.blueprint import Blueprint
+from robotd.events import Event
+from robotd.robot.controls import Control
+from robotd.robot.robot import Robot
+
+# Losing a few ticks barely changes a transition; after more, the traces are cut.
+MAX_GAP_TICKS = 5.5
+LONG_BREAK_NS = 1_000_000_000
+
+
+class Core:
+    """Each tick: `act`, write the bytes that it returns, and then `learn`."""
+
+    def __init__(self, blueprint: Blueprint, *, seed: int, started: bool) -> None:
+        assert blueprint.hardware is not None
+        self.robot = Robot(blueprint.hardware, blueprint.readings, blueprint.period_ns, started=started)
+        self.agent = Agent(blueprint, self.robot.signal_names, self.robot.readings, seed)
+        self.events: list[Event] = []
+        self.tick = 0
+        self.learning = False  # whether the agent stepped on this tick
+        self._was_autonomous = False
+        self._learned_ns: int | None = None
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return self.agent.blueprint
+
+    def act(
+        self,
+        time_ns: int,
+        base: bytes,
+        imu: bytes,
+        controls: Sequence[Control] = (),
+        follow: Choice | None = None,
+    ) -> bytes:
+        robot, agent = self.robot, self.agent
+        robot.sense(time_ns, base, imu, controls)
+        followed_on = self.learning
+        autonomous = robot.autonomous
+        # The step into a pause or a lift is still learned, or no demon could predict one.
+        self.learning = robot.fresh and (autonomous or (followed_on and self._was_autonomous))
+        self._was_autonomous = autonomous
+        if not self.learning:
+            return robot.command(0, 0)
+        if self._learned_ns is None or time_ns - self._learned_ns > LONG_BREAK_NS:
+            agent.restart()
+        elif not followed_on or time_ns - self._learned_ns > MAX_GAP_TICKS * agent.blueprint.period_ns:
+            agent.interrupt()
+        self._learned_ns = time_ns
+        left, right = agent.blueprint.wheel_speeds[agent.act(follow)]
+        return robot.command(left, right) if autonomous else robot.command(0, 0)
+
+    def learn(self, deadline_ns: int | None = None, limit: int | None = None) -> int:
+        """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
+        limit = self.agent.learn(deadline_ns, limit) if self.learning else 0
+        self.tick += 1
+        for events in (self.robot.events, self.agent.events):
+            if events:
+                self.events += events
+                events.clear()
+        return limit
+
+    def warm_up(self) -> None:
+        self.agent.warm_up()
+
+    def status(self) -> dict[str, Any]:
+        action = self.blueprint.actions[self.agent.choice.action] if self.learning else None
+        return {**self.robot.status(), "learning": self.learning, "action": action}
+
+    def snapshot(self) -> dict[str, Any]:
+        """Everything but the horde, between two ticks."""
+        return {
+            "tick": self.tick,
+            "learning": self.learning,
+            "was_autonomous": self._was_autonomous,
+            "learned_ns": self._learned_ns,
+            "robot": self.robot.snapshot(),
+            "agent": self.agent.snapshot(),
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.tick = snapshot["tick"]
+        self.learning = snapshot["learning"]
+        self._was_autonomous = snapshot["was_autonomous"]
+        self._learned_ns = snapshot["learned_ns"]
+        self.robot.restore(snapshot["robot"])
+        self.agent.restore(snapshot["agent"])

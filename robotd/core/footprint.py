@@ -1,0 +1,33 @@
+"""How much memory a horde needs, and whether this computer has it."""
+
+from pathlib import Path
+
+from robotd.core.blueprint import Blueprint
+from robotd.horde.banks import memory_bytes
+
+# Python, numba and the side processes need room too.
+RESERVE_BYTES = 200 * 10**6
+
+
+def format_bytes(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def available_bytes() -> int:
+    fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
+    return int(fields["MemAvailable"].split()[0]) * 1024
+
+
+def require_memory(blueprint: Blueprint, reused_bytes: int = 0) -> None:
+    needed = memory_bytes(blueprint.banks, blueprint.shape) - reused_bytes
+    available = max(available_bytes() - RESERVE_BYTES, 10**7)
+    if needed > available:
+        cause = (
+            f"{blueprint.n_demons:,} demons with 2 x {blueprint.shape.n_rows:,} weights each need "
+            f"{format_bytes(needed)}, and this computer has {format_bytes(available)} to spare"
+        )
+        raise blueprint.config.error(("demons",), cause, "Declare fewer demons or fewer features.")

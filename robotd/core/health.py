@@ -1,0 +1,122 @@
+"""Tells when learning would silently be nonsense: diverged demons, non-finite signals, uncovered policies."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from robotd.core.blueprint import Blueprint
+from robotd.core.wiring import Floats, count_non_finite
+from robotd.events import Event, Level
+from robotd.horde.horde import Horde
+
+MOST_NAMES = 8
+# A fault counts as over, and may be told again, only after this long; one that flickers is told once.
+QUIET_TICKS = 1000
+COVERAGE_DECISIONS = 300
+# The share of a policy's choices that the behavior could not have made, above which it is reported.
+UNCOVERED_SHARE = 0.02
+
+
+@njit(cache=True)
+def _add_uncovered(policies: Floats, behavior: Floats, uncovered: Floats) -> None:
+    """The last entry stands for greedy demons, which may come to prefer any action."""
+    for a in range(len(behavior)):
+        if behavior[a] == 0:
+            uncovered[-1] += 1 / len(behavior)
+            for row in range(len(policies)):
+                if policies[row, a] > 0:
+                    uncovered[row] += policies[row, a]
+
+
+class Health:
+    def __init__(self, blueprint: Blueprint, events: list[Event]) -> None:
+        self._blueprint = blueprint
+        self._events = events
+        self._ticks = 0
+        self.resets = 0
+        self._untold_resets = 0
+        self._reset_names: list[str] = []
+        self._next_reset_tick = 0
+        sources = blueprint.sources
+        used = [blueprint.tiled, blueprint.policies.registers.ravel(), sources.beta, sources.lam]
+        registers = np.unique(np.concatenate([*used, sources.interest, sources.r, sources.z]))
+        palettes = [sources.generated["signals"].ravel(), blueprint.policies.rules["signals"].ravel()]
+        self._used = np.unique(np.concatenate([registers[registers >= 0], *palettes])).astype(np.int32)
+        self._non_finite_until: int | None = None
+        self._decisions = 0
+        self._uncovered = np.zeros(blueprint.shape.n_policies + 1)
+        self._told_uncovered = np.zeros(len(blueprint.banks), np.bool_)
+
+    def check(self, horde: Horde, values: Floats, decision: bool) -> None:
+        self._ticks += 1
+        if count_non_finite(values, self._used):
+            if self._non_finite_until is None:
+                self._tell_non_finite(horde, values)
+            self._non_finite_until = self._ticks + QUIET_TICKS
+        elif self._ticks == self._non_finite_until:
+            self._non_finite_until = None
+            self._tell("signals_finite", "info", "every signal has a value again")
+        if len(slots := horde.take_resets()) or self._untold_resets:
+            self._note_resets(slots)
+        if decision:
+            _add_uncovered(horde.policies, horde.behavior, self._uncovered)
+            self._decisions += 1
+            if self._decisions == COVERAGE_DECISIONS:
+                self._judge_coverage()
+
+    def warm_up(self, horde: Horde, values: Floats) -> None:
+        count_non_finite(values, self._used)
+        _add_uncovered(horde.policies, horde.behavior, self._uncovered.copy())
+
+    def _tell_non_finite(self, horde: Horde, values: Floats) -> None:
+        blueprint = self._blueprint
+        named = blueprint.readings | blueprint.signals
+        signals = [name for name, register in named.items() if not np.isfinite(values[register])]
+        bad_targets = np.concatenate([[0], np.cumsum(~np.isfinite(horde.r + horde.z))])
+        first = blueprint.banks.first_target
+        has_bad_target = bad_targets[first + blueprint.banks.size] > bad_targets[first]
+        whole = ~np.isfinite(horde.beta + horde.lam + horde.interest)
+        slots = [
+            blueprint.first_slots[bank]
+            + (0 if whole[bank] else np.argmax(np.diff(bad_targets[first[bank] :])))
+            for bank in np.flatnonzero(whole | has_bad_target)[:MOST_NAMES]
+        ]
+        message = "a value is not a finite number; the demons that use it skip such ticks"
+        self._tell(
+            "signal_not_finite", "warning", message, signals=signals[:MOST_NAMES], demons=self._names(slots)
+        )
+
+    def _note_resets(self, slots: NDArray[np.integer]) -> None:
+        self.resets += len(slots)
+        self._untold_resets += len(slots)
+        names = dict.fromkeys([*self._reset_names, *self._names(slots[:MOST_NAMES])])
+        self._reset_names = list(names)[:MOST_NAMES]
+        if self._ticks >= self._next_reset_tick:
+            message = "a demon diverged and starts afresh; lower its rate, or use 'ratio: bounded'"
+            self._tell("demon_reset", "warning", message, demons=self._reset_names, count=self._untold_resets)
+            self._untold_resets, self._reset_names = 0, []
+            self._next_reset_tick = self._ticks + QUIET_TICKS
+
+    def _judge_coverage(self) -> None:
+        shares = self._uncovered[self._blueprint.sources.policy] / self._decisions
+        # Told once: what a rule list leaves out comes and goes with the places that the robot visits.
+        news = (shares > UNCOVERED_SHARE) & ~self._told_uncovered
+        if news.any():
+            self._told_uncovered |= news
+            self._tell(
+                "policy_not_covered",
+                "warning",
+                "the behavior never takes actions that these demons ask about; set behavior.explore",
+                demons=self._names(self._blueprint.first_slots[news][:MOST_NAMES]),
+                share=round(float(shares[news].max()), 3),
+            )
+        self._decisions = 0
+        self._uncovered[:] = 0
+
+    def _names(self, slots: Iterable[int]) -> list[str]:
+        return [self._blueprint.slot_name(slot) for slot in slots]
+
+    def _tell(self, name: str, level: Level, message: str, **fields: object) -> None:
+        self._events.append(Event(name, level, {"message": message, **fields}))

@@ -1,0 +1,97 @@
+"""Tick statistics in constant memory, for the `status` and `summary` events of every driver."""
+
+import math
+from bisect import bisect_left
+from itertools import accumulate
+from typing import Any
+
+from robotd.core.agent import Agent
+from robotd.core.core import Core
+from robotd.events import Event
+
+# Durations fall in bins 2% wide, from 1 µs to about 20 s.
+BIN_RATIO = 1.02
+BINS = 850
+_BINS_PER_LOG = 1 / math.log(BIN_RATIO)
+
+
+class Tally:
+    """What a span of ticks came to."""
+
+    __slots__ = ("bins", "due", "missed", "short_ticks", "ticks", "updates", "worst_ns")
+
+    def __init__(self) -> None:
+        self.bins = [0] * BINS
+        self.ticks = self.missed = self.due = self.updates = self.short_ticks = self.worst_ns = 0
+
+    def plus(self, other: "Tally") -> "Tally":
+        total = Tally()
+        total.bins = [mine + theirs for mine, theirs in zip(self.bins, other.bins, strict=True)]
+        for field in ("ticks", "missed", "due", "updates", "short_ticks"):
+            setattr(total, field, getattr(self, field) + getattr(other, field))
+        total.worst_ns = max(self.worst_ns, other.worst_ns)
+        return total
+
+    def timing(self) -> dict[str, float]:
+        counts = list(accumulate(self.bins))
+
+        def quantile_ms(share: float) -> float:
+            return round(min(BIN_RATIO ** (bisect_left(counts, share * self.ticks) + 0.5) / 1e3, worst_ms), 3)
+
+        worst_ms = self.worst_ns / 1e6
+        return {
+            "tick_ms_p50": quantile_ms(0.5),
+            "tick_ms_p99": quantile_ms(0.99),
+            "tick_ms_max": round(worst_ms, 3),
+            "skipped_share": round(1 - self.updates / self.due, 5) if self.due else 0.0,
+        }
+
+
+class Meter:
+    """Measures a Core, or a bare Agent that runs over a table."""
+
+    def __init__(self, subject: Core | Agent) -> None:
+        self._subject = subject
+        self._earlier = Tally()
+        self._recent = Tally()
+
+    def tick(self, duration_ns: int, missed: int = 0) -> None:
+        recent, subject = self._recent, self._subject
+        recent.ticks += 1
+        recent.missed += missed
+        recent.bins[min(int(math.log(max(duration_ns / 1000, 1)) * _BINS_PER_LOG), BINS - 1)] += 1
+        if duration_ns > recent.worst_ns:
+            recent.worst_ns = duration_ns
+        if isinstance(subject, Core):
+            if not subject.learning:
+                return
+            subject = subject.agent
+        horde = subject.horde
+        recent.updates += horde.updated
+        recent.due += horde.updated + horde.skipped
+        recent.short_ticks += horde.skipped > 0
+
+    def status(self) -> Event:
+        """Timing and skipping are of the span since the last status; counts are of the whole run."""
+        recent = self._recent
+        self._earlier, self._recent = self._earlier.plus(recent), Tally()
+        state = self._subject.status() if isinstance(self._subject, Core) else {}
+        return Event("status", "info", {**state, **self._fields(self._earlier, recent)})
+
+    def summary(self) -> Event:
+        total = self._earlier.plus(self._recent)
+        return Event("summary", "info", {**self._fields(total, total), "ticks_with_skips": total.short_ticks})
+
+    def _fields(self, total: Tally, timed: Tally) -> dict[str, Any]:
+        subject = self._subject
+        agent = subject.agent if isinstance(subject, Core) else subject
+        return {
+            "ticks": total.ticks,
+            "missed_ticks": total.missed,
+            "demons": agent.blueprint.n_demons,
+            "demon_updates": total.updates,
+            "demon_resets": agent.health.resets,
+            **timed.timing(),
+            "bad_frames": subject.robot.bad_frames if isinstance(subject, Core) else 0,
+            "predictions": agent.watch.report(),
+        }

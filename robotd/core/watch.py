@@ -1,0 +1,109 @@
+"""Follows a few demons online, and scores the on-policy ones against their true returns."""
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from robotd.core.blueprint import Blueprint
+from robotd.core.layout import BEHAVIOR_ROW
+from robotd.core.returns import Floats, true_returns
+from robotd.core.wiring import Indices
+from robotd.horde.horde import Horde
+
+# Long enough for the return to become known at β = 0.001.
+HISTORY_TICKS = 8192
+# Scores forget over a minute at 100 Hz, so that they show progress.
+SCORE_TICKS = 6000
+PREDICTION, R, Z, BETA = range(4)
+
+
+@njit(cache=True)
+def _record(
+    history: Floats,
+    at: int,
+    places: Indices,
+    predictions: NDArray[np.float32],
+    r: NDArray[np.float32],
+    z: NDArray[np.float32],
+    beta: Floats,
+) -> None:
+    for k in range(len(places)):
+        slot, bank, target = places[k, 0], places[k, 1], places[k, 2]
+        history[k, PREDICTION, at] = predictions[slot]
+        history[k, R, at] = r[target]
+        history[k, Z, at] = z[target]
+        history[k, BETA, at] = beta[bank]
+
+
+@njit(cache=True)
+def _score(history: Floats, first: int, end: int, sums: Floats) -> int:
+    """Adds the ticks from `first` whose return is known to the sums of 1, G, G² and squared error.
+
+    Returns the first tick that is still to be scored.
+    """
+    recent = np.empty((4, end - first))
+    for row in range(4):
+        for t in range(first, end):
+            recent[row, t - first] = history[row, t % HISTORY_TICKS]
+    returns = true_returns(recent[R], recent[Z], recent[BETA])
+    unscored = first
+    for t in range(len(returns)):
+        if np.isfinite(returns[t]):
+            terms = (1.0, returns[t], returns[t] ** 2, (recent[PREDICTION, t] - returns[t]) ** 2)
+            for i in range(4):
+                sums[i] += terms[i] - sums[i] / SCORE_TICKS
+                if abs(sums[i]) < 1e-100:
+                    sums[i] = 0.0
+            unscored = first + t + 1
+    return unscored
+
+
+class Watch:
+    def __init__(self, blueprint: Blueprint) -> None:
+        demons = blueprint.watched.tolist()
+        self.names = [blueprint.catalog.name(demon) for demon in demons]
+        places = [(blueprint.slot_of[d], blueprint.bank_of(d), blueprint.target_of(d)) for d in demons]
+        self._places = np.array(places, np.int32).reshape(-1, 3)
+        self._on_policy = blueprint.sources.policy[self._places[:, 1]] == BEHAVIOR_ROW
+        self._history = np.zeros((len(demons), 4, HISTORY_TICKS))
+        self._ticks = 0
+        self._unscored = [0] * len(demons)
+        self._sums = np.zeros((len(demons), 4))
+        self._cut = True
+
+    def record(self, horde: Horde) -> None:
+        at = self._ticks % HISTORY_TICKS
+        _record(self._history, at, self._places, horde.predictions, horde.r, horde.z, horde.beta)
+        if self._cut:
+            self._history[:, BETA, at] = np.nan
+            self._cut = False
+        self._ticks += 1
+
+    def cut(self) -> None:
+        self._cut = True
+
+    def warm_up(self, horde: Horde) -> None:
+        _record(self._history, 0, self._places[:0], horde.predictions, horde.r, horde.z, horde.beta)
+        _score(np.zeros((4, HISTORY_TICKS)), 0, 0, np.zeros(4))
+
+    def report(self) -> dict[str, dict[str, float]]:
+        """Each demon's latest prediction, and how well it has lately predicted its true returns."""
+        report = {}
+        for k, name in enumerate(self.names):
+            latest = self._history[k, PREDICTION, (self._ticks - 1) % HISTORY_TICKS]
+            report[name] = {"prediction": float(f"{latest:.4g}")}
+            if self._on_policy[k]:
+                first = max(self._unscored[k], self._ticks - HISTORY_TICKS)
+                self._unscored[k] = _score(self._history[k], first, self._ticks, self._sums[k])
+                report[name] |= _scores(*self._sums[k].tolist())
+        return report
+
+
+def _scores(count: float, total: float, squares: float, errors: float) -> dict[str, float]:
+    if not count:
+        return {}
+    scores = {"error": float(f"{(errors / count) ** 0.5:.4g}")}
+    spread = squares - total**2 / count
+    if spread > 1e-9 * squares:
+        scores["explained"] = round(1 - errors / spread, 3)
+    return scores

@@ -1,0 +1,54 @@
+"""Measures what a tick of a config costs on this computer, against the emulator."""
+
+import time
+from dataclasses import fields, replace
+
+import numpy as np
+
+from robotd.core.blueprint import Blueprint
+from robotd.horde.banks import Banks, memory_bytes
+from robotd.offline.simulate import Simulation
+
+# Well past any cache, yet small enough to measure beside a running daemon.
+SAMPLE_BYTES = 250 * 10**6
+CONNECT_S = 1.5
+TICKS = 200
+
+
+def tick_cost_ms(blueprint: Blueprint) -> float:
+    """The mean over a short drive. A large horde is measured on some of its banks, and scaled up."""
+    sample = _sample(blueprint)
+    simulation = Simulation(sample, seed=0)
+    core = simulation.core
+    core.warm_up()
+    simulation.run(CONNECT_S)
+    whole_ns, learning_ns = np.zeros(TICKS), np.zeros(TICKS)
+    for tick in range(TICKS):
+        started = time.perf_counter_ns()
+        simulation.act()
+        acted = time.perf_counter_ns()
+        core.learn()
+        ended = time.perf_counter_ns()
+        whole_ns[tick], learning_ns[tick] = ended - started, ended - acted
+    core.agent.horde.close()
+    unmeasured = blueprint.n_demons / max(sample.banks.n_demons, 1) - 1
+    costs = (whole_ns + max(unmeasured, 0) * learning_ns).reshape(10, -1).mean(axis=1)
+    return float(np.median(costs)) / 1e6  # The median of spans leaves out a stall of the computer.
+
+
+def _sample(blueprint: Blueprint) -> Blueprint:
+    banks, sources = blueprint.banks, blueprint.sources
+    stride = memory_bytes(banks, blueprint.shape) // SAMPLE_BYTES + 1
+    if stride == 1:
+        return blueprint
+    kept = Banks(**{field.name: getattr(banks, field.name)[::stride].copy() for field in fields(banks)})
+    by_bank = {
+        name: getattr(sources, name)[::stride].copy() for name in ("policy", "beta", "lam", "interest")
+    }
+    return replace(
+        blueprint,
+        banks=kept,
+        sources=sources._replace(**by_bank),
+        probes=blueprint.probes._replace(slots=blueprint.probes.slots % kept.n_demons),
+        watched=blueprint.watched[:0],
+    )
