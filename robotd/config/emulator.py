@@ -7,8 +7,8 @@ from pydantic import Field, model_validator
 from robotd.config.model import Positive, Probability, Section
 
 FaultName = Literal[
-    "unplugged", "silence", "deaf", "bunching", "backlog", "line_noise", "drop_byte", "flip_byte", "slow_baud",
-    "brc_disconnected", "flash_text", "flash_text_inside", "text_before_reply", "stray_bytes",
+    "unplugged", "silence", "deaf", "bunching", "backlog", "line_noise", "drop_byte", "flip_byte",
+    "slow_baud", "brc_disconnected", "flash_text", "flash_text_inside", "text_before_reply", "stray_bytes",
     "imu_unplugged", "imu_silent", "imu_noise", "imu_reset",
     "asleep", "reboot", "passive", "cleaning", "left_streaming", "half_command",
     "long_frames", "mode_offset", "old_odometry", "encoders", "swapped_encoders", "checksum_without_header",

@@ -26,7 +26,7 @@ _IMU_MUTED_BY = frozenset({"imu_unplugged", "imu_silent", "imu_reset"})
 
 
 class Emulator:
-    """Deterministic for a seed, and cheap to copy with copy.deepcopy. It starts awake, with its interface off."""
+    """Deterministic for a seed, and cheap to copy with copy.deepcopy. It starts awake, in Off mode."""
 
     def __init__(
         self,

@@ -16,10 +16,11 @@ _NAMES = """
     all_ones bumps_and_drops wall_seen cliff_left cliff_front_left cliff_front_right cliff_right virtual_wall
     overcurrents dirt ir_character ir_character_left ir_character_right buttons distance angle charging_state
     voltage current temperature battery_charge battery_capacity wall cliff_left_signal cliff_front_left_signal
-    cliff_front_right_signal cliff_right_signal charging_sources oi_mode song_number song_playing stream_packets
-    requested_speed requested_radius requested_right requested_left encoder_left encoder_right light_bumper
-    ir_left ir_front_left ir_center_left ir_center_right ir_front_right ir_right motor_current_left
-    motor_current_right main_brush_current side_brush_current stasis raw_accel_x raw_accel_y raw_accel_z
+    cliff_front_right_signal cliff_right_signal charging_sources oi_mode song_number song_playing
+    stream_packets requested_speed requested_radius requested_right requested_left encoder_left encoder_right
+    light_bumper ir_left ir_front_left ir_center_left ir_center_right ir_front_right ir_right
+    motor_current_left motor_current_right main_brush_current side_brush_current stasis
+    raw_accel_x raw_accel_y raw_accel_z
 """
 SLOT = {name: slot for slot, name in enumerate(_NAMES.split())}
 
@@ -66,7 +67,8 @@ _FLAGS = {
     BUTTONS: """button_clean button_spot button_dock button_minute button_hour button_day button_schedule
         button_clock button_play button_advance""",
     CHARGING_SOURCES: "plugged_in docked",
-    LIGHT_BUMPER: "light_left light_front_left light_center_left light_center_right light_front_right light_right",
+    LIGHT_BUMPER: """light_left light_front_left light_center_left light_center_right light_front_right
+        light_right""",
     STASIS: "caster_moving",
 }
 FLAG = {name: (slot, bit) for slot, names in _FLAGS.items() for bit, name in enumerate(names.split())}
@@ -111,7 +113,7 @@ def _packet_moves(name: str, packet: Packet, at: int) -> list[Move]:
 
 
 def lay_out(slots: Any, moves: Any, length: int, out: Any) -> None:
-    """Fills `out`, leaving a checksum's byte zero. It runs compiled for the stream, and as it is for a poll."""
+    """Fills `out`, leaving a checksum's byte zero. Compiled for the stream, run as it is for a poll."""
     for at in range(length):
         out[at] = 0
     for move in range(len(moves)):

@@ -48,6 +48,8 @@ class Transmitter:
 
 def misread(data: bytes, sent_baud: int, read_baud: int) -> bytes:
     """What a UART at the wrong rate makes of these bytes. It discards any whose stop bit is missing."""
+    if sent_baud == read_baud:
+        return data
     levels = [level for byte in data for level in (0, *(byte >> bit & 1 for bit in range(8)), 1)]
     bit_length = sent_baud / read_baud
     read = bytearray()
@@ -84,8 +86,7 @@ class Cable:
         if "unplugged" in faults or "silence" in faults:
             self.held = b""
             return b""
-        if robot_baud != self.host_baud:
-            data = misread(data, robot_baud, self.host_baud)
+        data = misread(data, robot_baud, self.host_baud)
         # The value is the chance of damage for about a frame's worth of bytes.
         if "line_noise" in faults and self.chance.uniform() < faults["line_noise"] * len(data) / 64:
             data = flip_a_bit(data, self.chance)
@@ -102,8 +103,7 @@ class Cable:
     def to_robot(self, data: bytes, robot_baud: int) -> bytes:
         if "unplugged" in self._faults or "deaf" in self._faults:
             return b""
-        if robot_baud != self.host_baud:
-            data = misread(data, self.host_baud, robot_baud)
+        data = misread(data, self.host_baud, robot_baud)
         if self.damage and data:
             if self.damage.pop(0) == "flip_byte":
                 return flip_a_bit(data, self.chance)

@@ -14,13 +14,17 @@ from robotd.sim import geometry as geo
 from robotd.sim.kernel import clearance_mm
 from robotd.sim.sensors import NOISE_SENSORS
 
-PACKAGED_WORLDS = Path(__file__).parent.parent / "packaged" / "worlds"
+
+def packaged_worlds() -> dict[str, Path]:
+    return {
+        path.stem: path for path in sorted((Path(__file__).parents[1] / "packaged" / "worlds").glob("*.yaml"))
+    }
 
 
 def load_world(config: ConfigFile) -> Document[WorldConfig]:
     """The world that a config names: a packaged one, or a file beside the config."""
     name = config.value.sim.world
-    packaged = {path.stem: path for path in sorted(PACKAGED_WORLDS.glob("*.yaml"))}
+    packaged = packaged_worlds()
     path = packaged.get(name.lower(), Path(config.file).parent / Path(name).expanduser())
     if not path.is_file():
         cause = f"'{name}' is neither a packaged world nor a world file"
@@ -89,7 +93,7 @@ def _region_tables(areas: list[tuple[int, Shape, float, float, float]]) -> tuple
 
 
 class Scene:
-    """The world from one moment until its next change. It never changes, so copies of an emulator share it."""
+    """The world from one moment until its next change. Copies of an emulator share it."""
 
     def __init__(self, things: Furnishing, from_ns: int) -> None:
         self.things = things
@@ -107,7 +111,7 @@ class Scene:
         return bool(clearance_mm(self.solids, *self._no_floor, float(x_mm), float(y_mm)) >= radius_mm - 0.01)
 
     def nearest_room(self, x_mm: float, y_mm: float, radius_mm: float) -> tuple[float, float]:
-        """Where a person would set a thing down that is in the way of new furniture, on this side of the walls."""
+        """Where a person would move a thing that is in the way of new furniture, without crossing a wall."""
         walls = Scene(Furnishing(walls=self.things.walls), 0)
         headings = [turn * math.pi / 8 for turn in range(16)]
         for distance_mm in range(0, 10_000, 20):
