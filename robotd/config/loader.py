@@ -74,6 +74,8 @@ def load_yaml(path: Path, model: type[M]) -> Document[M]:
     except UnicodeDecodeError as error:
         location = Location(str(path), error.object.count(b"\n", 0, error.start) + 1)
         raise InputError("the file is not UTF-8 text", "Save it with the UTF-8 encoding.", location) from None
+    if not text.strip():  # What an interrupted save leaves must not pass for "all defaults".
+        raise InputError("the file is empty", "Save it again.", Location(str(path)))
     return parse_yaml(text, str(path), model)
 
 

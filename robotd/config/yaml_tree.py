@@ -11,6 +11,8 @@ from robotd.errors import InputError, Location, suggest
 MAX_BYTES = 4 * 2**20
 MAX_DEPTH = 32
 MAX_VALUES = 200_000
+# A long text counts as several values, or aliases could multiply it without bound.
+_CHARACTERS_PER_VALUE = 100
 
 _TOO_DEEP = (f"the nesting is deeper than the limit of {MAX_DEPTH} levels", "Flatten it.")
 _QUOTE_IT = "Put the whole value in quotes."
@@ -85,10 +87,10 @@ class _TreeBuilder:
             raise self._error(f"'{tag}' is a YAML tag, and tags are not used", "To negate, write 'not'.")
         if isinstance(event, yaml.ScalarEvent):
             start, end = event.start_mark.index, event.end_mark.index
-            self._count(1, 0)
-            self._attach(
-                Node("scalar", self._line, event.value, [], not event.style, start, end), event.anchor
-            )
+            size = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            self._count(size, 0)
+            node = Node("scalar", self._line, event.value, [], not event.style, start, end, size)
+            self._attach(node, event.anchor)
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 cause = f"no complete anchor '&{event.anchor}' comes before this alias"

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 
@@ -17,9 +17,16 @@ SAMPLE_LINES = 200
 _SUMMARIES = frozenset({"total", "totals", "subtotal", "grand total", "sum", "mean", "average"})
 
 
+def respell(names: Sequence[str], expected: Collection[str]) -> list[str]:
+    """A name that differs from an expected one only in letter case takes its spelling, if no other does."""
+    folded = Counter(name.lower() for name in names)
+    spellings = {name.lower(): name for name in sorted(expected) if folded[name.lower()] == 1}
+    return [name if name in expected else spellings.get(name.lower(), name) for name in names]
+
+
 class Table:
     def __init__(self, path: Path, expected: Collection[str] = (), decimal: Decimal | None = None) -> None:
-        """A column takes the spelling of the `expected` name that it differs from only in letter case."""
+        """`expected` holds the names that the caller may look for."""
         self.file = str(path)
         self._path = path
         self._read_characters = 0
@@ -57,10 +64,8 @@ class Table:
             yield row
 
     def column(self, name: str) -> int:
-        for spelling in (self.names, [known.lower() for known in self.names]):
-            for wanted in (name, name.lower()):
-                if wanted in spelling:
-                    return spelling.index(wanted)
+        if name in (names := respell(self.names, [name])):
+            return names.index(name)
         raise self.error(self.header_line, f"no column is named '{name}'", suggest(name, self.names))
 
     def number(self, row: Record, column: int) -> float:
@@ -106,9 +111,7 @@ class Table:
         counts = Counter(written)
         if twice := next((name for name in written if name and counts[name] > 1), None):
             raise self.error(self.header_line, f"two columns are named '{twice}'", "Rename one of them.")
-        folded = Counter(name.lower() for name in written)
-        respelt = {name.lower(): name for name in sorted(expected) if folded[name.lower()] == 1}
-        return [name if name in expected else respelt.get(name.lower(), name) for name in written]
+        return respell(written, expected)
 
     def _is_row(self, record: Record) -> bool:
         """Not so a title, or the header again, as in logs that were joined."""

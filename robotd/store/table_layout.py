@@ -101,7 +101,8 @@ def _sample_records(lines: Sequence[str], separator: str, file: str) -> Iterator
 
 def _header_candidates(records: Sequence[Record]) -> list[int]:
     """Rows of mere words with data below. Those with the most data directly below come first."""
-    is_data = [any(map(is_value, record.cells)) for record in records]
+    # A dash also stands for "no unit".
+    is_data = [any(is_value(cell) and cell.strip() != "-" for cell in record.cells) for record in records]
     first_of_each: dict[tuple[str, ...], int] = {}
     for position, record in enumerate(records[:-1]):
         if is_data[position + 1] and not any(map(is_number, record.cells)):

@@ -150,14 +150,20 @@ def test_limits_refuse_depth_and_expansion():
     assert "32 levels" in refusal("signals: " + "[" * 100_000).cause
     doubling = "".join(f"x-{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
     assert "200,000 values" in refusal("x-0: &a0 1\n" + doubling).cause
+    assert "200,000 values" in refusal(f"x-0: &a {'a' * 100_000}\nwatch: [{'*a, ' * 1000}]").cause
     merging = "".join(f"x-{n + 1}: &a{n + 1} {{<<: *a{n}}}\n" for n in range(2000))
     assert "32 levels" in refusal("x-0: &a0 {}\n" + merging).cause
 
 
 @pytest.mark.parametrize(
     ("data", "words"),
-    [(b"#" * (MAX_BYTES + 1), "4 MiB"), (b"\n# caf\xe9", ":2: the file is not UTF-8"), (None, "cannot read")],
-    ids=["large", "latin-1", "absent"],
+    [
+        (b"#" * (MAX_BYTES + 1), "4 MiB"),
+        (b"\n# caf\xe9", ":2: the file is not UTF-8"),
+        (None, "cannot read"),
+        (b"\n", "is empty"),
+    ],
+    ids=["large", "latin-1", "absent", "empty"],
 )
 def test_an_unreadable_file_gets_a_message(tmp_path, data, words):
     if data is not None:

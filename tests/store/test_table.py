@@ -59,6 +59,8 @@ def values(table, names=NAMES):
         "# " + CLEAN,
         "# by the door\n" + CLEAN.replace("-2", '# paused, 5" off\n-2'),
         CLEAN.replace("\n0.5", "\nmm/s,V\n0.5"),
+        CLEAN.replace("\n0.5", "\nmm/s,-\n0.5"),
+        CLEAN.replace("\n0.5", "\n----------,----\n0.5"),
         CLEAN.replace("-2", "Left Speed,a[0]\n-2"),
         ",Left Speed,a[0]\n0,0.5,1500\n1,-2,0.0001\n2,1.125,3\n",
         'a[0],Left Speed,note\n1500,0.5,"one; two,\n""three"""\n0.0001,-2\n3,1.125,5" wheel\n',

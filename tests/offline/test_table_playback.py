@@ -1,0 +1,121 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from robotd.config.loader import PACKAGED, load_config, parse_config
+from robotd.errors import InputError
+from robotd.offline.table_playback import TablePlayback
+
+ON_POLICY = """
+signals: {doubled: 2 * `Left Speed`}
+features: [{tiles: {Left Speed: [0, 1]}, tilings: 1, bins: 2}]
+demons: {next: {beta: 1, z: doubled, rate: 0.5}}
+"""
+OFF_POLICY = """
+features: [{tiles: {lit: [0, 1]}, tilings: 1, bins: 2}]
+demons: {waiting: {pi: [press, wait], beta: 0.5, z: lit, rate: 0.02}}
+"""
+
+
+@pytest.fixture
+def open_table(tmp_path):
+    def write_and_open(text, config, **options):
+        (tmp_path / "log.csv").write_text(text)
+        return TablePlayback(tmp_path / "log.csv", parse_config(config, "c.yaml"), **options)
+
+    return write_and_open
+
+
+def predictions(playback):
+    """By tick and demon."""
+    return np.array([playback.agent.horde.predictions[playback.blueprint.slot_of] for _ in playback])
+
+
+def true_returns(z, beta):
+    returns = np.tile(z[-1], (len(z), 1))
+    for tick in reversed(range(len(z) - 1)):
+        returns[tick] = beta * z[tick + 1] + (1 - beta) * returns[tick + 1]
+    return returns
+
+
+def test_one_pass_over_a_real_log_predicts_its_rangers(shared):
+    log = shared / "data/critterbot/wandering.crtrlog"
+    rangers = [f"IRDistance{number}" for number in range(10)]
+    columns = np.genfromtxt(log, names=True, usecols=rangers)
+    readings = np.column_stack([columns[name] for name in rangers])
+    playback = TablePlayback(log, load_config(PACKAGED / "critterbot.yaml"))
+    learned = predictions(playback)
+    assert len(learned) == len(readings) == 9999
+    for beta, target in ((0.1, 0.85), (0.02, 0.6)):
+        # The last returns reach beyond the log.
+        judged = slice(len(readings) // 2, -round(5 / beta))
+        demons = [playback.blueprint.catalog.find(f"ranger[beta={beta},z={name}]") for name in rangers]
+        returns = true_returns(readings, beta)[judged]
+        explained = 1 - np.mean((learned[judged][:, demons] - returns) ** 2, axis=0) / returns.var(axis=0)
+        assert np.median(explained) >= target
+
+
+def test_columns_are_signals_and_unused_text_does_no_harm(open_table):
+    playback = open_table("note;LEFT SPEED;Volts\n" + "off;0;14,5\non;1;?\n" * 30, ON_POLICY)
+    assert playback.signal_names == ("Left Speed", "Volts", "doubled")
+    history = [[*playback.signal_values(), *playback.agent.horde.predictions] for _ in playback]
+    np.testing.assert_allclose(history[-2:], [[0, 14.5, 0, 2], [1, np.nan, 2, 0]], atol=1e-3)
+    assert playback.events == []
+
+
+def test_a_missing_value_is_reported_and_never_learned(open_table):
+    playback = open_table("t,Left Speed\n" + "0,1\n0,1\n0,\n" * 30, ON_POLICY)
+    assert predictions(playback)[-2] == pytest.approx(2, abs=1e-3)
+    [warning] = [event.fields for event in playback.events if event.name == "table_values_missing"]
+    assert (warning["rows"], warning["first_line"]) == (30, 4)
+
+
+def test_off_policy_demons_learn_from_actions_and_their_probabilities(open_table):
+    """A press lights a lamp for a tick, so always pressing is worth 1 and always waiting 0."""
+    presses = np.random.default_rng(0).random(6000) < 0.3
+    rows = [f"{int(lit)},{'Press' if now else 'wait'},0.7,0.3\n" for lit, now in pairwise(presses)]
+    playback = open_table("lit,Action,b_wait,B_PRESS\n" + "".join(rows), OFF_POLICY)
+    learned = predictions(playback)[-500:]
+    pressed = presses[-500:]
+    assert learned[pressed, 0].mean() == pytest.approx(1, abs=0.02)
+    assert learned[~pressed, 1].mean() == pytest.approx(0, abs=0.02)
+
+
+def test_a_resampled_row_is_one_decision_that_is_then_held(open_table):
+    text = "Time,lit,action,b_press,b_wait\n0,0,press,0.5,0.5\n30,1,wait,0.5,0.5\n9000,1,press,0.5,0.5\n"
+    playback = open_table(text, OFF_POLICY, time_column="time", time_unit="ms")
+    choices = [(playback.agent.choice.action, playback.agent.choice.behavior is not None) for _ in playback]
+    assert choices == [(0, True), (0, False), (0, False), (1, True), (0, True)]
+    assert [event.fields["first_line"] for event in playback.events if event.name == "table_gaps"] == [4]
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ("0,pres,0.5,0.5", "Did you mean 'press'?"),
+        ("0,,0.5,0.5", "the action is missing"),
+        ("0,press,0,1", "its probability is 0"),
+        ("0,press,0.5,0.4", "sum to 0.9"),
+        ("0,press,50,50", "column 'b_press': '50' is no probability"),
+        ("0,press,1,", "column 'b_wait': '' is no probability"),
+        ("bright,press,1,0", "column 'lit': 'bright' is not a number"),
+    ],
+)
+def test_a_bad_row_gets_its_line_and_cause(open_table, row, words):
+    with pytest.raises(InputError) as caught:
+        list(open_table(f"lit,action,b_press,b_wait\n0,wait,0.5,0.5\n{row}\n", OFF_POLICY))
+    assert caught.value.location.line == 3
+    assert words in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "config", "words"),
+    [
+        ("lit,action\n0,press\n", OFF_POLICY, "only 'pi: behavior'"),
+        ("Left Sped\n0\n", ON_POLICY, "Did you mean 'Left Sped'"),
+    ],
+)
+def test_a_config_that_the_table_cannot_serve_is_refused(open_table, text, config, words):
+    with pytest.raises(InputError, match=words):
+        open_table(text, config)
