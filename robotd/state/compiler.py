@@ -19,12 +19,24 @@ MAX_RECURSIONS = 100
 # since() starts here, so that what has never happened does not look recent.
 LONG_AGO_S = 3600
 
+_MERE_WORDS = re.compile(r"(?!.*\b(and|or|not|if|else)\b)[^\W\d]\w*( \w+){1,20}", re.IGNORECASE)
+
 Lookup = Callable[[str, str | None], int]
 
 
 class Compiler:
-    def __init__(self, rate_hz: float, signals: Mapping[str, float | str], lookup: Lookup) -> None:
-        """`lookup(name, action)` gives the register of a name that is not in `signals`."""
+    def __init__(
+        self,
+        rate_hz: float,
+        signals: Mapping[str, float | str],
+        lookup: Lookup,
+        knows: Callable[[str], bool] | None = None,
+    ) -> None:
+        """`lookup(name, action)` gives the register of a name that is not in `signals`, or raises.
+
+        `knows(text)` tells whether `lookup` has this name, without the cost of wording an error.
+        """
+        self._knows = knows or self._can_look_up
         self._rate_hz = rate_hz
         self._definitions = signals
         self._lookup = lookup
@@ -95,21 +107,17 @@ class Compiler:
     def _parse(self, source: float | str, owner: str | None) -> Expression:
         if not isinstance(source, str):
             return [Term(Op.CONSTANT, number=source)]
-        whole = [Term(Op.INPUT, name=source)]
-        if source != owner and source in self._definitions:
-            return whole
-        if not source.isidentifier():
-            try:
-                self._lookup(source, None)
-            except ExpressionError:
-                with suppress(ExpressionError):
-                    return parse(source)
-                # Mere words are a misspelt name sooner than a formula.
-                if re.fullmatch(r"(?!.*\b(and|or|not|if|else)\b)[^\W\d][\w ]{0,200}", source):
-                    raise
-            else:
-                return whole
+        is_signal = source != owner and source in self._definitions
+        # Mere words are a misspelt name sooner than a formula.
+        if is_signal or self._knows(source) or _MERE_WORDS.fullmatch(source):
+            return [Term(Op.INPUT, name=source)]
         return parse(source)
+
+    def _can_look_up(self, name: str) -> bool:
+        with suppress(ExpressionError):
+            self._lookup(name, None)
+            return True
+        return False
 
     def _expression(self, signal: str) -> Expression:
         if signal not in self._parsed:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -58,8 +59,9 @@ class Program:
 
     def digests(self, inputs: Mapping[int, bytes]) -> list[bytes]:
         """Per register, a hash of its meaning, given the meaning of each input."""
+        unrolled = cache(lambda reach: self._unroll(reach, inputs))
         loops = {
-            index: self._loop_digest(index, inputs)
+            index: unrolled(tuple(sorted(self._reach([index]))))[index]
             for index, register in enumerate(self.registers)
             if register.op == Op.FEEDBACK
         }
@@ -74,14 +76,13 @@ class Program:
             waiting += found
         return reached
 
-    def _loop_digest(self, loop: int, inputs: Mapping[int, bytes]) -> bytes:
+    def _unroll(self, reach: Sequence[int], inputs: Mapping[int, bytes]) -> dict[int, bytes]:
         """Unrolls a recursion as often as it takes to tell it from any other with as many loops."""
-        reach = sorted(self._reach([loop]))
         loops = {index: b"" for index in reach if self.registers[index].op == Op.FEEDBACK}
         for _ in range(2 * len(loops)):
             digests = self._digests(reach, inputs, loops)
             loops = {index: b"".join(digests[x] for x in self.registers[index].operands) for index in loops}
-        return loops[loop]
+        return loops
 
     def _digests(
         self, indices: Iterable[int], inputs: Mapping[int, bytes], loops: Mapping[int, bytes]
