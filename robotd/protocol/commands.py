@@ -5,7 +5,6 @@ from collections.abc import Container, Sequence
 
 START = bytes([128])
 SAFE = bytes([131])
-CLOSE_INTERFACE = bytes([173])
 PAUSE_STREAM = bytes([150, 0])
 
 BAUD_RATES = (300, 600, 1200, 2400, 4800, 9600, 14400, 19200, 28800, 38400, 57600, 115200)

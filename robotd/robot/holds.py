@@ -55,7 +55,7 @@ class Holds(Part):
         return self.cause is not None or now_ns - self.attended_ns > _REST_AFTER_NS
 
     def hold(self, now_ns: int, reason: str) -> None:
-        if self.reason in (None, NOT_STARTED):
+        if self.reason in (None, NOT_STARTED) or (reason in _PROTECTIVE and self.reason not in _PROTECTIVE):
             self.reason = reason
             self.attended_ns = now_ns
             level: Level = "warning" if reason in _PROTECTIVE else "info"

@@ -20,7 +20,7 @@ from robotd.robot.part import Part
 
 PASSIVE, SAFE = 1, 2
 # Above the 80 ms for which an adapter may hold frames back.
-STALE_NS = 100 * MS
+STALE_NS = 85 * MS
 
 _LOST_NS = 300 * MS
 _DRAIN_NS = 220 * MS
@@ -28,7 +28,6 @@ _QUIET_NS = 90 * MS
 _LISTEN_NS = 200 * MS
 _BAUD_CHANGE_NS = 120 * MS
 _BACK_OFF_NS = 400 * MS
-_RESTING_BACK_OFF_NS = 2 * SECOND
 _MODE_RETRY_NS = 150 * MS
 _MODE_TIMEOUT_NS = 600 * MS
 _ECHO_DELAY_NS = 150 * MS
@@ -100,6 +99,13 @@ class Link(Part):
             self._faults.begin(now_ns, fault, message)
         if self.state != "detour":  # which ends in the same, once the line is back at its own rate
             self._connect(now_ns)
+
+    def restore_line(self) -> None:
+        """For the last bytes before an exit, which may come in the middle of a detour or a pulse."""
+        if self.state == "detour":
+            self._line_requests.append(LineRequest("baud", self._baud))
+        if self.pulsing:
+            self._line_requests.append(LineRequest("brc", 0))
 
     def wake_again(self) -> None:
         self.pulses = 0
@@ -188,7 +194,7 @@ class Link(Part):
         if self.resting:
             place = " on its charger" if self._base.charger else ""
             self._faults.begin(now_ns, "asleep", f"The base is asleep{place}. Its button wakes it.")
-            self._send(now_ns, "waiting", b"", self._baud, _RESTING_BACK_OFF_NS)
+            self._send(now_ns, "waiting", b"", self._baud, _BACK_OFF_NS)
             return
         self._faults.begin(now_ns, "base_silent", "The base does not answer. Trying to wake it.")
         gap_ns = _PULSE_GAP_NS if self.pulses < _EAGER_PULSES else _LATE_PULSE_GAP_NS

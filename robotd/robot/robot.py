@@ -171,9 +171,9 @@ class Robot:
         return data
 
     def shutdown(self) -> bytes:
-        """Leaves the base still, silent and free to sleep or charge. It may be sent at any moment."""
-        close = commands.CLOSE_INTERFACE if "stop" in self.hardware.profile.opcodes else b""
-        return commands.EMERGENCY_STOP + commands.PAUSE_STREAM + commands.START + close
+        """Leaves the base still, silent and free to sleep or charge. Apply `line_requests` first."""
+        self._link.restore_line()
+        return commands.EMERGENCY_STOP + commands.PAUSE_STREAM
 
     def status(self) -> dict[str, Any]:
         base, link, odometry, health = self._base, self._link, self._odometry, self._health
@@ -248,7 +248,7 @@ class Robot:
                 holds.hold(now_ns, str(control.values[0]) if control.values else "user")
             case "resume":
                 self._resume(now_ns)
-            case "drive":
+            case "drive" if not holds.protective:
                 ticks.manual = [_whole(float(speed)) for speed in control.values[:2]]
                 ticks.manual_until_ns = now_ns + _MANUAL_DRIVE_NS
                 holds.attended_ns = now_ns
@@ -272,13 +272,15 @@ class Robot:
                 link.reconnect(now_ns)
         if holds.protective:
             self._trail.forget()
-        if holds.protective or (self.hold and now_ns >= ticks.manual_until_ns):
+            ticks.manual_until_ns = LONG_AGO
+        if self.hold and now_ns >= ticks.manual_until_ns:
             self._reflexes.reset(now_ns)
         elif link.state == "online" or link.state == "entering":
             self._reflexes.observe(now_ns, base.mode == SAFE)
 
         travel_mm = self._odometry.wheel_travel_mm
-        if link.left_mm_s or link.right_mm_s or now_ns - ticks.speeds_since_ns < _SETTLED_NS:
+        commanded = link.left_mm_s or link.right_mm_s or now_ns - ticks.speeds_since_ns < _SETTLED_NS
+        if commanded or link.state != "online":
             ticks.travel_at_rest_mm = travel_mm
         elif travel_mm - ticks.travel_at_rest_mm > _UNCOMMANDED_MM:
             ticks.speeds_since_ns = now_ns

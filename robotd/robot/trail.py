@@ -12,6 +12,7 @@ _MEMORY_NS = 10 * SECOND
 # Wheels take this long to follow a change of direction, and their encoders cannot tell meanwhile.
 _SETTLE_NS = 150 * MS
 _FORWARD_DISCOUNT = 0.9
+_REVERSE_SURCHARGE = 1.1
 _SLOWEST_REVERSE_MM_S = 40
 _BUMP_RELEASE_MM = 20
 
@@ -65,7 +66,7 @@ class Trail(Part):
             self._push(_BUMP_RELEASE_MM - self.length_mm)
 
     def _reverse_mm_s(self, total_mm_s: int) -> float:
-        return max(-total_mm_s / 2 + self._speed_step_mm_s, _SLOWEST_REVERSE_MM_S)
+        return max(_REVERSE_SURCHARGE * -total_mm_s / 2 + self._speed_step_mm_s, _SLOWEST_REVERSE_MM_S)
 
     def _deviation_rad(self) -> float:
         _, commanded_rad, measured_rad = self.stretches[-1]

@@ -1,0 +1,123 @@
+import copy
+import json
+from itertools import pairwise
+
+import pytest
+
+from robotd.protocol import commands
+from robotd.protocol.profile import MODELS
+from tests.support.rig import FORWARD, LEDGE_AHEAD, LEFT, Rig
+
+TRANSIENT = [
+    "unplugged", "silence", "deaf", "backlog", "line_noise", "slow_baud", "asleep", "reboot", "passive",
+    "cleaning", "left_streaming", "half_command", "imu_unplugged", "imu_silent", "imu_noise", "imu_reset",
+]  # fmt: skip
+
+
+def with_imu(*world, **settings):
+    return Rig(*world, imu={}, wanted=["accel_norm"], **settings)
+
+
+@pytest.mark.parametrize("fault", TRANSIENT)
+def test_it_heals_and_tells_once(fault):
+    rig = with_imu().drive_off()
+    rig.emulator.inject(f"{fault},for_s=2")
+    rig.until(lambda: not rig.truth.faults, LEFT)
+    rig.run(2.5, FORWARD)
+    assert rig.driving()
+    assert rig.truth.commanded == FORWARD
+    began = [name for name in rig.faults() if name != "bad_frames"]
+    assert len(began) == len(set(began))
+    assert set(began) <= set(rig.faults("ended"))
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_port_absent_at_boot(model):
+    rig = Rig(model=model, faults=["unplugged,for_s=2"]).run(1.9, FORWARD)
+    assert rig.sent == []
+    assert "USB cable" in rig.robot.status()["why"]
+    assert rig.until(rig.driving, FORWARD) < 1
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("bunching", [[], ["bunching"]])
+def test_the_wheels_are_still_within_250_ms_of_silence(model, bunching):
+    rig = Rig(model=model, faults=bunching)
+    for phase_ms in range(0, 80, 9):
+        rig.drive_off((500, 500))
+        rig.emulator.inject(f"silence,at_s={phase_ms / 1000},for_s=0.3")
+        assert rig.until(rig.stopped, (500, 500)) - phase_ms / 1000 <= 0.25
+        assert not rig.robot.fresh
+
+
+def test_the_create_accel_base_stops_by_itself_when_the_cable_is_pulled():
+    rig = Rig(model="create-accel").drive_off()
+    rig.emulator.inject("unplugged")
+    assert rig.until(rig.stopped, FORWARD) <= 0.25
+
+
+def test_a_link_can_run_at_another_rate_than_the_base_starts_at():
+    assert Rig(baud=57600).drive_off().truth.baud == 57600
+
+
+def test_the_guards_stop_holds_until_a_fresh_connect():
+    rig = Rig().drive_off()
+    rig.emulator.receive(commands.EMERGENCY_STOP)
+    rig.control("guard_stopped")
+    for _ in rig.ticks(0.2, FORWARD):
+        assert (rig.truth.commanded, rig.robot.fresh) == ((0, 0), False)
+    rig.until(rig.driving, FORWARD)
+    assert [event.name for event in rig.robot.events].count("connected") == 2
+
+
+def test_a_cleaning_run_in_passive_is_stopped():
+    rig = Rig(faults=["low_battery"]).run(1)
+    rig.emulator.inject("cleaning")
+    assert rig.run(1).stopped()
+    assert (rig.truth.mode, rig.truth.cleaning) == ("passive", False)
+    assert 0 < rig.truth.metres < 0.06
+    assert "uncommanded_motion" in rig.faults()
+
+
+@pytest.mark.parametrize("wanted", [[], ["accel_x"]])
+def test_a_silent_imu_stops_only_a_robot_that_depends_on_it(wanted):
+    rig = Rig(imu={}, wanted=wanted).drive_off().run(1.5, FORWARD)
+    rig.emulator.inject("imu_silent")
+    rig.run(0.3, FORWARD)
+    assert (rig.stopped(), rig.robot.fresh) == (bool(wanted), not wanted)
+    assert rig.faults() == ["imu_silent"]
+
+
+def test_speeds_are_sent_at_most_once_a_frame():
+    rig = Rig().drive_off()
+    rig.sent.clear()
+    for speed in range(50, 100):
+        rig.step((speed, speed))
+    times = [time_ns for time_ns, _ in rig.sent]
+    assert min(later - earlier for earlier, later in pairwise(times)) >= 15_000_000
+
+
+def test_an_exit_during_a_detour_returns_to_the_links_own_rate():
+    rig = Rig(faults=["silence"])
+    rig.until(lambda: rig.robot.status()["link"] == "detour")
+    rig.robot.shutdown()
+    assert ("baud", 115200) in rig.robot.line_requests
+
+
+@pytest.mark.parametrize("model", ["create1", "create2"])
+def test_a_snapshot_taken_at_any_moment_goes_on_identically(model):
+    faults = ["silence,at_s=5,for_s=1", "flash_text_inside,every_s=1", "overcurrent,at_s=7.5,for_s=0.5"]
+    straight = with_imu(LEDGE_AHEAD, model=model, faults=faults)
+    resumed = copy.deepcopy(straight)
+    for tick in range(900):
+        if tick % 37 == 0:
+            snapshot = json.loads(json.dumps(resumed.robot.snapshot()))
+            resumed.robot = type(resumed.robot)(
+                resumed.hardware, resumed.wanted, resumed.period_ns, started=True
+            )
+            resumed.robot.restore(snapshot)
+        straight.step(FORWARD)
+        resumed.step(FORWARD)
+        assert resumed.robot.readings == straight.robot.readings
+    assert resumed.sent == straight.sent
+    assert resumed.robot.snapshot() == straight.robot.snapshot()

@@ -1,0 +1,157 @@
+"""Each protective stop, and its way out."""
+
+import math
+
+import pytest
+
+from robotd.protocol.profile import MODELS
+from tests.support.rig import BACK, FORWARD, LEDGE_AHEAD, LEFT, WALL_AHEAD, Rig
+
+
+def reversed_mm(rig, seconds=3):
+    before = rig.truth.pose[:2]
+    return math.dist(before, rig.run(seconds, BACK).truth.pose[:2])
+
+
+def test_speed_is_capped_and_the_curve_kept():
+    assert Rig().drive_off((500, 250)).truth.commanded == (300, 150)
+    assert Rig(safety={"max_speed_mm_s": 450}).drive_off((500, 500)).truth.commanded == (450, 450)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_a_bumped_robot_may_turn_or_back_off_and_the_agent_stays_in_charge(model):
+    rig = Rig(WALL_AHEAD, model=model).drive_off()
+    rig.until(lambda: rig.truth.bumped, FORWARD)
+    for _ in rig.run(0.05, FORWARD).ticks(1, FORWARD):
+        assert rig.truth.commanded == (0, 0)
+        assert (rig["bump"], rig["reflex"], rig.robot.fresh, rig.robot.autonomous) == (1, 1, True, True)
+    assert 50 < reversed_mm(rig) <= 100
+    assert rig.run(0.2, LEFT).driving()
+    assert rig["reflex"] == 0
+
+
+def test_a_robot_that_backs_off_each_bump_never_gets_stuck():
+    rig = Rig(WALL_AHEAD).drive_off()
+    rig.until(lambda: rig.truth.bumped, FORWARD)
+    for _ in range(40):
+        rig.until(lambda: rig["bump"], FORWARD, within_s=1)
+        rig.until(lambda: not rig["bump"], BACK, within_s=1)
+
+
+def test_a_virtual_wall_is_a_bump():
+    rig = Rig({"virtual_walls": [{"points": [[600, -900], [600, 900]]}]}).run(6, FORWARD)
+    assert (rig.stopped(), rig["bump"], rig["bump_left"]) == (True, 1, 0)
+    assert rig.truth.pose.x_mm < 600
+
+
+def test_reversing_needs_floor_just_crossed():
+    assert reversed_mm(Rig().run(1), 1) == 0
+    assert reversed_mm(Rig().drive_off().run(0.3, LEFT).run(0.3), 1) == 0
+    assert reversed_mm(Rig().drive_off().run(11), 1) == 0
+    assert reversed_mm(Rig(safety={"max_reverse_mm": 0}).drive_off().run(0.3), 1) == 0
+    rig = Rig().run(1).run(0.35, FORWARD).run(0.3)
+    assert 15 < reversed_mm(rig, 1) <= rig.truth.metres * 1000 / 2
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_at_a_ledge_it_retraces_and_carries_on_learning(model):
+    rig = Rig(LEDGE_AHEAD, model=model).drive_off()
+    rig.until(lambda: rig.truth.mode == "passive", FORWARD)
+    places = []
+    for _ in rig.run(0.05, FORWARD).ticks(1.5, (0, 0)):
+        places.append(rig.truth.pose.x_mm)
+        assert (rig.robot.fresh, rig.robot.autonomous) == (True, True)
+        assert rig["reflex"] or not any(rig.truth.commanded)
+    assert 50 < max(places) - places[-1] <= 100
+    assert (rig.truth.mode, rig.truth.cliff, rig.faults("ended")) == ("safe", False, ["ledge"])
+
+
+def test_three_failures_at_a_ledge_pause_it():
+    rig = Rig().drive_off()
+    rig.emulator.inject("false_cliff,for_s=11")
+    rig.run(12, FORWARD)
+    assert (rig.stopped(), rig.robot.latched) == (True, "ledge")
+    assert "dark floor" in rig.robot.status()["why"]
+    rig.control("resume")
+    rig.until(rig.driving, FORWARD)
+
+
+def test_an_overload_backs_off_and_the_third_pauses():
+    rig = Rig({"stall_spots": [{"circle": [600, 0, 200], "overcurrent_after_s": 0.5}]}).drive_off()
+    rig.until(lambda: rig.truth.overcurrent, FORWARD)
+    stuck_mm = rig.truth.pose.x_mm
+    assert rig.run(1.1, FORWARD).truth.pose.x_mm < stuck_mm - 50
+    rig.run(8, FORWARD)
+    assert rig.faults() == ["overcurrent"] * 3
+    assert (rig.truth.commanded, rig.robot.latched) == ((0, 0), "overcurrent")
+
+
+def test_overloads_far_apart_never_pause():
+    rig = Rig(faults=["overcurrent,at_s=1,for_s=0.7,every_s=5"]).run(18, FORWARD)
+    assert (rig.faults(), rig.robot.hold) == (["overcurrent"] * 4, None)
+
+
+def test_the_tick_of_a_lift_is_fresh_and_then_it_waits():
+    rig = Rig().drive_off()
+    rig.emulator.inject("lifted,for_s=1")
+    rig.until(lambda: rig["wheel_drop"], FORWARD)
+    assert (rig.robot.fresh, rig.robot.autonomous) == (True, False)
+    rig.control("resume")
+    for _ in rig.ticks(0.9, FORWARD):
+        assert not rig.robot.fresh
+    assert "resume_refused" in [event.name for event in rig.robot.events]
+    rig.run(1, FORWARD).control("drive", 100, 100)
+    assert (rig.run(0.2, FORWARD).stopped(), rig.robot.latched) == (True, "lifted")
+    rig.emulator.press("clean")
+    rig.until(rig.driving, FORWARD)
+
+
+def test_a_low_battery_lets_the_base_sleep():
+    rig = Rig(rate_hz=25).drive_off()
+    rig.emulator.inject("low_battery,for_s=1")
+    assert rig.run(2, FORWARD).driving()
+    rig.emulator.inject("low_battery")
+    rig.run(2.5, FORWARD)
+    assert (rig.stopped(), rig.truth.mode, rig.robot.latched) == (True, "passive", "low_battery")
+    rig.emulator.press("clean")
+    assert rig.run(0.5, FORWARD).stopped()
+    assert rig.run(310).truth.asleep
+    assert rig.pulses == []
+
+
+@pytest.mark.parametrize(("model", "button"), [("create1", "play"), ("create2", "clean")])
+def test_the_button_starts_and_pauses(model, button):
+    rig = Rig(model=model, started=False).run(2, FORWARD)
+    assert (rig.truth.metres, rig.robot.hold, rig.robot.latched) == (0, "not_started", None)
+    rig.emulator.press(button)
+    assert rig.run(1, FORWARD).driving()
+    rig.emulator.press(button)
+    assert rig.run(0.25, FORWARD).stopped()
+    assert rig.robot.latched == "button"
+
+
+def test_a_long_pause_rests_in_passive_where_the_button_must_not_clean():
+    rig = Rig(started=False, rate_hz=20).run(605)
+    assert rig.truth.mode == "passive"
+    rig.emulator.press("clean")
+    assert rig.truth.cleaning
+    rig.run(0.5)
+    assert (rig.truth.cleaning, rig.truth.mode, rig.robot.autonomous) == (False, "safe", True)
+
+
+@pytest.mark.parametrize("reason", ["user", "ledge", "lifted"])
+def test_a_hold_is_restored_by_a_pause_on_the_first_tick(reason):
+    rig = Rig()
+    rig.control("pause", reason)
+    assert (rig.run(1, FORWARD).truth.metres, rig.robot.latched) == (0, reason)
+
+
+def test_manual_drive_is_vetoed_too_and_ends_with_the_keys():
+    rig = Rig(WALL_AHEAD, started=False).run(1)
+    rig.control("drive", 500, 500)
+    assert rig.run(0.2, LEFT).truth.commanded == (300, 300)
+    assert not rig.robot.autonomous
+    assert rig.run(0.3, LEFT).stopped()
+    for _ in rig.ticks(3):
+        rig.control("drive", 200, 200)
+    assert (rig.truth.bumped, rig.truth.commanded) == (True, (0, 0))
