@@ -57,7 +57,7 @@ def check_base(path: str, profile: BaseProfile, robot: RobotConfig) -> Iterator[
         else:
             yield Finding(
                 "fail",
-                f"No base answers on {path}. Press its Clean or Power button to wake it, and check the cable.",
+                f"No base answers on {path}. Press Clean or Power to wake it, and check the cable.",
             )
             return
         if baud in (expected_baud, profile.baud, commands.FALLBACK_BAUD):

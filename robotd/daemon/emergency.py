@@ -17,7 +17,6 @@ from robotd.errors import RobotdError
 from robotd.protocol.commands import EMERGENCY_STOP
 from robotd.store.state_dir import hold_file, known_state_dirs, port_file
 
-REASON = "robotd stop"
 _ANSWER_PATIENCE_S = 0.3
 _LOCK_PATIENCE_S = 1.0
 
@@ -32,7 +31,7 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
     for state_dir in known_state_dirs(given_state_dir):
         try:
             with ControlClient(state_dir, _ANSWER_PATIENCE_S) as daemon:
-                paused_ports.add(os.path.realpath(daemon.ask("pause", reason=REASON)["port"]))
+                paused_ports.add(os.path.realpath(daemon.ask("pause")["port"]))
             done.append(f"Paused the daemon in {state_dir}. `robotd resume` starts it again.")
         except NoAnswerError:
             done.append(f"The daemon in {state_dir} does not answer. It will be paused if it recovers.")
@@ -67,7 +66,7 @@ def _hold_hung_daemon(state_dir: Path) -> list[PortNote]:
     """Its port. The pause is also put on disk, since the daemon may be killed before it reads its socket."""
     for emulated in (True, False):  # A real run removes the note of an emulated one.
         if note := read_port(port_file(state_dir, emulated=emulated)):
-            write_note(hold_file(state_dir, emulated=emulated), REASON)
+            write_note(hold_file(state_dir, emulated=emulated), "user")
             return [note]
     return []
 

@@ -26,10 +26,11 @@ _Child = tuple[subprocess.Popen[bytes], socket.socket]
 
 
 class Guard:
-    def __init__(self, period_ns: int, errands: Executor) -> None:
+    def __init__(self, period_ns: int, baud: int, errands: Executor) -> None:
         self.events: list[Event] = []
         self.real_time = False
         self._silence_s = (period_ns + GRACE_NS) / 1e9
+        self._baud = baud
         self._errands = errands
         self._port: int | None = None
         self._child: _Child | None = self._spawn()
@@ -87,6 +88,7 @@ class Guard:
             channel.close()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(2)
+        self._child = self._replacement = None
 
     @staticmethod
     def _receive(channel: socket.socket) -> bytes:
@@ -125,11 +127,11 @@ class Guard:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _QUEUE_BYTES)
         ours.setblocking(False)
-        arguments = [os.getpid(), GUARD_PRIORITY, self._silence_s, EMERGENCY_STOP.hex()]
+        arguments = [os.getpid(), GUARD_PRIORITY, self._silence_s, self._baud, EMERGENCY_STOP.hex()]
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-I", "-S", guard_process.__file__, *map(str, arguments)],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,  # Out of reach of Ctrl-Z, and of a signal to the loop's group.
             )

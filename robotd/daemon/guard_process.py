@@ -11,6 +11,7 @@ import select
 import signal
 import socket
 import sys
+import termios
 import time
 
 # From the loop. PORT carries the base's descriptor, or none while there is nothing to guard.
@@ -37,6 +38,16 @@ def write_all(port: int, data: bytes, patience_s: float = _WRITE_PATIENCE_S) -> 
     return not data
 
 
+def stop_wheels(port: int, baud: int, stop: bytes) -> None:
+    """The loop may have left the port at another rate, in search of a silent base."""
+    with contextlib.suppress(termios.error, AttributeError):
+        settings = termios.tcgetattr(port)
+        if settings[5] != (speed := getattr(termios, f"B{baud}")):
+            settings[4:6] = speed, speed
+            termios.tcsetattr(port, termios.TCSANOW, settings)
+    write_all(port, stop)
+
+
 def demote(process_id: int) -> None:
     """Takes real-time priority from every thread of a process.
 
@@ -49,13 +60,13 @@ def demote(process_id: int) -> None:
                 os.sched_setscheduler(int(thread.name), policy, os.sched_param(0))
 
 
-def watch(loop: socket.socket, loop_id: int, silence_s: float, stop: bytes) -> None:
+def watch(loop: socket.socket, loop_id: int, silence_s: float, baud: int, stop: bytes) -> None:
     port: int | None = None
     wait_s = silence_s
     while True:
         if not select.select([loop], [], [], None if port is None else wait_s)[0]:
             assert port is not None
-            write_all(port, stop)
+            stop_wheels(port, baud, stop)
             demote(loop_id)
             with contextlib.suppress(OSError):
                 loop.send(STOPPED, socket.MSG_DONTWAIT)
@@ -73,15 +84,15 @@ def watch(loop: socket.socket, loop_id: int, silence_s: float, stop: bytes) -> N
                 os.close(port)
             port = descriptors[0] if descriptors else None
     if port is not None:
-        write_all(port, stop)
+        stop_wheels(port, baud, stop)
         time.sleep(_REPEAT_AFTER_DEATH_S)
-        write_all(port, stop)
+        stop_wheels(port, baud, stop)
 
 
 def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
-    loop_id, priority, silence_s, stop = sys.argv[1:]
+    loop_id, priority, silence_s, baud, stop = sys.argv[1:]
     loop = socket.socket(fileno=0)
     ctypes.CDLL(None).mlockall(_MCL_CURRENT_ON_FAULT)
     ready = READY
@@ -90,7 +101,7 @@ def main() -> None:
         ready = READY_REAL_TIME
     with contextlib.suppress(OSError):
         loop.send(ready)
-    watch(loop, int(loop_id), float(silence_s), bytes.fromhex(stop))
+    watch(loop, int(loop_id), float(silence_s), int(baud), bytes.fromhex(stop))
 
 
 if __name__ == "__main__":

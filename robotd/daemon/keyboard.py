@@ -30,7 +30,7 @@ def drive(daemon: ControlClient, terminal: int, speed_mm_s: int) -> None:
     try:
         tty.setcbreak(terminal)
         # Paused first, or the agent would take the wheels back between two keys.
-        daemon.ask("pause", reason="robotd drive")
+        daemon.ask("pause")
         print(HELP, flush=True)
         _follow_keys(daemon, terminal, speed_mm_s)
     except KeyboardInterrupt:
@@ -53,5 +53,5 @@ def _follow_keys(daemon: ControlClient, terminal: int, speed_mm_s: int) -> None:
             status = daemon.ask("drive", left=left, right=right)
         else:
             status = daemon.ask("status")
-        line = printable(status["robot"]["why"] or "driving")
+        line = printable(status["why"] or "driving")
         print(f"\r\x1b[K{line[: (os.get_terminal_size(terminal).columns or 80) - 1]}", end="", flush=True)

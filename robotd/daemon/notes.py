@@ -31,11 +31,11 @@ def read_port(file: Path) -> PortNote | None:
 def read_hold(file: Path) -> str | None:
     """The file's presence is the hold, so that neither a full disk nor a power cut can lift it."""
     try:
-        return file.read_text(errors="replace").strip()[:200] or "paused"
+        return file.read_text(errors="replace").strip()[:200] or "user"
     except FileNotFoundError:
         return None
     except OSError:
-        return "paused"
+        return "user"
 
 
 def write_note(file: Path, text: str | None) -> list[Event]:

@@ -9,9 +9,10 @@ from concurrent.futures import Future
 
 import serial
 
+from robotd.daemon.guard_process import write_all
 from robotd.daemon.realtime import errand_thread
 from robotd.daemon.serial_line import PortError, close_line, open_line
-from robotd.events import Event, Level
+from robotd.events import Event
 
 RETRY_NS = 250_000_000
 # Low pulses of 50 to 500 ms on BRC count toward a change of baud rate.
@@ -20,23 +21,31 @@ _READ_BYTES = 4096
 _MOST_READS = 8
 _GONE = select.POLLHUP | select.POLLERR | select.POLLNVAL
 
+# Pulls the base's BRC pin low, or lets it go.
+Brc = Callable[[serial.Serial, bool], None]
+
 
 class Port:
     """Whatever can block is done on the port's own thread, one errand at a time."""
 
     def __init__(
-        self, device: str, path: str, baud: int, on_change: Callable[[int | None], None], brc: str = "none"
+        self,
+        device: str,
+        path: str,
+        baud: int,
+        on_change: Callable[[int | None], None],
+        brc: Brc | None = None,
     ) -> None:
         """`on_change` gets the descriptor once the port is open, and None once it is lost."""
         self.path = path
-        self.baud = baud
+        self._baud = baud
         self.events: list[Event] = []
         self.problem: PortError | None = None
         self.ever_opened = False
         self._device = device
         self._opening_baud = baud
         self._on_change = on_change
-        self._brc_line = brc
+        self._brc = brc
         self._thread = errand_thread(device)
         self._poller = select.poll()
         self._line: serial.Serial | None = None
@@ -49,8 +58,15 @@ class Port:
         self._brc_low_since_ns: int | None = None
 
     @property
-    def descriptor(self) -> int | None:
-        return self._descriptor if self._line else None
+    def complaint(self) -> str | None:
+        """Why it is not open, for a person."""
+        return f"Waiting, because {self.problem}" if self.problem else None
+
+    def open_now(self, now_ns: int) -> None:
+        """The first attempt, made before the loop starts. This waits."""
+        self._opening = self._thread.submit(open_line, self.path, self._opening_baud)
+        self._opening.exception()
+        self._try_to_open(now_ns)
 
     def read(self, now_ns: int) -> bytes:
         """All that is waiting. Call it once a tick: it also opens the port and moves its BRC line."""
@@ -100,12 +116,19 @@ class Port:
             self._lose("takes no more bytes")
 
     def set_baud(self, baud: int) -> None:
-        if self._line and baud != self.baud:
-            self.baud = baud
+        if self._line and baud != self._baud:
+            self._baud = baud
             self._baud_change = self._thread.submit(setattr, self._line, "baudrate", baud)
 
     def set_brc(self, *, low: bool) -> None:
         self._brc_wanted_low = low
+
+    def write_last(self, data: bytes) -> bool:
+        """Writes at the base's own rate, even in the middle of a search for another. This waits."""
+        if self._line is None:
+            return False
+        self.set_baud(self._opening_baud)
+        return not (self._baud_change and self._baud_change.exception()) and write_all(self._descriptor, data)
 
     def close(self) -> None:
         """Waits until what was written has left."""
@@ -129,22 +152,14 @@ class Port:
         try:
             self._line = opening.result()
         except PortError as problem:
-            self._note_problem(problem)
+            self.problem = problem.with_traceback(None)
             return
         self._descriptor = self._line.fileno()
         self._poller.register(self._descriptor, select.POLLIN)
-        self.baud, self.problem, self.ever_opened = self._opening_baud, None, True
+        self._baud, self.problem, self.ever_opened = self._opening_baud, None, True
         self._brc_wanted_low, self._brc_low_since_ns = False, now_ns
-        self._tell("port_opened", "info", baud=self.baud)
+        self.events.append(Event("port_opened", "info", {"device": self._device, "port": self.path}))
         self._on_change(self._descriptor)
-
-    def _note_problem(self, problem: PortError) -> None:
-        # After a loss, that it is absent is no news.
-        known = self.problem.cause if self.problem else None
-        if problem.cause != known and not (self.ever_opened and known is None):
-            message = f"Waiting, because {problem.cause}. {problem.next_step}"
-            self._tell("port_unavailable", "warning", message=message)
-        self.problem = problem.with_traceback(None)
 
     def _lose(self, why: str) -> None:
         assert self._line
@@ -153,7 +168,7 @@ class Port:
         self._poller.unregister(self._descriptor)
         self._on_change(None)
         self._thread.submit(close_line, line)
-        self._tell("port_lost", "warning", message=f"The port {self.path} {why}. Waiting for it to return.")
+        self.problem = PortError(f"the port {self.path} {why}", "Check its cable.")
 
     def _move_brc(self, line: serial.Serial, now_ns: int) -> None:
         if self._brc_low_since_ns is None:
@@ -164,9 +179,6 @@ class Port:
             self._brc_low_since_ns = None
         else:
             return
-        if self._brc_line != "none":
+        if self._brc:
             # A port without modem lines refuses this, and its base is woken by its button instead.
-            self._thread.submit(setattr, line, self._brc_line, self._brc_wanted_low)
-
-    def _tell(self, name: str, level: Level, **fields: object) -> None:
-        self.events.append(Event(name, level, {**fields, "device": self._device, "port": self.path}))
+            self._thread.submit(self._brc, line, self._brc_wanted_low)

@@ -64,6 +64,17 @@ class SideProcess:
             events.append(Event("side_process_died", "error", {"message": message, "process": self.name}))
         return events
 
+    def revive(self) -> list[Event]:
+        """Replaces a dead process without delay, for the last work of a run. This waits."""
+        events = []
+        while self._child and self._child[0].poll() is not None:
+            events += self.poll(time.monotonic_ns())
+        if self._child is None:
+            self._replacement = self._replacement or self._errands.submit(self._spawn)
+            self._replacement.exception()
+            events += self._replace(time.monotonic_ns())
+        return events
+
     def close(self, patience_s: float) -> list[Event]:
         """Waits for the worker to empty its queue. One that takes longer is left to finish by itself."""
         if self._child is None:

@@ -7,6 +7,7 @@ SERVICE_STATE_DIR = Path("/var/lib/robotd")
 
 TRACES = "traces"
 CHECKPOINTS = "checkpoints"
+EMULATOR = "sim"
 CONTROL_SOCKET = "control.sock"
 
 

@@ -1,0 +1,12 @@
+"""`robotd pause`."""
+
+from robotd.cli.options import StateDir
+from robotd.daemon.control_client import connect
+from robotd.logs import printable
+
+
+def command(state_dir: StateDir = None) -> None:
+    """Stop the robot until it is resumed. The pause survives a restart."""
+    with connect(state_dir) as daemon:
+        daemon.ask("pause")
+    print(printable(f"Paused the daemon in {daemon.state_dir}. `robotd resume` starts it again."))

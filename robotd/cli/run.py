@@ -1,0 +1,70 @@
+"""`robotd run`."""
+
+import contextlib
+import faulthandler
+import math
+import os
+import signal
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from robotd.cli.options import Seed, StateDir
+from robotd.config.loader import load_config
+from robotd.daemon.notes import claim_state_dir
+from robotd.errors import InputError
+from robotd.sim.process import SimProcess
+from robotd.store.state_dir import EMULATOR, own_state_dir
+
+
+def command(
+    config: Annotated[
+        Path | None, typer.Argument(help="A YAML config; the packaged default if unset.")
+    ] = None,
+    sim: Annotated[
+        bool, typer.Option("--sim", help="Drive the built-in emulator, never a real port.")
+    ] = False,
+    fast: Annotated[bool, typer.Option("--fast", help="With --sim: run on a virtual clock.")] = False,
+    port: Annotated[str | None, typer.Option(help="The base's serial port, instead of the config's.")] = None,
+    seconds: Annotated[float | None, typer.Option(help="End after this much robot time.")] = None,
+    seed: Seed = 0,
+    state_dir: StateDir = None,
+    wait_for_port: Annotated[
+        bool, typer.Option("--wait-for-port", help="Wait for a missing port for ever, as a service should.")
+    ] = False,
+) -> None:
+    """Drive the robot and learn."""
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # It means "reload", and may come before the loop listens.
+    faulthandler.enable()  # systemd's watchdog aborts a hung loop, and this shows where it hung.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's own thread pool would only idle.
+    if fast and not sim:
+        raise InputError("--fast needs --sim, since a real robot cannot be hurried", "Add --sim.")
+    if sim and port is not None:
+        raise InputError("--sim never opens a real port", "Leave out --sim or --port.")
+    if seconds is not None and not 0 < seconds * 1e9 < math.inf:
+        raise InputError("--seconds must be a number above 0", "Leave it out to run until Ctrl-C.")
+    config_file = load_config(config)
+    if not sim and not (config_file.value.robot.port if port is None else port):
+        raise InputError(
+            "no serial port is named",
+            "Name the robot's with --port or robot.port (`robotd doctor` lists them), or use --sim.",
+            config_file.locate("robot") if config else None,
+        )
+    folder = own_state_dir(state_dir)
+    with claim_state_dir(folder), contextlib.ExitStack() as cleanup:
+        emulator = None
+        if sim and not fast:
+            emulator = cleanup.enter_context(SimProcess(config_file, seed, folder / EMULATOR))
+        # Imported late, so that a mistake is reported at once and the emulator loads meanwhile.
+        from robotd.core.build import build_for_robot
+
+        blueprint = build_for_robot(config_file, port=port, emulated=sim)
+        if fast:
+            from robotd.offline.fast_run import run_fast
+
+            run_fast(blueprint, seconds=seconds, seed=seed, state_dir=folder)
+        else:
+            from robotd.daemon.live import LiveRun, run_live
+
+            run_live(blueprint, LiveRun(folder, emulator, seed, seconds, wait_for_port))

@@ -1,0 +1,173 @@
+"""A live run from start to end: sets up the loop's surroundings, and takes them down wheels first."""
+
+import contextlib
+import os
+import signal
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from robotd import __version__
+from robotd.core.advice import advise
+from robotd.core.blueprint import Blueprint
+from robotd.core.core import Core
+from robotd.daemon import realtime
+from robotd.daemon.control_server import ControlServer
+from robotd.daemon.guard_process import demote
+from robotd.daemon.log_queue import LogQueue
+from robotd.daemon.loop import Loop, Surroundings
+from robotd.daemon.notes import PortNote, read_hold, write_note
+from robotd.daemon.notify import Notifier
+from robotd.daemon.storage import Storage
+from robotd.daemon.wiring import Wiring
+from robotd.errors import RobotdError
+from robotd.events import Event
+from robotd.robot.controls import Control
+from robotd.sim.process import SimProcess
+from robotd.store.state_dir import hold_file, port_file
+
+# Long enough to plug the cable in; short enough that a typo is not waited on.
+PORT_PATIENCE_NS = 10_000_000_000
+
+
+@dataclass(frozen=True)
+class LiveRun:
+    state_dir: Path
+    sim: SimProcess | None
+    seed: int
+    seconds: float | None
+    wait_for_port: bool
+
+    @property
+    def emulated(self) -> bool:
+        return self.sim is not None
+
+
+def run_live(blueprint: Blueprint, run: LiveRun) -> None:
+    """The caller holds the state directory."""
+    hardware = blueprint.hardware
+    assert hardware is not None
+    errands = realtime.errand_thread("errands")
+    log = LogQueue(errands)
+    loop: Loop | None = None
+    try:
+        with contextlib.ExitStack() as cleanup:
+            notifier = cleanup.enter_context(contextlib.closing(Notifier()))
+            storage = Storage(run.state_dir, blueprint.config.value, errands)
+            cleanup.callback(lambda: log.add(storage.close()))
+            wiring = Wiring(hardware, run.sim, blueprint.period_ns, errands)
+            cleanup.callback(wiring.close)  # For a start that fails. After a run, it is closed already.
+            log.add([_starting(blueprint, run, wiring.base.path)])
+            log.poll(time.monotonic_ns())
+
+            core = Core(blueprint, seed=run.seed, started=run.emulated or hardware.robot.autostart)
+            core.warm_up()
+            log.add(Event("config_warning", "warning", {"message": str(each)}) for each in advise(blueprint))
+            if run.sim:
+                run.sim.wait_ready()
+            # A pseudo-terminal is `robotd sim`, and what that teaches is no knowledge of a real floor.
+            simulated = os.path.realpath(wiring.base.path).startswith("/dev/pts/")
+            log.add(storage.attach(core, "emulator" if simulated else "robot"))
+            wiring.guard.wait_until_ready()
+
+            with contextlib.closing(ControlServer(run.state_dir)) as server:
+                holds = hold_file(run.state_dir, emulated=run.emulated)
+                held = read_hold(holds)
+                surroundings = Surroundings(wiring, storage, log, server, notifier, holds, run.emulated)
+                loop = Loop(core, surroundings, [Control("pause", (held,))] if held else [])
+                _drive(loop, surroundings, run)
+            log.add(storage.finish())
+            log.add(core.events)
+    except RobotdError:
+        raise
+    except Exception as error:
+        log.add([Event("crashed", "error", {"message": repr(error), "traceback": traceback.format_exc()})])
+        raise
+    finally:
+        if loop and loop.core.tick:
+            log.add([loop.meter.summary()])
+        log.close()
+        errands.shutdown()
+    _require_connection(loop, wiring, run)
+
+
+def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
+    """Every way out of here stops the wheels before it does anything else."""
+    wiring, log = around.wiring, around.log
+    last_bytes = loop.core.robot.shutdown()  # Taken now, while the core is known to be sound.
+    _obey_signals(loop)
+    locked = realtime.lock_memory()
+    realtime.freeze_garbage()
+    try:
+        log.add(_note_port(run, wiring))
+        # A loop above its guard could starve it.
+        loop.real_time = wiring.guard.real_time and realtime.raise_loop_priority()
+        wiring.open(time.monotonic_ns(), patient=run.wait_for_port)
+        log.add(realtime.refusals(priority=loop.real_time, locked=locked))
+        if not run.wait_for_port and not wiring.base.ever_opened:
+            loop.chores.append(_give_up_on_port(loop, wiring))
+        log.add([Event("started", "info", {"pid": os.getpid(), "real_time": loop.real_time})])
+        around.notifier.send("READY=1")
+        loop.run(run.seconds)
+    finally:
+        wiring.close(last_bytes)
+        demote(os.getpid())
+        around.notifier.send("STOPPING=1")
+    log.add([Event("stopping", "info", {"reason": loop.stop_reason or "time is up"})])
+    log.poll(time.monotonic_ns())
+
+
+def _obey_signals(loop: Loop) -> None:
+    def stop(number: int, _frame: object) -> None:
+        loop.stop_reason = signal.Signals(number).name
+
+    def reload(_number: int, _frame: object) -> None:
+        loop.reload_requested = True
+
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
+        signal.signal(number, stop)
+    signal.signal(signal.SIGHUP, reload)
+
+
+def _note_port(run: LiveRun, wiring: Wiring) -> list[Event]:
+    # Absolute, since `robotd stop` runs in another folder.
+    note = PortNote(str(Path(wiring.base.path).absolute()), wiring.baud).to_text()
+    events = write_note(port_file(run.state_dir, emulated=run.emulated), note)
+    return events if run.emulated else events + write_note(port_file(run.state_dir, emulated=True), None)
+
+
+def _give_up_on_port(loop: Loop, wiring: Wiring) -> Callable[[int], None]:
+    deadline_ns = time.monotonic_ns() + PORT_PATIENCE_NS
+
+    def chore(now_ns: int) -> None:
+        if now_ns > deadline_ns and not wiring.base.ever_opened:
+            loop.stop_reason = "no port"
+
+    return chore
+
+
+def _require_connection(loop: Loop, wiring: Wiring, run: LiveRun) -> None:
+    """A run that never reached its robot has failed, unless it is a service that was told to stop."""
+    if loop.ever_connected or run.emulated or (run.wait_for_port and loop.stop_reason):
+        return
+    if wiring.base.problem and not wiring.base.ever_opened:
+        raise wiring.base.problem
+    raise RobotdError(
+        f"no base answered on {wiring.base.path}", f"Check it with `robotd doctor --port {wiring.base.path}`."
+    )
+
+
+def _starting(blueprint: Blueprint, run: LiveRun, port: str) -> Event:
+    fields = {
+        "message": "Warming up. The first start compiles the learning code, which takes a while.",
+        "version": __version__,
+        "config": blueprint.config.file,
+        "demons": blueprint.n_demons,
+        "port": port,
+        "emulated": run.emulated,
+        "state_dir": str(run.state_dir),
+        "seed": run.seed,
+    }
+    return Event("starting", "info", fields)

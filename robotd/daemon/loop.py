@@ -1,0 +1,145 @@
+"""The live loop. A tick reads, acts, writes the wheels and learns; all else waits for the slack after it."""
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from robotd.core.core import Core
+from robotd.core.meter import Meter
+from robotd.daemon import realtime
+from robotd.daemon.control_server import ControlServer
+from robotd.daemon.desk import Desk
+from robotd.daemon.log_queue import LogQueue
+from robotd.daemon.notify import Notifier
+from robotd.daemon.schedule import Schedule
+from robotd.daemon.storage import Storage
+from robotd.daemon.wiring import Wiring
+from robotd.events import Event
+from robotd.robot.controls import Control
+
+STATUS_EVERY_NS = 3_000_000_000
+_WATCHDOG_EVERY_NS = 200_000_000
+
+
+@dataclass
+class Surroundings:
+    """What the loop works with, besides the core. Whoever made these closes them."""
+
+    wiring: Wiring
+    storage: Storage
+    log: LogQueue
+    server: ControlServer
+    notifier: Notifier
+    hold_file: Path
+    emulated: bool
+
+
+class Loop:
+    def __init__(self, core: Core, surroundings: Surroundings, first_controls: list[Control]) -> None:
+        self.core = core
+        self.meter = Meter(core)
+        self.desk = Desk(surroundings.server, self.status, first_controls)
+        # Called in the slack after each tick, with the time. None may block. Between two ticks, one may
+        # read the core for an onlooker, or give it another agent.
+        self.chores: list[Callable[[int], None]] = [self._keep_notes, self._report]
+        # Set by signal handlers.
+        self.stop_reason: str | None = None
+        self.reload_requested = False
+        self.ever_connected = False
+        self.real_time = False
+        self._around = surroundings
+        self._started_ns = self._status_due_ns = self._watchdog_due_ns = 0
+        self._missed_before = 0
+        self._recent: dict[str, Any] | None = None
+
+    def run(self, seconds: float | None) -> None:
+        settings = self.core.blueprint.config.value.loop
+        self._started_ns = time.monotonic_ns()
+        self._status_due_ns = self._started_ns + STATUS_EVERY_NS
+        schedule = Schedule(self._started_ns, settings.period_ns, seconds)
+        while self.stop_reason is None and not schedule.finished:
+            self._tick(schedule)
+            self.desk.serve()
+            now_ns = time.monotonic_ns()
+            for chore in self.chores:
+                chore(now_ns)
+            self._pass_on_events(now_ns)
+            realtime.collect_garbage(schedule.next_due_ns - time.monotonic_ns())
+            time.sleep(max(0, schedule.next_due_ns - time.monotonic_ns()) / 1e9)
+
+    def status(self) -> dict[str, Any]:
+        """The robot as it is now, and under `recent` the timing and learning of the last few seconds."""
+        wiring = self._around.wiring
+        return {
+            **self._with_port_problem(self.core.status()),
+            "pid": os.getpid(),
+            "guard_pid": wiring.guard.process_id,
+            "config": self.core.blueprint.config.file,
+            "port": wiring.base.path,
+            "emulated": self._around.emulated,
+            "real_time": self.real_time,
+            "uptime_s": round((time.monotonic_ns() - self._started_ns) / 1e9, 1),
+            "rate_hz": self.core.blueprint.config.value.loop.rate_hz,
+            "demons": self.core.blueprint.n_demons,
+            "recent": self._recent,
+        }
+
+    def _tick(self, schedule: Schedule) -> None:
+        core, wiring, storage = self.core, self._around.wiring, self._around.storage
+        began_ns = time.monotonic_ns()
+        missed = schedule.begin_tick(began_ns)
+        time_ns = began_ns - self._started_ns
+        base, imu, controls = wiring.read(began_ns)
+        controls += self.desk.take_controls()
+
+        sent = core.act(time_ns, base, imu, controls)
+        wiring.write(core.robot.line_requests, sent)
+
+        budget_ns = core.blueprint.config.value.loop.budget_ns
+        deadline_ns = schedule.learning_deadline_ns(time.monotonic_ns(), budget_ns)
+        limit = core.learn(deadline_ns)
+        storage.recorder.tick(time_ns, base, imu, controls, sent, limit, time.monotonic_ns() - began_ns)
+        storage.checkpointer.tick(time_ns, deadline_ns)
+        self.meter.tick(time.monotonic_ns() - began_ns, missed)
+        if controls and self.real_time and Control("guard_stopped") in controls:
+            realtime.raise_loop_priority()  # The guard took it away.
+
+    def _keep_notes(self, _now_ns: int) -> None:
+        self._around.storage.note(self._around.hold_file, self.core.robot.latched)
+
+    def _report(self, now_ns: int) -> None:
+        notifier, log = self._around.notifier, self._around.log
+        if now_ns >= self._watchdog_due_ns and notifier.send("WATCHDOG=1"):
+            self._watchdog_due_ns = now_ns + _WATCHDOG_EVERY_NS
+        if self.reload_requested:
+            self.reload_requested = False
+            message = "The config is read only at the start. Restart robotd to apply an edit."
+            log.add([Event("reload_refused", "warning", {"message": message})])
+        if now_ns >= self._status_due_ns:
+            self._status_due_ns = now_ns + STATUS_EVERY_NS
+            event = self.meter.status()
+            fields = self._with_port_problem(event.fields)
+            fields["recently_missed"] = fields["missed_ticks"] - self._missed_before
+            self._missed_before = fields["missed_ticks"]
+            live = self.core.status().keys()
+            self._recent = {key: value for key, value in fields.items() if key not in live}
+            log.add([event._replace(fields=fields)])
+            notifier.send(f"STATUS={(fields['why'] or 'Driving and learning.').splitlines()[0]}")
+
+    def _with_port_problem(self, status: dict[str, Any]) -> dict[str, Any]:
+        if complaint := self._around.wiring.base.complaint:
+            return {**status, "why": complaint}
+        return status
+
+    def _pass_on_events(self, now_ns: int) -> None:
+        wiring, log, events = self._around.wiring, self._around.log, self.core.events
+        log.add(wiring.take_events())
+        if events:
+            self.ever_connected |= any(event.name == "connected" for event in events)
+            log.add(map(wiring.explain, events))
+            events.clear()
+        log.add(self._around.storage.poll(now_ns))
+        log.poll(now_ns)

@@ -1,0 +1,66 @@
+"""All that a live run keeps on disk, each kind through a side process of its own."""
+
+import pickle
+from concurrent.futures import Executor
+from functools import partial
+from pathlib import Path
+
+from robotd.config.schema import Config
+from robotd.core.checkpoint_resume import resume
+from robotd.core.checkpoint_saving import Checkpointer
+from robotd.core.core import Core
+from robotd.core.recording import Recorder
+from robotd.daemon.notes import NoteWriter, write_note
+from robotd.daemon.side_process import SideProcess
+from robotd.events import Event
+from robotd.store.checkpoint_writer import CheckpointWriter
+from robotd.store.lineage import Lineage
+from robotd.store.trace_writer import TraceWriter
+
+_EXIT_PATIENCE_S = 120.0
+
+
+class Storage:
+    def __init__(self, state_dir: Path, config: Config, errands: Executor) -> None:
+        """The processes start now, so that they load while the core warms up."""
+        self._state_dir = state_dir
+        self._traces = SideProcess("recording", partial(TraceWriter, state_dir, config), errands)
+        self._checkpoints = SideProcess("checkpoint", partial(CheckpointWriter, state_dir, config), errands)
+        self._notes = SideProcess("notes", NoteWriter, errands)
+        self._processes = (self._notes, self._traces, self._checkpoints)
+        self._noted: dict[Path, str | None] = {}
+        self._unsent: set[Path] = set()
+        self._notes.on_replaced = lambda: self._unsent.update(self._noted)
+
+    def attach(self, core: Core, lineage: Lineage) -> list[Event]:
+        """Loads the last checkpoint into the core, and begins to record it."""
+        resumed = resume(core, self._state_dir, lineage)
+        self.recorder = Recorder(core, self._traces.send, resumed)
+        self.checkpointer = Checkpointer(core, self._checkpoints.send, resumed)
+        self._traces.on_replaced = self.recorder.restart
+        self._checkpoints.on_replaced = self.checkpointer.restart
+        return list(resumed.events)
+
+    def note(self, file: Path, text: str | None) -> None:
+        """Keeps a small file's text up to date. None removes the file."""
+        if file not in self._noted or self._noted[file] != text:
+            self._noted[file] = text
+            self._unsent.add(file)
+
+    def poll(self, now_ns: int) -> list[Event]:
+        for file in list(self._unsent):
+            if self._notes.send(pickle.dumps((file, self._noted[file]))):
+                self._unsent.remove(file)
+        return [event for process in self._processes for event in process.poll(now_ns)]
+
+    def finish(self) -> list[Event]:
+        """Ends the recording and makes the last checkpoint. This waits, so stop the wheels first."""
+        events = self._traces.revive() + self._checkpoints.revive()
+        self.recorder.close()
+        self.checkpointer.close()
+        return events
+
+    def close(self) -> list[Event]:
+        self._unsent.update(self._noted if self._notes.revive() else ())
+        events = [event for process in self._processes for event in process.close(_EXIT_PATIENCE_S)]
+        return events + [event for file in self._unsent for event in write_note(file, self._noted[file])]

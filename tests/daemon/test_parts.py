@@ -1,0 +1,190 @@
+"""The daemon's plumbing, piece by piece."""
+
+import json
+import os
+import pty
+import socket
+import subprocess
+import sys
+import termios
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from robotd.daemon import realtime
+from robotd.daemon.control_client import ControlClient, NotRunningError, connect, socket_address
+from robotd.daemon.control_server import MAX_CLIENTS, ControlServer
+from robotd.daemon.desk import Desk
+from robotd.daemon.keyboard import last_key
+from robotd.daemon.log_queue import LogQueue
+from robotd.daemon.notes import read_hold, write_note
+from robotd.daemon.port import SHORTEST_PULSE_NS, Port
+from robotd.daemon.schedule import Schedule
+from robotd.events import Event
+from robotd.robot.controls import Control
+from robotd.store import state_dir
+from tests.support.live import wait_for
+
+MS = 1_000_000
+
+
+def test_lateness_never_adds_up_and_whole_lost_periods_are_counted():
+    schedule = Schedule(0, 10 * MS, seconds=0.1)
+    wakings_ms = [0, 19, 20, 65, 70, 80, 90]
+    assert [schedule.begin_tick(at * MS) for at in wakings_ms] == [0, 0, 0, 3, 0, 0, 0]
+    assert schedule.next_due_ns == 100 * MS
+    assert schedule.finished
+
+
+def test_learning_gets_its_budget_but_never_the_end_of_the_tick():
+    schedule = Schedule(0, 10 * MS, seconds=None)
+    schedule.begin_tick(0)
+    assert schedule.learning_deadline_ns(1 * MS, 6 * MS) == 7 * MS
+    assert schedule.learning_deadline_ns(8 * MS, 6 * MS) == 9 * MS
+
+
+def test_refusals_make_a_single_warning():
+    assert realtime.refusals(priority=True, locked=True) == []
+    (warning,) = realtime.refusals(priority=False, locked=False)
+    assert "real-time priority and locked memory" in warning.fields["message"]
+
+
+def test_brc_is_never_low_for_a_short_pulse_and_stays_put_on_closing():
+    _master, slave = pty.openpty()
+    settings = termios.tcgetattr(slave)
+    settings[2] |= termios.HUPCL
+    termios.tcsetattr(slave, termios.TCSANOW, settings)
+    moves = []
+    port = Port("base", os.ttyname(slave), 115200, lambda _: None, lambda _line, low: moves.append(low))
+    port.open_now(0)  # Which pulls the pin low.
+
+    def moves_by(now_ns):
+        port.read(now_ns)
+        port._thread.submit(int).result()
+        return moves
+
+    assert SHORTEST_PULSE_NS > 500 * MS
+    assert moves_by(SHORTEST_PULSE_NS - 1) == []
+    assert moves_by(SHORTEST_PULSE_NS) == [False]
+    port.set_brc(low=True)
+    assert moves_by(1000 * MS) == [False, True]
+    port.set_brc(low=False)
+    assert moves_by(1100 * MS) == [False, True]
+    assert moves_by(1000 * MS + SHORTEST_PULSE_NS) == [False, True, False]
+    port.close()
+    assert not termios.tcgetattr(slave)[2] & termios.HUPCL
+
+
+def test_a_port_that_takes_no_more_bytes_is_lost_rather_than_waited_for():
+    _master, slave = pty.openpty()
+    changes = []
+    port = Port("base", os.ttyname(slave), 115200, changes.append)
+    port.open_now(0)
+    for _ in range(1000):
+        port.write(bytes(1000))
+    assert changes[1:] == [None] and "takes no more bytes" in port.complaint
+    port.close()
+
+
+@pytest.fixture
+def desk(tmp_path):
+    server = ControlServer(tmp_path)
+    yield Desk(server, lambda: {"padding": "x" * 5000}, [])
+    server.close()
+
+
+def caller(folder):
+    client = socket.socket(socket.AF_UNIX)
+    client.settimeout(60)
+    with socket_address(folder) as address:
+        client.connect(address)
+    return client
+
+
+def test_idle_and_deaf_clients_neither_block_the_loop_nor_lock_out_a_pause(desk, tmp_path):
+    idle = []
+    for _ in range(2 * MAX_CLIENTS):
+        idle.append(caller(tmp_path))
+        desk.serve()
+    idle[-1].sendall(b'{"command": "status"}\n' * 1000)  # It never reads the replies.
+    idle[-2].sendall(b'{"command": "sta')
+    for _ in range(1100):
+        desk.serve()
+    with caller(tmp_path) as hasty:
+        hasty.sendall(b'{"command": "pause"}\n')
+    desk.serve()
+    assert desk.take_controls() == [Control("pause", ("user",))]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [b"\xff", b"[" * 3000, b"[]", b'{"command": []}', b'{"command": "drive", "left": NaN, "right": 1e999}'],
+)
+def test_a_bad_request_gets_an_error_and_moves_nothing(desk, tmp_path, line):
+    with caller(tmp_path) as client:
+        client.sendall(line + b"\n")
+        desk.serve()
+        assert "error" in json.loads(client.recv(4096))
+    assert desk.take_controls() == []
+
+
+def test_a_user_finds_the_service_without_flags_but_never_runs_in_its_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(state_dir, "SERVICE_STATE_DIR", tmp_path)
+    with pytest.raises(NotRunningError):
+        connect(None)
+    server = ControlServer(tmp_path)
+    with connect(None) as client:
+        assert isinstance(client, ControlClient) and client.state_dir == tmp_path
+    server.close()
+    assert state_dir.own_state_dir(None) == tmp_path / "home" / "robotd"
+
+
+def test_a_hold_outlives_a_cut_write(tmp_path):
+    file = tmp_path / "hold"
+    assert read_hold(file) is None
+    for reason in ("overcurrent", "ledge"):
+        assert write_note(file, reason) == []
+        assert read_hold(file) == reason
+    file.write_bytes(b"")
+    assert read_hold(file) == "user"
+
+
+def test_a_blocked_log_keeps_the_newest_events_and_counts_the_rest():
+    reader, writer = os.pipe()
+    real_stdout = os.dup(1)
+    os.dup2(writer, 1)
+    with ThreadPoolExecutor(2) as threads, os.fdopen(reader) as lines:
+        try:
+            log = LogQueue(threads)
+        finally:
+            os.dup2(real_stdout, 1)
+            os.close(writer)
+        for number in range(10_000):
+            log.add([Event("tick", "info", {"number": number})])
+            log.poll(time.monotonic_ns())
+        reading = threads.submit(lambda: [json.loads(line) for line in lines])
+        wait_for(log._flush, "the backlog to drain")
+        log.close()
+        events = reading.result()
+    numbers = [event["number"] for event in events if event["event"] == "tick"]
+    dropped = sum(event["count"] for event in events if event["event"] == "logs_dropped")
+    assert numbers == sorted(numbers) and numbers[-1] == 9999
+    assert dropped == 10_000 - len(numbers) > 0
+
+
+@pytest.mark.parametrize(
+    ("typed", "key"),
+    [(b"wwwa", b"a"), (b"\x1b[A", b"w"), (b"\x1bOD", b"a"), (b"W", b"w"), (b"qw", b"q"), (b"\x1b[3~", None)],
+)
+def test_the_newest_key_counts(typed, key):
+    assert last_key(typed) == key
+
+
+def test_robotd_stop_loads_no_numerical_code(tmp_path):
+    command = [sys.executable, "-X", "importtime", "-m", "robotd", "stop", "--state-dir", tmp_path]
+    result = subprocess.run(command, capture_output=True, text=True)
+    loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+    assert "serial" in loaded and not loaded & {"numpy", "numba", "structlog"}
+    assert result.returncode == 1 and "nothing was stopped" in result.stderr
