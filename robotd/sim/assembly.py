@@ -11,6 +11,7 @@ from robotd.sim import imu as imu_models
 from robotd.sim import slots as slot
 from robotd.sim.body import Body, Record
 from robotd.sim.chance import Chance
+from robotd.sim.physics import ELECTRONICS_MA
 from robotd.sim.world import Scene
 
 CAPACITY_MAH = 2696
@@ -29,7 +30,7 @@ def assemble(profile: BaseProfile, imu: ImuConfig | None, settings: SimConfig, s
     record.no_ir_character = profile.no_ir_character
     record.capacity_mah, record.charge_mah = CAPACITY_MAH, 0.9 * CAPACITY_MAH
     record.battery_drains = settings.battery_drains
-    record.noise_source = -1
+    record.battery_ma = -ELECTRONICS_MA
     record.accel_bias_m_s2[:] = [chance.uniform(-0.15, 0.15) for _ in range(3)]
     record.ir_ambient[:] = [chance.uniform(0, 7) for _ in range(6)]
     record.cliff_gain[:] = [chance.uniform(1900, 2600) for _ in range(4)]
@@ -64,7 +65,7 @@ def _fit_imu(record: Record, imu: ImuConfig, chance: Chance) -> None:
     record.imu_model = imu_models.BNO08X
     if imu.model == "witmotion":
         record.imu_model = imu_models.WITMOTION
-        most_hz = imu.baud / 10 / imu_models.WITMOTION_BURST_BYTES
+        most_hz = imu.baud / 10 / imu_models.SAMPLE_BYTES[imu_models.WITMOTION]
         rate_hz = next((rate for rate in (100, 50, 20) if rate < 0.9 * most_hz), 10)
     record.imu_period_ns = round(1e9 / rate_hz * (1 + chance.uniform(-IMU_CLOCK_ERROR, IMU_CLOCK_ERROR)))
     record.imu_due_ns = chance.below(record.imu_period_ns)

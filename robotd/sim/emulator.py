@@ -15,6 +15,7 @@ from robotd.sim.body import STEP_NS
 from robotd.sim.chance import Chance, stream_seed
 from robotd.sim.faults import Faults, parse_fault
 from robotd.sim.firmware import NEVER, Firmware
+from robotd.sim.imu import SAMPLE_BYTES
 from robotd.sim.opcodes import interpret
 from robotd.sim.slots import FLAG
 from robotd.sim.truth import Truth
@@ -170,9 +171,14 @@ class Emulator:
     def _through_imu_cable(self, data: bytes) -> bytes:
         if not _IMU_MUTED_BY.isdisjoint(self._active):
             return b""
-        if "imu_noise" in self._active and self._cable.chance.uniform() < self._active["imu_noise"]:
-            return flip_a_bit(data, self._cable.chance)
-        return data
+        if "imu_noise" not in self._active:
+            return data
+        chance, size = self._cable.chance, SAMPLE_BYTES[self._body.record.imu_model]
+        samples = (data[at : at + size] for at in range(0, len(data), size))
+        share = self._active["imu_noise"]
+        return b"".join(
+            flip_a_bit(sample, chance) if chance.uniform() < share else sample for sample in samples
+        )
 
 
 def build_emulator(config: ConfigFile, profile: BaseProfile, seed: int) -> Emulator:

@@ -8,7 +8,7 @@ from robotd.sim.chance import normal
 from robotd.sim.sensors import read_accelerometer
 
 NO_IMU, BNO08X, WITMOTION = range(3)
-WITMOTION_BURST_BYTES = 44
+SAMPLE_BYTES = {BNO08X: 19, WITMOTION: 44}
 _TEMPERATURE_CENTI_C = 2450
 _FIELD_COUNTS = 2500.0
 

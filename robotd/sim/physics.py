@@ -92,7 +92,7 @@ def _turn_wheel(body: Any, side: int) -> float:
     current += (math.copysign(load_ma, target) - current) * (STEP_S / CURRENT_LAG_S)
     body.current_ma[side] = current if abs(current) > 1e-3 else 0.0
     body.overload_s[side] = body.overload_s[side] + STEP_S if abs(current) > OVERLOAD_MA else 0.0
-    return 0.0 if body.dropped[side] != 0 else turned_mm * body.wheel_scale  # type: ignore[no-any-return]
+    return 0.0 if body.dropped[side] != 0 else turned_mm * body.wheel_scale
 
 
 @inner

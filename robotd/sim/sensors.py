@@ -78,13 +78,14 @@ def read_accelerometer(body: Any, regions: Any) -> None:
 
 
 @inner
-def _echo(body: Any, solids: Any, near: Any, count: int, x: float, y: float, ux: float, uy: float) -> float:
+def _echo(body: Any, solids: Any, near: Any, count: Any, x: float, y: float, ux: float, uy: float) -> float:
     """The light that comes back along one ray, as a share of what a pale wall returns at contact."""
     nearest, strength = IR_RANGE_MM, 0.0
     for index in range(count):
-        distance, facing = geo.ray_to_solid(solids, near[index], x, y, ux, uy)
+        row = near[index] if count <= len(near) else index
+        distance, facing = geo.ray_to_solid(solids, row, x, y, ux, uy)
         if distance < nearest:
-            nearest, strength = distance, solids[near[index], geo.REFLECTANCE] * (0.4 + 0.6 * facing)
+            nearest, strength = distance, solids[row, geo.REFLECTANCE] * (0.4 + 0.6 * facing)
     if body.ball_radius_mm > 0:
         distance, facing = geo.ray_to_circle(
             body.ball_x_mm - x, body.ball_y_mm - y, body.ball_radius_mm, ux, uy
@@ -97,11 +98,14 @@ def _echo(body: Any, solids: Any, near: Any, count: int, x: float, y: float, ux:
 
 @inner
 def _look_around(body: Any, solids: Any, regions: Any, cos: float, sin: float) -> None:
-    near, count = body.near_solids, 0
+    near, count = body.near_solids, np.int64(0)
     for row in range(0 if body.lifted else len(solids)):
         dx, dy = geo.offset_from(solids, row, body.x_mm, body.y_mm)
         reach = body.radius_mm + IR_RANGE_MM + solids[row, geo.RADIUS]
-        if dx * dx + dy * dy < reach * reach and count < len(near):
+        if dx * dx + dy * dy < reach * reach:
+            if count == len(near):
+                count = np.int64(len(solids))  # too many to list, so the rays try them all
+                break
             near[count] = row
             count += 1
     seen = 0

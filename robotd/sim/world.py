@@ -14,6 +14,9 @@ from robotd.sim import geometry as geo
 from robotd.sim.kernel import clearance_mm
 from robotd.sim.sensors import NOISE_SENSORS
 
+# A region's kind, shape, amount, sensor and hold.
+Area = tuple[np.integer[Any], Shape, float, float, float]
+
 
 def packaged_worlds() -> dict[str, Path]:
     return {
@@ -61,9 +64,8 @@ def _solids(things: Furnishing) -> list[list[float]]:
     return rows
 
 
-def _areas(things: Furnishing) -> list[tuple[int, Shape, float, float, float]]:
-    """Kind, shape, amount, sensor and hold."""
-    areas: list[tuple[int, Shape, float, float, float]] = [
+def _areas(things: Furnishing) -> list[Area]:
+    areas: list[Area] = [
         *((geo.LEDGE, ledge, 0, 0, 0) for ledge in things.ledges),
         *((geo.DARK, patch, patch.reflectance, 0, 0) for patch in things.dark_floor),
         *((geo.VIRTUAL_WALL, _beam(wall), 0, 0, 0) for wall in things.virtual_walls),
@@ -77,7 +79,7 @@ def _areas(things: Furnishing) -> list[tuple[int, Shape, float, float, float]]:
     return areas
 
 
-def _region_tables(areas: list[tuple[int, Shape, float, float, float]]) -> tuple[Any, Any]:
+def _region_tables(areas: list[Area]) -> tuple[Any, Any]:
     rows: list[list[float]] = []
     corners: list[list[float]] = []
     for kind, shape, *details in areas:
@@ -87,7 +89,7 @@ def _region_tables(areas: list[tuple[int, Shape, float, float, float]]) -> tuple
         else:
             center = np.mean(points, axis=0).tolist()
             bounds = [*center, max(math.dist(center, point) for point in points)]
-        rows.append([kind, *bounds, len(corners), len(points), *details])
+        rows.append([int(kind), *bounds, len(corners), len(points), *details])
         corners += points
     return np.array(rows, np.float64).reshape(-1, 9), np.array(corners, np.float64).reshape(-1, 2)
 

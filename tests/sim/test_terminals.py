@@ -14,6 +14,7 @@ import serial
 
 from robotd.config.loader import parse_config
 from robotd.errors import InputError, RobotdError
+from robotd.sim.adapter import Adapter
 from robotd.sim.process import SimProcess
 from robotd.sim.remote import Remote
 
@@ -43,6 +44,8 @@ def sim(running):
     with serial.Serial(running.base_port, 115200) as port:
         port.write(bytes([0, 0, 0, 0, 128, 173]))
     wait_for(lambda: (truth := running.remote.truth())["mode"] == "off" and truth["wheels"] == [0, 0])
+    drained_ns = running.remote.truth()["time_ns"] + 30_000_000  # the last frame is still on the wire
+    wait_for(lambda: running.remote.truth()["time_ns"] > drained_ns)
     running.remote.place(1800, 1300, 0)
     return running
 
@@ -107,6 +110,25 @@ def test_a_client_that_never_reads_does_not_block_it(sim):
         wait_for(lambda: sim.remote.truth()["commanded"] == [100, 100])
 
 
+def test_a_full_port_drops_bytes_and_writes_take_their_time_on_the_wire(tmp_path):
+    adapter = Adapter(tmp_path / "base", 115200)
+    adapter.plug(True)
+    with serial.Serial(str(adapter.link), 28800) as port:
+        port.write(bytes(288))
+        select.select([adapter.master], [], [], 60)
+        before_ns = time.monotonic_ns()
+        adapter.collect()
+        after_ns = time.monotonic_ns()
+        early = list(adapter.deliver(before_ns + 50_000_000))
+        late = list(adapter.deliver(after_ns + 100_000_000))
+        assert sum(len(data) for _, data in early) <= 145
+        assert (sum(len(data) for _, data in early + late), late[0][0]) == (288, 28800)
+        for _ in range(1000):
+            adapter.write(bytes(1000))
+        assert wait_for(lambda: port.in_waiting) < 100_000
+    adapter.plug(False)
+
+
 def test_unplugging_takes_the_port_away_and_brings_it_back(sim):
     with serial.Serial(sim.base_port, 115200, timeout=60) as port:
         sim.remote.inject("unplugged")
@@ -126,11 +148,18 @@ def test_the_port_s_baud_rate_matters_and_brc_wakes(sim):
         assert port.read(1) == b"\x01"
         port.write(bytes([129, 11]))
         wait_for(lambda: sim.remote.truth()["baud"] == 115200)
+        sim.remote.inject("asleep")
+        assert sim.remote.truth()["asleep"]
+        sim.remote.set_brc(True)
+        wait_for(lambda: not sim.remote.truth()["asleep"])
+        sim.remote.set_brc(False)
+
+
+def test_opening_the_port_wakes_it(sim):
     sim.remote.inject("asleep")
     assert sim.remote.truth()["asleep"]
-    sim.remote.set_brc(True)
-    wait_for(lambda: not sim.remote.truth()["asleep"])
-    sim.remote.set_brc(False)
+    with serial.Serial(sim.base_port, 115200):
+        wait_for(lambda: not sim.remote.truth()["asleep"])
 
 
 def test_the_imu_has_its_own_port(sim):
@@ -160,6 +189,7 @@ def test_it_ends_with_its_parent(tmp_path):
     program = f"""
 import pathlib, sys
 from robotd.config.loader import parse_config
+from robotd.sim.adapter import Adapter
 from robotd.sim.process import SimProcess
 sim = SimProcess(parse_config("sim: {{}}", "robot.yaml"), 0, pathlib.Path({str(tmp_path)!r}))
 sim.wait_ready()
