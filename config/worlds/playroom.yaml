@@ -11,7 +11,8 @@ obstacles:
 ball: {at: [1500, 1400], radius_mm: 110, return_after_s: 20}
 
 stall_spots:
-  - {circle: [2450, 550, 300]}                            # a rucked-up rug
+  # A rucked-up rug. The motors bear it for 5 s, so that a wandering robot is not soon paused for overcurrent.
+  - {circle: [2450, 550, 300], overcurrent_after_s: 5}
 
 # It rides on the robot: turn one way for 0.3 s, and at once the other way for 0.3 s.
 rattle: {turn_deg_s: 35, hold_s: 0.3, gap_s: 0.25, ring_s: 0.3}
