@@ -71,21 +71,23 @@ def names_in(cells: Sequence[str]) -> list[str]:
 
 def find_layout(lines: Sequence[str], expected: Collection[str], file: str) -> Layout:
     """`expected` holds lower-case names that the header may have: they tell it from a title or from units."""
-    found: list[Layout] = []
+    merits: list[tuple[tuple[bool, ...], Layout]] = []
     for separator in _SEPARATORS:
         records = list(_sample_records(lines, separator, file))
         for position in _header_candidates(records):
             width = len(names_in(records[position].cells))
             if width > 1 or separator == ONE_COLUMN:
                 rows = [row.cells for row in records[position + 1 :]]
-                fitting = sum(len(names_in(cells)) <= width <= len(cells) for cells in rows)
+                fits = 2 * sum(len(names_in(cells)) <= width <= len(cells) for cells in rows) > len(rows)
                 header = _best_of_stacked(records[: position + 1], expected)
+                known = _known_names(header, expected) > 0
                 layout = Layout(separator, header, records[position].line + 1)
-                if 2 * fitting > len(rows):
+                if fits and known:
                     return layout
-                found.append(layout)
-    if found:
-        return found[0]  # reading it will name the first row that does not fit
+                # Anything fits into one column, so that says little.
+                merits.append(((fits and width > 1, known, fits), layout))
+    if merits:  # Reading the best will name the row that does not fit, or the column that is missing.
+        return max(merits, key=lambda candidate: candidate[0])[1]
     cause = "found no header row of names with rows of numbers below it"
     raise InputError(cause, "Give a recording, or a table whose columns are named.", Location(file))
 
@@ -110,13 +112,12 @@ def _header_candidates(records: Sequence[Record]) -> list[int]:
     return sorted(first_of_each.values(), key=lambda position: not all(is_data[position + 1 : position + 4]))
 
 
+def _known_names(record: Record, expected: Collection[str]) -> int:
+    return sum(name.lower() in expected for name in names_in(record.cells))
+
+
 def _best_of_stacked(records: Sequence[Record], expected: Collection[str]) -> Record:
     """The last of the rows, unless it gives the units of the one above it."""
-
-    def known_names(record: Record) -> int:
-        return sum(name.lower() in expected for name in names_in(record.cells))
-
-    header = records[-1]
-    if len(records) > 1 and len(records[-2].cells) == len(header.cells) and not known_names(header):
-        return max(header, records[-2], key=known_names)
-    return header
+    last, above = records[-1], records[-2:][0]
+    is_units = len(above.cells) == len(last.cells) and not _known_names(last, expected)
+    return above if is_units and _known_names(above, expected) else last

@@ -98,6 +98,8 @@ def test_the_decimal_mark_can_be_stated(table_of, decimal, expected):
         ("x,y\n1,2\n\n3,12 mm\n", 4, "column 'y': '12 mm' is not a number"),
         ("x,y\n0,5,1,5\n0,7,1,5\n", 2, "4 cells, and the header on line 1 has 2"),
         ("x y z\n1 2 3\n1 2 3\n1 2", 4, "2 cells"),
+        ("x,y\n1,2\nlost,link\n1,2\n1,2\n1,2\n", 3, "'lost' is not a number"),
+        ("x,y\n1,2\nend", 3, "1 cells"),
         ("x,y,x\n1,2,3\n", 1, "two columns are named 'x'"),
         ('x,y,note\n1,2,\n3,4,"open\n5,6,\n', 3, "never closed"),
         ("t,x,y\n0,1,2\n1,1,2\nTotal,2,4\n", 4, "sums up"),
@@ -111,7 +113,7 @@ def test_the_decimal_mark_can_be_stated(table_of, decimal, expected):
 )
 def test_a_doubtful_table_gets_its_line_and_cause(table_of, text, line, words):
     with pytest.raises(InputError) as caught:
-        values(table_of(text), "xy")
+        values(table_of(text, "xy"), "xy")
     assert caught.value.location.line == line
     assert words in str(caught.value)
 
