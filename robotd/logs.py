@@ -13,6 +13,8 @@ from robotd.events import Event
 
 _SYSLOG_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3}
 _COLORS = {"debug": "\x1b[2m", "info": "\x1b[32m", "warning": "\x1b[33m", "error": "\x1b[31m"}
+# What a person who watches a terminal wants of a `status` event.
+_STATUS_COLUMNS = ("safety", "action", "ticks", "missed_ticks", "tick_ms_p99", "demons", "skipped_share")
 
 
 def log(event: Event, unix_time: float | None = None) -> None:
@@ -73,9 +75,16 @@ def _columns(_logger: None, level: str, entry: dict[str, Any]) -> str:
     name, label = entry.pop("event"), f"{entry.pop('level'):<7}"
     if not os.environ.get("NO_COLOR"):
         label = f"{_COLORS[level]}{label}\x1b[0m"
-    message = [str(entry.pop("message"))] if "message" in entry else []
-    details = "  ".join([*message, *_pairs(entry)])
-    return f"{clock} {label} {printable(f'{name:<18} {details}')}".rstrip()
+    message = entry.pop("message", None) or entry.pop("why", None)
+    below = [
+        f"{demon:<32} {_brief(report)}" for demon, report in (entry.pop("predictions", None) or {}).items()
+    ]
+    below += entry.pop("traceback", "").splitlines()
+    if name == "status":
+        entry = {key: entry[key] for key in _STATUS_COLUMNS if key in entry}
+    details = "  ".join([*([str(message)] if message else []), *_pairs(entry)])
+    first = f"{clock} {label} {printable(f'{name:<16} {details}')}".rstrip()
+    return "\n".join([first, *(f"{'':<19}{printable(line)}" for line in below)])
 
 
 def _pairs(fields: Mapping[str, Any]) -> list[str]:

@@ -12,6 +12,7 @@ import typer
 
 from robotd.cli.options import Seed, StateDir
 from robotd.config.loader import load_config
+from robotd.daemon.control_server import ControlServer
 from robotd.daemon.notes import claim_state_dir
 from robotd.errors import InputError
 from robotd.sim.process import SimProcess
@@ -53,6 +54,8 @@ def command(
         )
     folder = own_state_dir(state_dir)
     with claim_state_dir(folder), contextlib.ExitStack() as cleanup:
+        # Listening from now on, so that a `robotd stop` during the warm-up is obeyed on the first tick.
+        server = None if fast else cleanup.enter_context(contextlib.closing(ControlServer(folder)))
         emulator = None
         if sim and not fast:
             emulator = cleanup.enter_context(SimProcess(config_file, seed, folder / EMULATOR))
@@ -60,11 +63,11 @@ def command(
         from robotd.core.build import build_for_robot
 
         blueprint = build_for_robot(config_file, port=port, emulated=sim)
-        if fast:
+        if server is None:
             from robotd.offline.fast_run import run_fast
 
             run_fast(blueprint, seconds=seconds, seed=seed, state_dir=folder)
         else:
             from robotd.daemon.live import LiveRun, run_live
 
-            run_live(blueprint, LiveRun(folder, emulator, seed, seconds, wait_for_port))
+            run_live(blueprint, LiveRun(folder, server, emulator, seed, seconds, wait_for_port))

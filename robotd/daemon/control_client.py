@@ -71,7 +71,7 @@ class ControlClient:
             )
         if isinstance(error, TimeoutError | BlockingIOError):
             return NoAnswerError(
-                f"the daemon in {self.state_dir} does not answer",
+                f"the daemon in {self.state_dir} does not answer: it is starting, ending or hung",
                 "`robotd stop` stops the wheels without it.",
             )
         return _not_running([self.state_dir])

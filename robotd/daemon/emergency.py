@@ -34,7 +34,7 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
                 paused_ports.add(os.path.realpath(daemon.ask("pause")["port"]))
             done.append(f"Paused the daemon in {state_dir}. `robotd resume` starts it again.")
         except NoAnswerError:
-            done.append(f"The daemon in {state_dir} does not answer. It will be paused if it recovers.")
+            done.append(f"The daemon in {state_dir} does not answer. It will be paused when it next runs.")
             hung_ports += _hold_hung_daemon(state_dir)
         except RobotdError as error:
             if not isinstance(error, NotRunningError):

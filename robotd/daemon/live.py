@@ -35,6 +35,7 @@ PORT_PATIENCE_NS = 10_000_000_000
 @dataclass(frozen=True)
 class LiveRun:
     state_dir: Path
+    server: ControlServer
     sim: SimProcess | None
     seed: int
     seconds: float | None
@@ -59,7 +60,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             cleanup.callback(lambda: log.add(storage.close()))
             wiring = Wiring(hardware, run.sim, blueprint.period_ns, errands)
             cleanup.callback(wiring.close)  # For a start that fails. After a run, it is closed already.
-            log.add([_starting(blueprint, run, wiring.base.path)])
+            log.add([_starting(blueprint, run, wiring.base.path), *_note_port(run, wiring)])
             log.poll(time.monotonic_ns())
 
             core = Core(blueprint, seed=run.seed, started=run.emulated or hardware.robot.autostart)
@@ -72,12 +73,11 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             log.add(storage.attach(core, "emulator" if simulated else "robot"))
             wiring.guard.wait_until_ready()
 
-            with contextlib.closing(ControlServer(run.state_dir)) as server:
-                holds = hold_file(run.state_dir, emulated=run.emulated)
-                held = read_hold(holds)
-                surroundings = Surroundings(wiring, storage, log, server, notifier, holds, run.emulated)
-                loop = Loop(core, surroundings, [Control("pause", (held,))] if held else [])
-                _drive(loop, surroundings, run)
+            holds = hold_file(run.state_dir, emulated=run.emulated)
+            held = read_hold(holds)
+            surroundings = Surroundings(wiring, storage, log, run.server, notifier, holds, run.emulated)
+            loop = Loop(core, surroundings, [Control("pause", (held,))] if held else [])
+            _drive(loop, surroundings, run)
             log.add(storage.finish())
             log.add(core.events)
     except RobotdError:
@@ -101,7 +101,6 @@ def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
     locked = realtime.lock_memory()
     realtime.freeze_garbage()
     try:
-        log.add(_note_port(run, wiring))
         # A loop above its guard could starve it.
         loop.real_time = wiring.guard.real_time and realtime.raise_loop_priority()
         wiring.open(time.monotonic_ns(), patient=run.wait_for_port)

@@ -6,6 +6,8 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.horde.records import BANK, lay_out
+
 GREEDY = -1
 MAX_BANK_SIZE = 1024
 
@@ -57,4 +59,8 @@ class Shape:
 
 
 def memory_bytes(banks: Banks, shape: Shape) -> int:
-    return (8 * banks.n_demons + 2 * len(banks)) * shape.n_rows
+    """What a horde of these banks allocates."""
+    per_demon, per_bank = 5, BANK.itemsize + 64  # predictions and reset flags; inputs and the turn order
+    regions = lay_out(banks.size, shape.n_rows, shape.n_active)["bytes"]
+    inputs = 8 * (shape.n_targets + shape.n_features + shape.n_policies * shape.n_actions)
+    return int(regions.sum()) + per_demon * banks.n_demons + per_bank * len(banks) + inputs

@@ -152,7 +152,7 @@ class Link(Part):
         return commands.drive_direct(left_mm_s, right_mm_s)
 
     def _connect(self, now_ns: int) -> None:
-        self._odometry.rebase()
+        self._odometry.interrupt()
         self._note_speeds(now_ns, 0, 0)
         self._send(now_ns, "draining", commands.EMERGENCY_STOP + commands.PAUSE_STREAM, self._baud, _DRAIN_NS)
 
@@ -164,6 +164,7 @@ class Link(Part):
     def _time_out(self, now_ns: int) -> None:
         base = self._base
         if self.state == "draining":
+            self._odometry.interrupt()
             # A base that would not pause may still be in Safe, which reads like Passive one too high.
             if now_ns - base.heard_ns < _QUIET_NS and base.raw_mode != PASSIVE:
                 self._ignored(now_ns)

@@ -10,6 +10,8 @@ _COAST_S = 0.4
 _LONGEST_REVERSAL_S = 0.2
 # Further than a wheel can turn in a gap that the link survives: the counter was reset.
 _JUMP_MM = 250
+_STOPPING_MM = 60
+_RESET_COUNTS = 8
 
 
 class Wheel(Part):
@@ -20,23 +22,25 @@ class Wheel(Part):
         self._frame_s = frame_s
         self._speed_step_mm_s = speed_step_mm_s
         self._window = max(1, round(_SPEED_WINDOW_S / frame_s))
-        self.rebase()
-
-    def rebase(self) -> None:
         self.count: int | None = None
         self.direction = 0  # 0: unknown
         self.coasted_s = 0.0
+        self.turned_mm = 0.0  # in the last frame, in whatever direction
+        self.lost_track = False
+        self.interrupt()
+
+    def interrupt(self) -> None:
+        self.after_gap = True
         self.recent_mm = [0.0] * self._window
         self.speed_mm_s = 0.0
-        self.turned_mm = 0.0  # in the last frame, in whatever direction
 
     def advance(self, count: int, commanded_mm_s: int) -> float:
         """The signed travel since the previous frame."""
         counts = 0 if self.count is None else (count - self.count + 32768) % 65536 - 32768
         self.count = count
         turned_mm = abs(counts) * self._mm_per_count
-        if turned_mm > _JUMP_MM:
-            turned_mm = 0.0
+        if self.after_gap or turned_mm > _JUMP_MM:
+            return self._rebase(count, turned_mm)
         self.turned_mm = turned_mm
         recent = self.recent_mm
         last_mm = abs(recent[-1])
@@ -54,6 +58,13 @@ class Wheel(Part):
         self.speed_mm_s = sum(recent) / (self._window * self._frame_s)
         return travel_mm
 
+    def _rebase(self, count: int, turned_mm: float) -> float:
+        """Across a gap, only the short run to a stop has a known direction. A reset restarts near zero."""
+        self.after_gap = False
+        self.turned_mm = 0.0
+        self.lost_track = turned_mm > (0 if count <= _RESET_COUNTS else _STOPPING_MM)
+        return 0.0 if self.lost_track else turned_mm * self.direction
+
     def _coast(self, commanded_mm_s: int, turned_mm: float, last_mm: float) -> None:
         """A wheel keeps its old direction until it has slowed right down."""
         self.coasted_s += self._frame_s
@@ -69,6 +80,7 @@ class Wheel(Part):
 class Odometry(Part):
     def __init__(self, hardware: Hardware) -> None:
         profile = hardware.profile
+        self._has_encoders = hardware.has_encoders
         self._wheel_base_mm = profile.wheel_base_mm
         self._frame_s = profile.frame_ms / 1000
         self._wheels = [
@@ -76,6 +88,7 @@ class Odometry(Part):
         ]
         self.x_mm = self.y_mm = self.heading_rad = 0.0
         self.odometer_mm = 0.0
+        self.lost_track = False  # it has moved by an unknown amount; whoever relies on the pose clears this
         self.wheel_travel_mm = 0.0  # unsigned: it also counts motion of unknown direction
         self.left_mm_s = self.right_mm_s = self.forward_mm_s = 0.0
         self.turn_rad_s = 0.0
@@ -86,14 +99,19 @@ class Odometry(Part):
     def wheels(self) -> list[Wheel]:
         return self._wheels
 
-    def rebase(self) -> None:
+    def interrupt(self) -> None:
+        """Frames are about to be missed, or have been."""
         for wheel in self._wheels:
-            wheel.rebase()
+            wheel.interrupt()
+        self.lost_track |= not self._has_encoders
         self.left_mm_s = self.right_mm_s = self.forward_mm_s = 0.0
 
     def from_encoders(self, left_count: int, right_count: int, left_mm_s: int, right_mm_s: int) -> None:
         left, right = self._wheels
         left_mm, right_mm = left.advance(left_count, left_mm_s), right.advance(right_count, right_mm_s)
+        if left.lost_track or right.lost_track:
+            self.lost_track, left.lost_track, right.lost_track = True, False, False
+            left_mm = right_mm = 0.0
         self.left_mm_s, self.right_mm_s = left.speed_mm_s, right.speed_mm_s
         self.forward_mm_s = (left.speed_mm_s + right.speed_mm_s) / 2
         self.wheel_travel_mm += max(left.turned_mm, right.turned_mm)

@@ -10,16 +10,19 @@ from robotd.robot.hardware import Hardware
 from robotd.robot.holds import Holds
 from robotd.robot.odometry import Odometry
 from robotd.robot.part import Part
-from robotd.robot.trail import Trail
+from robotd.robot.trail import MAX_DEVIATION_RAD, Trail
 
 Speeds = tuple[int, int]
 STILL = (0, 0)
 
 _TRIES = 3
 _ESCAPE_MM_S = 100
+_ALIGN_MM_S = 39
+_ALIGN_SLOWLY_RAD = 0.2
 _BRAKE_NS = 200 * MS
-_JUST_DROVE_NS = 200 * MS
+_JUST_MOVED_NS = 200 * MS
 _LEDGE_TRY_NS = 3 * SECOND
+_TURN_AWAY_NS = 1 * SECOND
 _BACK_OFF_NS = 1 * SECOND
 # Overloads count as a run until the wheels have turned this far, or this long has passed, without one.
 _FREE_TRAVEL_MM = 400
@@ -41,28 +44,23 @@ class Reflexes(Part):
     def __init__(
         self, hardware: Hardware, base: Base, odometry: Odometry, trail: Trail, holds: Holds, faults: Faults
     ) -> None:
-        self._base, self._odometry, self._trail, self._holds, self._faults = (
-            base,
-            odometry,
-            trail,
-            holds,
-            faults,
-        )
+        self._base, self._odometry, self._trail = base, odometry, trail
+        self._holds, self._faults = holds, faults
         self._cap_mm_s = hardware.safety.max_speed_mm_s
         codes = (opcode.code for opcode in hardware.profile.opcodes.values() if opcode.hazard)
         self._hazards = frozenset(codes) - {0}
         self.manoeuvre: str | None = None
-        self.began_ns = LONG_AGO
+        self.began_ns = self.brake_until_ns = LONG_AGO
         self.veto: str | None = None  # why the last wish was not carried out
-        self.was_bumped = False
-        self.ledge_tries = 0
-        self.turn_sign = 1
+        self.was_bumped = self.was_at_cliff = False
+        self.last_motion = [0, 0]
+        self.moved_ns = LONG_AGO
         self.retracing = False
+        self.turn_sign = 1
+        self.turn_until_ns = LONG_AGO
         self.overloads = 0
         self.overload_travel_mm = 0.0
         self.overload_ns = LONG_AGO
-        self.last_motion = [0, 0]
-        self.escape = [0, 0]
 
     def reset(self, now_ns: int) -> None:
         self._finish(now_ns)
@@ -73,57 +71,72 @@ class Reflexes(Part):
         base = self._base
         if base.bumper and not self.was_bumped:
             self._trail.bumped(now_ns)
-        self.was_bumped = base.bumper
         if self.manoeuvre == "ledge":
             self._judge_ledge(now_ns, in_safe_mode)
-        elif base.cliff and (now_ns - self._trail.forward_ns < _JUST_DROVE_NS or not in_safe_mode):
+        elif base.cliff and self._met_ledge(now_ns, in_safe_mode):
             self._begin(now_ns, "ledge", "A ledge is ahead. Backing away.")
-            self.ledge_tries = 1
             self.retracing = True
-            on_the_right = base.packet("cliff_right") or base.packet("cliff_front_right")
-            self.turn_sign = 1 if on_the_right else -1
+            self.turn_sign = 1 if base.packet("cliff_right") or base.packet("cliff_front_right") else -1
         elif self.manoeuvre is None:
             if base.overcurrent:
                 self._overloaded(now_ns)
         elif now_ns - self.began_ns > _BRAKE_NS + _BACK_OFF_NS:
             self._finish(now_ns)
             self.overload_ns, self.overload_travel_mm = now_ns, self._odometry.wheel_travel_mm
+        self.was_bumped, self.was_at_cliff = base.bumper, base.cliff
 
     def steer(self, now_ns: int, left_mm_s: int, right_mm_s: int) -> Speeds:
-        """The speeds that may be sent. A manoeuvre's own pass the same vetoes."""
+        """The speeds that may be sent."""
+        base, trail = self._base, self._trail
         self.veto = self.manoeuvre
         if self.manoeuvre:
             left_mm_s, right_mm_s = self._manoeuvre_speeds(now_ns)
         speeds = left, right = _legal(left_mm_s, right_mm_s, self._cap_mm_s, self._hazards)
-        base = self._base
         if left + right > 0 and (base.bump or base.cliff):
             self.veto = self.veto or ("cliff" if base.cliff else "bump")
             return STILL
-        if left + right < 0 and not self._trail.allows(left, right):
+        if left + right < 0 and not (self.retracing or trail.allows(left, right)):
             self.veto = self.veto or "reverse"
-            self.retracing = False
             return STILL
         if (left or right) and not self.manoeuvre:
-            self.last_motion = [left, right]
+            self.last_motion, self.moved_ns = [left, right], now_ns
         return speeds
 
     def _manoeuvre_speeds(self, now_ns: int) -> Speeds:
-        if now_ns - self.began_ns < _BRAKE_NS:
+        if now_ns < self.brake_until_ns:
             return STILL
         if self.manoeuvre == "overcurrent":
-            return self.escape[0], self.escape[1]
-        if self.retracing:
+            left, right = self.last_motion
+            scale = -_ESCAPE_MM_S / max(abs(left), abs(right), 1)
+            return round(left * scale), round(right * scale)
+        if not self.retracing:
+            return -self.turn_sign * _ESCAPE_MM_S, self.turn_sign * _ESCAPE_MM_S
+        deviation_rad = self._trail.deviation_rad()
+        if abs(deviation_rad) <= MAX_DEVIATION_RAD:
             return -_ESCAPE_MM_S, -_ESCAPE_MM_S
-        return -self.turn_sign * _ESCAPE_MM_S, self.turn_sign * _ESCAPE_MM_S
+        speed = _ALIGN_MM_S if abs(deviation_rad) < _ALIGN_SLOWLY_RAD else _ESCAPE_MM_S
+        return (speed, -speed) if deviation_rad > 0 else (-speed, speed)
+
+    def _met_ledge(self, now_ns: int, in_safe_mode: bool) -> bool:
+        if not in_safe_mode or now_ns - self._trail.forward_ns < _JUST_MOVED_NS:
+            return True
+        # The corner of a stairwell fits between two cliff sensors, and then lies inside the circle that
+        # the wheels sweep in a turn. A sensor meets it just before a wheel does. The way out is the way in.
+        turning = now_ns - self.moved_ns < _JUST_MOVED_NS and sum(self.last_motion) == 0
+        return turning and not self.was_at_cliff and self._trail.can_retrace()
 
     def _judge_ledge(self, now_ns: int, in_safe_mode: bool) -> None:
-        if in_safe_mode and not self.retracing and not self._base.cliff:
+        trail, taken_ns = self._trail, now_ns - self.began_ns
+        if self.retracing and (not trail.can_retrace() or taken_ns > (_TRIES - 1) * _LEDGE_TRY_NS):
+            self.retracing = False
+            self.brake_until_ns = now_ns + _BRAKE_NS
+            trail.credit_mm = 0.0
+            # With little room won, driving on would meet the same ledge at once.
+            self.turn_until_ns = self.brake_until_ns + (0 if trail.retreated_fully() else _TURN_AWAY_NS)
+        if in_safe_mode and not (self.retracing or self._base.cliff) and now_ns >= self.turn_until_ns:
             self._finish(now_ns)
-        elif now_ns - self.began_ns > _LEDGE_TRY_NS:
-            self.began_ns = now_ns
-            self.ledge_tries += 1
-            if self.ledge_tries > _TRIES:
-                self._holds.hold(now_ns, "ledge")
+        elif taken_ns > _TRIES * _LEDGE_TRY_NS:
+            self._holds.hold(now_ns, "ledge")
 
     def _overloaded(self, now_ns: int) -> None:
         travelled_mm = self._odometry.wheel_travel_mm - self.overload_travel_mm
@@ -131,18 +144,16 @@ class Reflexes(Part):
             self.overloads = 0
         self.overloads += 1
         self._begin(now_ns, "overcurrent", "A wheel is overloaded. Backing off.")
-        left, right = self.last_motion
-        scale = -_ESCAPE_MM_S / max(abs(left), abs(right), 1)
-        self.escape = [round(left * scale), round(right * scale)]
         if self.overloads >= _TRIES:
             self._holds.hold(now_ns, "overcurrent")
 
     def _begin(self, now_ns: int, manoeuvre: str, message: str) -> None:
         self._finish(now_ns)
         self.manoeuvre, self.began_ns = manoeuvre, now_ns
+        self.brake_until_ns = now_ns + _BRAKE_NS
         self._faults.begin(now_ns, manoeuvre, message)
 
     def _finish(self, now_ns: int) -> None:
         if self.manoeuvre:
             self._faults.end(now_ns, self.manoeuvre)
-            self.manoeuvre = None
+            self.manoeuvre, self.retracing = None, False

@@ -115,7 +115,7 @@ class Robot:
 
         frames = self._parser.feed(base) if base else []
         self._base.observe(time_ns, frames, self.readings)
-        self._trail.record(time_ns, elapsed_ns / SECOND, link.left_mm_s, link.right_mm_s)
+        self._trail.record(time_ns, elapsed_ns / SECOND, link.left_mm_s, link.right_mm_s, self._base.bumper)
         link.sense(time_ns, bool(frames))
         if frames:
             self._react(time_ns)
@@ -126,7 +126,7 @@ class Robot:
         online = link.state == "online"
         base_current = time_ns - self._base.heard_ns < STALE_NS
         if not online:
-            self._trail.forget()
+            self._trail.credit_mm = 0.0
         elif not base_current and not link.resting:
             self._faults.begin(
                 time_ns, "stale_sensors", "The base's frames have stopped. The wheels wait for them."
@@ -256,7 +256,7 @@ class Robot:
     def _resume(self, now_ns: int) -> None:
         if self.hold:
             self._reflexes.reset(now_ns)
-            self._trail.forget()
+            self._trail.credit_mm = 0.0
         self._holds.resume(now_ns, connected=now_ns - self._base.heard_ns < SECOND)
         self._link.wake_again()
 
@@ -284,6 +284,7 @@ class Robot:
             ticks.travel_at_rest_mm = travel_mm
         elif travel_mm - ticks.travel_at_rest_mm > _UNCOMMANDED_MM:
             ticks.speeds_since_ns = now_ns
+            self._trail.forget()
             link.reconnect(
                 now_ns, "uncommanded_motion", "The wheels turn though nobody asked. Stopping them."
             )

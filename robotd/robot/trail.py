@@ -1,95 +1,145 @@
 """The floor just driven across, which is the only floor known to exist behind a base with no rear sensor."""
 
+import math
+
 from robotd.robot.controls import LONG_AGO, MS, SECOND
 from robotd.robot.hardware import Hardware
 from robotd.robot.odometry import Odometry
 from robotd.robot.part import Part
 
 # 100 mm at this angle to the way in ends 8 mm beside it.
-_MAX_DEVIATION_RAD = 0.08
-_SEGMENT_RAD = 0.02
-_MEMORY_NS = 10 * SECOND
-# Wheels take this long to follow a change of direction, and their encoders cannot tell meanwhile.
-_SETTLE_NS = 150 * MS
-_FORWARD_DISCOUNT = 0.9
+MAX_DEVIATION_RAD = 0.08
+
+_PATH_MM = 300
+_PATH_STEP_MM = 2
+_PATH_BEND_RAD = 0.03
+_PATH_MEMORY_NS = 30 * SECOND
+_PATH_DISCOUNT = 0.97
+# A retrace runs on this far while its frames are held up and its wheels slow down.
+_OVERRUN_MM = 15
+_ODOMETRY_ERROR_MM = 10
+
+_CREDIT_MEMORY_NS = 10 * SECOND
+_CREDIT_DISCOUNT = 0.9
 _REVERSE_SURCHARGE = 1.1
 _SLOWEST_REVERSE_MM_S = 40
 _BUMP_RELEASE_MM = 20
+# Wheels take this long to follow a change of direction, and their encoders cannot tell meanwhile.
+_SETTLE_NS = 150 * MS
 
 
 class Trail(Part):
-    """A stack of straight stretches: forward travel pushes, reversing pops, and turning aside empties it.
+    """Two accounts of the way in.
 
-    The accounts are lopsided, so that going to and fro can never creep backward. Forward travel counts only
-    as far as it was both commanded and measured; reversing counts as commanded, at the next speed step up.
+    The path is a stack of straight stretches, as measured: forward travel pushes and reversing pops. The
+    ledge reflex follows it back, turns included.
+
+    The credit is what a policy may reverse. It is lopsided, so that no going to and fro can creep backward:
+    forward travel counts only as far as it was both commanded and measured, reversing counts as commanded at
+    the next speed step up, and a turn forfeits all.
     """
 
     def __init__(self, hardware: Hardware, odometry: Odometry, period_ns: int) -> None:
         self._odometry = odometry
+        self._has_encoders = hardware.has_encoders
         self._longest_mm = hardware.safety.max_reverse_mm
         self._wheel_base_mm = hardware.profile.wheel_base_mm
         self._speed_step_mm_s = hardware.profile.speed_step_mm_s
         self._lookahead_s = (period_ns + hardware.profile.frame_ns) / SECOND
-        self.stretches: list[list[float]] = []  # length in mm, commanded heading, measured heading
-        self.length_mm = 0.0
-        self.commanded_heading_rad = 0.0
+        self._overrun_mm = _OVERRUN_MM * max(1, period_ns / (50 * MS))
+        self.odometer_mm = 0.0  # as far as the path accounts for
         self.forward_ns = self.unsettled_ns = LONG_AGO
+        self.retreat_mm = 0.0
+        self.turned_rad = 0.0
+        self.forget()
 
     def forget(self) -> None:
-        self.stretches = []
-        self.length_mm = 0.0
+        self.stretches: list[list[float]] = []  # length in mm, and heading
+        self.path_mm = 0.0
+        self.credit_mm = 0.0
 
     def allows(self, left_mm_s: int, right_mm_s: int) -> bool:
-        return self.length_mm >= self._reverse_mm_s(left_mm_s + right_mm_s) * self._lookahead_s
+        return self.credit_mm >= self._reverse_mm_s(left_mm_s + right_mm_s) * self._lookahead_s
 
-    def record(self, now_ns: int, elapsed_s: float, left_mm_s: int, right_mm_s: int) -> None:
+    def can_retrace(self) -> bool:
+        return self.path_mm > self._overrun_mm and not self.retreated_fully()
+
+    def retreated_fully(self) -> bool:
+        return self.retreat_mm >= self._longest_mm - self._overrun_mm - _ODOMETRY_ERROR_MM
+
+    def deviation_rad(self) -> float:
+        """How far the robot has turned left since the last stretch."""
+        if not self.stretches:
+            return 0.0
+        return math.remainder(self._odometry.heading_rad - self.stretches[-1][1], math.tau)
+
+    def record(self, now_ns: int, elapsed_s: float, left_mm_s: int, right_mm_s: int, bumper: bool) -> None:
         """Accounts for the speeds that have been in force since the previous tick."""
-        self.commanded_heading_rad += (right_mm_s - left_mm_s) / self._wheel_base_mm * elapsed_s
+        odometry = self._odometry
         total_mm_s = left_mm_s + right_mm_s
         if total_mm_s > 0:
             self.forward_ns = now_ns
-            speed_mm_s = min(total_mm_s / 2, self._odometry.forward_mm_s)
+            self.turned_rad = 0.0
+            speed_mm_s = min(total_mm_s / 2, odometry.forward_mm_s)
             if speed_mm_s > 0 and now_ns - self.unsettled_ns > _SETTLE_NS:
-                self._push(_FORWARD_DISCOUNT * speed_mm_s * elapsed_s)
+                self.credit_mm = min(
+                    self.credit_mm + _CREDIT_DISCOUNT * speed_mm_s * elapsed_s, self._longest_mm
+                )
         elif left_mm_s or right_mm_s:
             self.unsettled_ns = now_ns
+            self.turned_rad += abs(right_mm_s - left_mm_s) / self._wheel_base_mm * elapsed_s
             if total_mm_s < 0:
-                self._shorten(self._reverse_mm_s(total_mm_s) * elapsed_s, end=-1)
-        if self.stretches and (
-            self._deviation_rad() > _MAX_DEVIATION_RAD or now_ns - self.forward_ns > _MEMORY_NS
-        ):
+                reversed_mm = self._reverse_mm_s(total_mm_s) * elapsed_s
+                self.credit_mm = max(self.credit_mm - reversed_mm, 0.0)
+                if not self._has_encoders:
+                    self._pop(reversed_mm)
+            if max(self.turned_rad, abs(self.deviation_rad())) > MAX_DEVIATION_RAD:
+                self.credit_mm = 0.0
+                if not self._has_encoders and odometry.imu_yaw_deg is None:
+                    self.forget()  # nothing has measured the turn
+        if now_ns - self.forward_ns > _CREDIT_MEMORY_NS:
+            self.credit_mm = 0.0
+        if odometry.lost_track or (self.stretches and now_ns - self.forward_ns > _PATH_MEMORY_NS):
+            odometry.lost_track = False
             self.forget()
+        travel_mm = odometry.odometer_mm - self.odometer_mm
+        if abs(travel_mm) >= _PATH_STEP_MM:
+            self.odometer_mm = odometry.odometer_mm
+            if travel_mm > 0:
+                if not bumper:  # or else the wheels slip
+                    self._push(_PATH_DISCOUNT * travel_mm)
+            elif self._has_encoders:  # a Create 1 reports too short a distance
+                self._pop(-travel_mm)
 
     def bumped(self, now_ns: int) -> None:
-        """A robot that has just driven into something may always back out of its bumper's travel."""
-        if now_ns - self.forward_ns < _SETTLE_NS and self.length_mm < _BUMP_RELEASE_MM:
-            self._push(_BUMP_RELEASE_MM - self.length_mm)
+        """A robot that has just driven into something may back out of its bumper's travel."""
+        # It may also have slid sideways, so the older part of the path is no longer where it seems.
+        self._shorten(self.path_mm - self._longest_mm, end=0)
+        if now_ns - self.forward_ns < _SETTLE_NS:
+            self.credit_mm = max(self.credit_mm, min(_BUMP_RELEASE_MM, self._longest_mm - self.retreat_mm))
 
     def _reverse_mm_s(self, total_mm_s: int) -> float:
         return max(_REVERSE_SURCHARGE * -total_mm_s / 2 + self._speed_step_mm_s, _SLOWEST_REVERSE_MM_S)
 
-    def _deviation_rad(self) -> float:
-        _, commanded_rad, measured_rad = self.stretches[-1]
-        return max(
-            abs(self.commanded_heading_rad - commanded_rad), abs(self._odometry.heading_rad - measured_rad)
-        )
-
     def _push(self, length_mm: float) -> None:
-        if self.stretches and self._deviation_rad() < _SEGMENT_RAD:
+        self.retreat_mm = max(self.retreat_mm - length_mm, 0.0)
+        if self.stretches and abs(self.deviation_rad()) < _PATH_BEND_RAD:
             self.stretches[-1][0] += length_mm
         else:
-            self.stretches.append([length_mm, self.commanded_heading_rad, self._odometry.heading_rad])
-        self.length_mm += length_mm
-        self._shorten(self.length_mm - self._longest_mm, end=0)
-        if len(self.stretches) > 64:  # a very tight circle
-            self._shorten(self.stretches[0][0], end=0)
+            self.stretches.append([length_mm, self._odometry.heading_rad])
+        self.path_mm += length_mm
+        self._shorten(self.path_mm - _PATH_MM, end=0)
+
+    def _pop(self, length_mm: float) -> None:
+        self.retreat_mm += length_mm
+        self._shorten(length_mm, end=-1)
 
     def _shorten(self, length_mm: float, end: int) -> None:
         stretches = self.stretches
         while length_mm > 0 and stretches:
             cut_mm = min(length_mm, stretches[end][0])
             length_mm -= cut_mm
-            self.length_mm -= cut_mm
+            self.path_mm -= cut_mm
             stretches[end][0] -= cut_mm
             if not stretches[end][0]:
                 del stretches[end]

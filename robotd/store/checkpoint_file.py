@@ -22,10 +22,12 @@ FORMAT_VERSION = 1
 READ_BLOCK_BYTES = 8 * 2**20
 # Syncing as it goes keeps a large save from holding up the recording's own syncs on the same card.
 SYNC_EVERY_BYTES = 8 * 2**20
-_HEADER, _KEYS, _WEIGHTS, _EXTRAS = "header.json", "keys.npy", "weights.npy", "extras/"
+_HEADER, _KEYS, _WEIGHTS, _SCALES, _EXTRAS = "header.json", "keys.npy", "weights.npy", "scales.npy", "extras/"
 
 Keys = NDArray[np.uint64]  # [demon, question or method]
 Weights = NDArray[np.float32]  # [demon, w or v, row]
+Scales = NDArray[np.float32]  # The size of each demon's targets, against which divergence is judged
+AddWeights = Callable[[Weights, Scales], None]
 Extras = Mapping[str, NDArray[Any]]
 
 
@@ -44,7 +46,7 @@ class DamagedCheckpointError(InputError):
 
 
 @contextlib.contextmanager
-def writing(path: Path, header: Header, keys: Keys, extras: Extras) -> Iterator[Callable[[Weights], None]]:
+def writing(path: Path, header: Header, keys: Keys, extras: Extras) -> Iterator[AddWeights]:
     """Gives a function that takes the demons' weights in the order of `keys`, a few at a time."""
     with written_aside(path) as file, zipfile.ZipFile(file, "w") as archive:
         with archive.open(_HEADER, "w") as member:
@@ -55,11 +57,13 @@ def writing(path: Path, header: Header, keys: Keys, extras: Extras) -> Iterator[
         with archive.open(_WEIGHTS, "w", force_zip64=True) as member:
             layout = {"descr": "<f4", "fortran_order": False, "shape": (len(keys), 2, header.rows)}
             npy.write_array_header_1_0(member, layout)
+            all_scales = bytearray()
             written_values = unsynced_bytes = 0
 
-            def add(weights: Weights) -> None:
+            def add(weights: Weights, scales: Scales) -> None:
                 nonlocal written_values, unsynced_bytes
                 member.write(weights.tobytes())
+                all_scales.extend(scales.tobytes())
                 written_values += weights.size
                 unsynced_bytes += weights.nbytes
                 if unsynced_bytes >= SYNC_EVERY_BYTES:
@@ -69,6 +73,8 @@ def writing(path: Path, header: Header, keys: Keys, extras: Extras) -> Iterator[
             yield add
             if written_values != len(keys) * 2 * header.rows:
                 raise OSError(errno.EIO, "part of the weights never arrived")
+        with archive.open(_SCALES, "w") as member:
+            npy.write_array(member, np.frombuffer(all_scales, np.float32))
 
 
 class CheckpointFile:
@@ -91,17 +97,19 @@ class CheckpointFile:
             names = (name for name in archive.namelist() if name.startswith(_EXTRAS))
             return {name.removeprefix(_EXTRAS).removesuffix(".npy"): _array(archive, name) for name in names}
 
-    def blocks(self) -> Iterator[tuple[int, Weights]]:
+    def blocks(self) -> Iterator[tuple[int, Weights, Scales]]:
         """The weights of a few demons at a time, each time with the index of the first."""
         rows = self.header.rows
         with self._archive() as archive, archive.open(_WEIGHTS) as member:
             npy.read_magic(member)
             if npy.read_array_header_1_0(member) != ((len(self.keys), 2, rows), False, np.float32):
                 raise ValueError("the weights have the wrong shape")
+            scales = _array(archive, _SCALES).reshape(len(self.keys))
             per_block = max(1, READ_BLOCK_BYTES // (8 * rows))
             for first in range(0, len(self.keys), per_block):
                 count = min(per_block, len(self.keys) - first)
-                yield first, np.frombuffer(member.read(count * 8 * rows), np.float32).reshape(count, 2, rows)
+                weights = np.frombuffer(member.read(count * 8 * rows), np.float32).reshape(count, 2, rows)
+                yield first, weights, scales[first : first + count]
             # The checksum is tested on reaching the end.
             if member.read(1):
                 raise ValueError("the weights are too long")

@@ -10,7 +10,14 @@ import numpy as np
 from robotd.config.storage import CheckpointConfig
 from robotd.errors import InputError
 from robotd.events import Event
-from robotd.store.checkpoint_file import CheckpointFile, DamagedCheckpointError, Keys, Weights, writing
+from robotd.store.checkpoint_file import (
+    CheckpointFile,
+    DamagedCheckpointError,
+    Keys,
+    Scales,
+    Weights,
+    writing,
+)
 from robotd.store.files import next_sequence_number
 from robotd.store.lineage import Lineage
 from robotd.store.matching import Indices, Match, Saved, left_behind, match
@@ -20,7 +27,7 @@ IMPORT = "import"
 UNUSED_SUFFIX = ".unused.npz"
 OWN_NAME = re.compile(r"\d{8}(\.unused)?\.npz")
 
-PutWeights = Callable[[Indices, Weights], None]
+PutWeights = Callable[[Indices, Weights, Scales], None]
 
 
 def copy_weights(files: Sequence[CheckpointFile], keys: Keys, rows: int, put: PutWeights) -> Match:
@@ -32,16 +39,16 @@ def copy_weights(files: Sequence[CheckpointFile], keys: Keys, rows: int, put: Pu
             wanted = np.flatnonzero(found.source == number)
             wanted = wanted[np.argsort(found.place[wanted], kind="stable")]
             places = found.place[wanted]
-            for first, block in file.blocks() if len(wanted) else ():
+            for first, block, scales in file.blocks() if len(wanted) else ():
                 low, high = np.searchsorted(places, [first, first + len(block)])
                 for start in range(low, high, per_put):
                     part = slice(start, min(start + per_put, high))
-                    put(wanted[part], block[places[part] - first])
+                    put(wanted[part], block[places[part] - first], scales[places[part] - first])
     except DamagedCheckpointError:
         touched = np.flatnonzero(found.source >= 0)
         for start in range(0, len(touched), per_put):
             batch = touched[start : start + per_put]
-            put(batch, np.zeros((len(batch), 2, rows), np.float32))
+            put(batch, np.zeros((len(batch), 2, rows), np.float32), np.zeros(len(batch), np.float32))
         raise
     return found
 
@@ -124,9 +131,9 @@ class CheckpointStore:
         header = file.header.model_copy(update=changes)
         try:
             with writing(path, header, file.keys[places], file.extras()) as add:
-                for first, block in file.blocks():
+                for first, block, scales in file.blocks():
                     low, high = np.searchsorted(places, [first, first + len(block)])
-                    add(block[places[low:high] - first])
+                    add(block[places[low:high] - first], scales[places[low:high] - first])
         except DamagedCheckpointError as error:
             self._set_aside(error)
             return False

@@ -4,7 +4,6 @@ import contextlib
 import io
 import json
 import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from robotd.config.schema import Config
 from robotd.errors import InputError
 from robotd.events import Event
-from robotd.store.checkpoint_file import Extras, Header, Keys, Weights, writing
+from robotd.store.checkpoint_file import AddWeights, Extras, Header, Keys, Scales, Weights, writing
 from robotd.store.checkpoint_store import CheckpointStore
 from robotd.store.files import PARTIAL_SUFFIX
 from robotd.store.pieces import Inbox
@@ -35,8 +34,8 @@ def begin_message(header: Header, extras: Extras) -> bytes:
     return buffer.getvalue()
 
 
-def weights_message(weights: Weights) -> bytes:
-    return b"".join((_WEIGHTS, weights.data))
+def weights_message(weights: Weights, scales: Scales) -> bytes:
+    return b"".join((_WEIGHTS, scales.data, weights.data))
 
 
 class _AbandonedError(Exception):
@@ -52,7 +51,7 @@ class CheckpointWriter:
         self._inbox = Inbox()
         self._keys = bytearray()
         self._file = contextlib.ExitStack()
-        self._add: Callable[[Weights], None] | None = None
+        self._add: AddWeights | None = None
 
     def handle(self, piece: bytes) -> list[Event]:
         if (message := self._inbox.take(piece)) is None:
@@ -65,7 +64,9 @@ class CheckpointWriter:
             elif message.startswith(_BEGIN):
                 self._begin(io.BytesIO(message[1:]))
             elif self._add and message.startswith(_WEIGHTS):
-                self._add(np.frombuffer(message, np.float32, offset=1))
+                values = np.frombuffer(message, np.float32, offset=1)
+                demons = len(values) // (1 + 2 * self._rows)
+                self._add(values[demons:], values[:demons])
             elif self._add:
                 return self._end()
         except (OSError, InputError) as error:
@@ -89,7 +90,7 @@ class CheckpointWriter:
         extras = {name: np.load(message, allow_pickle=False) for name in fields["extras"]}
         self._store = CheckpointStore(self._state_dir, header.lineage, self._config)
         self._path = self._store.next_path(unused=header.unused)
-        self._began_s = time.monotonic()
+        self._rows, self._began_s = header.rows, time.monotonic()
         for leftover in self._store.folder.glob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
         keys = np.frombuffer(bytes(self._keys), np.uint64).reshape(-1, 2)

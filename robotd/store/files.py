@@ -28,7 +28,7 @@ def written_aside(path: Path) -> Iterator[BinaryIO]:
     """A file that appears at `path` only once it is whole and on the disk."""
     partial = path.with_name(f".{path.name}.{os.getpid()}{PARTIAL_SUFFIX}")
     try:
-        with partial.open("wb") as file:
+        with partial.open("w+b") as file:
             yield file
             sync_file(file)
         partial.replace(path)

@@ -28,8 +28,7 @@ TOPICS = {Kind.SETUP: "/robotd/setup", Kind.SYNC: "/robotd/sync", Kind.TICK: "/r
 ENCODINGS = {Kind.SETUP: "json", Kind.SYNC: "robotd.sync", Kind.TICK: "robotd.tick"}
 
 _FRAME = struct.Struct("<BQI")
-_TICK = struct.Struct("<QqIIIhBB4I")
-_DECISION, _LEARNING = 1, 2
+_TICK = struct.Struct("<QqIIIh?B4I")
 
 
 class Setup(BaseModel):
@@ -46,11 +45,13 @@ class Setup(BaseModel):
     config_file: str
     config: str
     hardware: Any
+    streamed: list[str]
     sample: list[str]
     resumed_from: list[str]
 
 
 Reason = Literal["start", "rotation", "pause", "gap", "reload", "clip"]
+HordePart = Literal["fresh", "unchanged", "included"]
 
 
 @dataclass
@@ -60,8 +61,8 @@ class Sync:
     reason: Reason
     tick: int
     core: Any
-    # The horde's part covers the demons at `slots` only. It is absent where the horde has not changed.
-    horde_version: int = 0
+    horde: HordePart = "unchanged"
+    layout: str = ""
     slots: list[int] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
     arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
@@ -94,7 +95,6 @@ class Tick(NamedTuple):
     sent: bytes
     learning: bool
     action: int
-    decision: bool
     behavior: bytes  # float64 per action, at a decision
     limit: int
     work_us: int
@@ -106,14 +106,14 @@ class Tick(NamedTuple):
         controls = json.dumps(self.controls).encode() if self.controls else b""
         head = _TICK.pack(
             self.number, self.limit, self.work_us, self.input_crc, self.readings_crc, self.action,
-            _DECISION * self.decision + _LEARNING * self.learning, len(self.behavior) // 8,
+            self.learning, len(self.behavior) // 8,
             len(self.base), len(self.imu), len(self.sent), len(controls),
         )  # fmt: skip
         return b"".join((head, self.base, self.imu, self.sent, controls, self.behavior, self.predictions))
 
     @classmethod
     def decode(cls, time_ns: int, data: bytes) -> "Tick":
-        number, limit, work_us, input_crc, readings_crc, action, flags, n_actions, *lengths = (
+        number, limit, work_us, input_crc, readings_crc, action, learning, n_actions, *lengths = (
             _TICK.unpack_from(data)
         )
         imu_at = _TICK.size + lengths[0]
@@ -126,7 +126,7 @@ class Tick(NamedTuple):
         return cls(
             number, time_ns, data[_TICK.size : imu_at], data[imu_at:sent_at],
             json.loads(data[controls_at:behavior_at]) if lengths[3] else (), data[sent_at:controls_at],
-            bool(flags & _LEARNING), action, bool(flags & _DECISION), data[behavior_at:predictions_at],
+            learning, action, data[behavior_at:predictions_at],
             limit, work_us, input_crc, readings_crc, data[predictions_at:],
         )  # fmt: skip
 

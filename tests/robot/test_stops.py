@@ -66,6 +66,23 @@ def test_at_a_ledge_it_retraces_and_carries_on_learning(model):
     assert (rig.truth.mode, rig.truth.cliff, rig.faults("ended")) == ("safe", False, ["ledge"])
 
 
+@pytest.mark.parametrize("aside_mm", [50, 75, 100])
+@pytest.mark.parametrize("turn", [(-120, 120), (120, -120)])
+def test_no_wheel_drops_into_a_corner_that_fits_between_the_cliff_sensors(aside_mm, turn):
+    rig = Rig({"ledges": [{"polygon": [[400, aside_mm], [1400, aside_mm], [400, 1000]]}]}).drive_off()
+    rig.until(lambda: rig.truth.pose.x_mm > 322, (100, 100))
+    for wish, seconds in ((turn, 7), (FORWARD, 0.5), (turn, 7)):
+        for _ in rig.ticks(seconds, wish):
+            assert not rig.truth.wheel_drop
+    assert "ledge" in rig.faults()
+
+
+def test_turning_in_place_is_allowed_at_a_cliff():
+    rig = Rig(faults=["false_cliff"]).run(1, FORWARD)
+    assert rig.truth.metres == 0
+    assert rig.run(0.3, LEFT).truth.commanded == LEFT
+
+
 def test_three_failures_at_a_ledge_pause_it():
     rig = Rig().drive_off()
     rig.emulator.inject("false_cliff,for_s=11")

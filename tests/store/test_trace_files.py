@@ -17,7 +17,7 @@ from robotd.store.trace_writer import TraceWriter
 
 SETUP = Setup(
     robotd="", build="", cpu="", run="", unix_time=0, lineage="robot", seed=0, config_file="", config="",
-    hardware={}, sample=[], resumed_from=[],
+    hardware={}, streamed=[], sample=[], resumed_from=[],
 )  # fmt: skip
 
 
@@ -25,21 +25,7 @@ def tick(number, noise_bytes=2):
     base = np.random.default_rng(number).bytes(noise_bytes)
     controls = [["pause", ["why"]]] * (number == 3)
     return Tick(
-        number,
-        number * 10**8,
-        base,
-        b"i",
-        controls or (),
-        b"s",
-        True,
-        2,
-        True,
-        bytes(16),
-        -1,
-        5,
-        6,
-        7,
-        bytes(8),
+        number, number * 10**8, base, b"i", controls or (), b"s", True, 2, bytes(16), -1, 5, 6, 7, b""
     )
 
 

@@ -28,7 +28,7 @@ def save(state_dir, values, *, lineage="robot", running_s=0.0, unused=False, end
     outbox.put(messages.keys_message(keys_of(*values), first=True))
     outbox.put(messages.begin_message(header, {}))
     for value in values.values():
-        outbox.put(messages.weights_message(np.full((1, 2, ROWS), value, np.float32)))
+        outbox.put(messages.weights_message(np.full((1, 2, ROWS), value, np.float32), np.float32([-value])))
     if end:
         outbox.put(messages.END_MESSAGE)
     outbox.drain()
@@ -39,6 +39,13 @@ def load(state_dir, *demons, lineage="robot", config=None):
     """Each demon's value (0 if it starts fresh), and the events."""
     store = CheckpointStore(state_dir, lineage, (config or Config()).checkpoints)
     weights = np.zeros((len(demons), 2, ROWS), np.float32)
-    store.fetch(keys_of(*demons), ROWS, weights.__setitem__)
+
+    def put(slots, loaded, scales):
+        assert len(scales) == len(loaded)
+        weights[slots], all_scales[slots] = loaded, scales
+
+    all_scales = np.zeros(len(demons))
+    store.fetch(keys_of(*demons), ROWS, put)
+    assert (all_scales == -weights[:, 0, 0]).all()
     assert (weights == weights[:, :1, :1]).all()
     return weights[:, 0, 0].tolist(), store.events

@@ -1,0 +1,107 @@
+"""Starting demons from what they learned before, and telling beforehand what a config will keep."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from robotd.core.agent import Agent
+from robotd.core.blueprint import Blueprint
+from robotd.core.core import Core
+from robotd.events import Event
+from robotd.store.checkpoint_file import CheckpointFile, Keys
+from robotd.store.checkpoint_store import CheckpointStore, copy_weights, match_files
+from robotd.store.lineage import Lineage
+from robotd.store.matching import Match, Saved, left_behind
+
+MAX_NAMES = 20
+
+
+class Resumed(NamedTuple):
+    lineage: Lineage
+    running_s: float = 0.0
+    checkpoint_ids: Sequence[str] = ()
+    events: Sequence[Event] = ()
+
+
+class Continuity(NamedTuple):
+    """How a config's demons relate to the saved ones."""
+
+    kept: int
+    fresh: int
+    fresh_names: list[str]  # a wholly fresh family is named once
+    unused: int  # demons of the last checkpoint that the config no longer has
+    files: list[CheckpointFile]
+
+
+def demon_keys(blueprint: Blueprint) -> Keys:
+    return np.stack(blueprint.keys(), axis=1)
+
+
+def resume(core: Core, state_dir: Path, lineage: Lineage) -> Resumed:
+    blueprint = core.blueprint
+    config = blueprint.config.value.checkpoints
+    if not config.enabled:
+        return Resumed(lineage)
+    store = CheckpointStore(state_dir, lineage, config)
+    keys = demon_keys(blueprint)
+    files, found = store.fetch(keys, blueprint.shape.n_rows, core.agent.horde.write_weights)
+    own = [file for file in files if file.path.parent == store.folder]
+    continuity = _continuity(blueprint, keys, files, found, own)
+    running_s = max((file.header.running_s for file in own), default=0.0)
+    ids = [file.header.id for file in continuity.files]
+    return Resumed(lineage, running_s, ids, store.events + _tell(continuity, config.keep_unused_hours))
+
+
+def preview(blueprint: Blueprint, state_dir: Path, lineage: Lineage) -> Continuity:
+    """What `resume` would do. It reads no weights and changes no file."""
+    config = blueprint.config.value.checkpoints
+    store = CheckpointStore(state_dir, lineage, config, read_only=True)
+    files, keys = store.sources() if config.enabled else [], demon_keys(blueprint)
+    own = [file for file in files if file.path.parent == store.folder]
+    return _continuity(blueprint, keys, files, match_files(files, keys, blueprint.shape.n_rows), own)
+
+
+def start_from(agent: Agent, files: Sequence[CheckpointFile]) -> list[Event]:
+    blueprint = agent.blueprint
+    keys = demon_keys(blueprint)
+    found = copy_weights(files, keys, blueprint.shape.n_rows, agent.horde.write_weights)
+    return _tell(_continuity(blueprint, keys, files, found, ()), 0)
+
+
+def _continuity(
+    blueprint: Blueprint,
+    keys: Keys,
+    files: Sequence[CheckpointFile],
+    found: Match,
+    own: Sequence[CheckpointFile],
+) -> Continuity:
+    is_fresh = (found.source < 0)[blueprint.slot_of]
+    names: list[str] = []
+    for family in blueprint.catalog.families.values():
+        members = np.flatnonzero(is_fresh[family.first : family.first + family.size]) + family.first
+        if len(members) == family.size:
+            names.append(family.name)
+        elif len(names) < MAX_NAMES:
+            names += map(family.member_name, members[:MAX_NAMES].tolist())
+    last = next((file for file in own if not file.header.unused), None)
+    unused = len(left_behind(Saved(last.keys), [Saved(keys)])) if last else 0
+    used = [files[number] for number in np.unique(found.source).tolist() if number >= 0]
+    fresh = int(is_fresh.sum())
+    return Continuity(len(keys) - fresh, fresh, names[:MAX_NAMES], unused, used)
+
+
+def _tell(continuity: Continuity, keep_unused_hours: float) -> list[Event]:
+    events = []
+    if continuity.kept:
+        files = [str(file.path) for file in continuity.files]
+        events.append(Event("resumed", "info", {"demons": continuity.kept, "files": files}))
+    if continuity.fresh:
+        message = "No saved weights answer these demons' questions, so they start fresh"
+        fields = {"message": message, "demons": continuity.fresh, "names": continuity.fresh_names}
+        events.append(Event("fresh_start", "info", fields))
+    if continuity.unused:
+        message = f"Weights that this config does not use are kept for {keep_unused_hours:g} hours of running"
+        events.append(Event("unused_weights", "info", {"message": message, "demons": continuity.unused}))
+    return events

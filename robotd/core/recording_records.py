@@ -1,0 +1,103 @@
+"""Describes a running core as the records of a recording."""
+
+import time
+import uuid
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from robotd import __version__
+from robotd.core.blueprint import Blueprint
+from robotd.core.core import Core
+from robotd.core.recording_build import build_id, cpu_id
+from robotd.horde import excerpt
+from robotd.robot.controls import Control
+from robotd.store.lineage import Lineage
+from robotd.store.trace_format import HordePart, Reason, Setup, Sync, Tick
+
+# The sample's weights open every file, and are copied within one tick.
+MAX_SAMPLE_BYTES = 2_000_000
+SMALL_HORDE = 64
+LARGE_HORDE_SAMPLE = 16
+EXACT = "exact/"
+
+
+def sample_demons(blueprint: Blueprint) -> list[int]:
+    """All of a small horde. Of a large one, some watched demons and some spread over the rest."""
+    fitting = max(1, MAX_SAMPLE_BYTES // (8 * blueprint.shape.n_rows))
+    if blueprint.n_demons <= min(fitting, SMALL_HORDE):
+        return list(range(blueprint.n_demons))
+    count = min(fitting, LARGE_HORDE_SAMPLE)
+    watched = blueprint.watched[: (count + 1) // 2].tolist()
+    spread = np.linspace(blueprint.n_demons - 1, 0, count - len(watched)).astype(int).tolist()
+    return sorted({*watched, *spread})
+
+
+def horde_layout(blueprint: Blueprint) -> str:
+    banks = blueprint.banks
+    return f"{excerpt.VERSION}-{zlib.crc32(banks.key.tobytes() + banks.size.astype(np.int64).tobytes()):08x}"
+
+
+def input_crc(base: bytes, imu: bytes) -> int:
+    return zlib.crc32(imu, zlib.crc32(base))
+
+
+class Scribe:
+    """Demons learn independently of each other, but for the predictions that the agent reads.
+
+    So the state of those and of a small sample lets a recording of any horde be verified by itself.
+    """
+
+    def __init__(self, core: Core, lineage: Lineage, resumed_from: Sequence[str], run: str = "") -> None:
+        self._core = core
+        blueprint = core.blueprint
+        assert blueprint.hardware is not None
+        sample = np.array(sample_demons(blueprint), np.intp)
+        self._sample_slots = blueprint.slot_of[sample].astype(np.intp)
+        self._included_slots = np.union1d(self._sample_slots, blueprint.probes.slots)
+        self._included_names = [blueprint.slot_name(slot) for slot in self._included_slots]
+        self._layout = horde_layout(blueprint)
+        self.run = run or uuid.uuid4().hex
+        self._setup = Setup(
+            robotd=__version__,
+            build=build_id(),
+            cpu=cpu_id(),
+            run=self.run,
+            unix_time=0,
+            lineage=lineage,
+            seed=core.agent.seed,
+            config_file=blueprint.config.file,
+            config=blueprint.config.text,
+            hardware=blueprint.hardware.to_json(),
+            streamed=list(core.robot.signal_names),
+            sample=[blueprint.catalog.name(demon) for demon in sample.tolist()],
+            resumed_from=list(resumed_from),
+        )
+
+    def setup(self) -> bytes:
+        self._setup.unix_time = time.time()
+        return self._setup.model_dump_json().encode()
+
+    def sync(self, reason: Reason, horde_part: HordePart) -> bytes:
+        core, slots = self._core, self._included_slots
+        sync = Sync(reason, core.tick, core.snapshot(), horde_part)
+        if horde_part == "included":
+            horde = core.agent.horde
+            sync.names, sync.slots, sync.layout = self._included_names, slots.tolist(), self._layout
+            exact = {EXACT + name: array for name, array in excerpt.take(horde, slots).items()}
+            sync.arrays = {"weights": horde.read_weights(slots)[0], **exact}
+        return sync.encode()
+
+    def tick(
+        self, base: bytes, imu: bytes, controls: Sequence[Control], sent: bytes, limit: int, work_us: int
+    ) -> bytes:
+        """The tick that the core has just learned from."""
+        core = self._core
+        agent = core.agent
+        action, behavior = agent.choice if core.learning else (-1, None)
+        return Tick(
+            core.tick - 1, 0, base, imu, controls, sent, core.learning, action,
+            b"" if behavior is None else behavior.tobytes(), limit, work_us, input_crc(base, imu),
+            zlib.crc32(core.robot.readings), agent.horde.predictions[self._sample_slots].tobytes(),
+        ).encode()  # fmt: skip

@@ -1,0 +1,243 @@
+"""The horde: many GQ(λ) demons learning from one stream of features. Arrays in, arrays out."""
+
+import weakref
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from robotd.horde import memory, records, snapshot, tick, weights
+from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Banks, Rule, Shape
+from robotd.horde.memory import address_of
+from robotd.horde.tick import BAD_INPUT, NO_DEADLINE, PLAN_SPACING
+from robotd.horde.turns import BANK_OVERHEAD, SHORTEST_TURN
+from robotd.horde.workers import Workers, threads_that_pay
+
+_BATCH_ROWS = 30_000  # about 20 µs of work between looks at the clock
+_FIRST_STAMP = 2  # so that no tick seems to follow a fresh bank's stamp of 0
+_NO_RESETS: NDArray[np.int64] = np.zeros(0, np.int64)
+
+
+def _check(banks: Banks, shape: Shape) -> None:
+    """The kernels trust these, and would otherwise reach outside their arrays."""
+    size, target, policy = map(np.asarray, (banks.size, banks.first_target, banks.policy))
+    demands = {
+        f"a bank holds 1 to {MAX_BANK_SIZE} demons": (size >= 1) & (size <= MAX_BANK_SIZE),
+        "a bank's targets must lie within n_targets": (target >= 0) & (target + size <= shape.n_targets),
+        "a bank's policy must be GREEDY or below n_policies": (policy >= GREEDY) & (policy < shape.n_policies),
+        "a greedy bank holds one demon": (policy != GREEDY) | (size == 1),
+        "n_active must be from 1 to n_features": 1 <= shape.n_active <= shape.n_features,
+        "there must be an action": shape.n_actions >= 1,
+    }
+    for demand, met in demands.items():
+        if not np.all(met):
+            raise ValueError(demand)
+
+
+def _bank_table(banks: Banks, shape: Shape) -> NDArray[Any]:
+    table = records.lay_out(banks.size, shape.n_rows, shape.n_active)
+    for field in ("first_slot", "first_target", "policy", "rule", "alpha", "eta"):
+        table[field] = getattr(banks, field)
+    table["key"] = np.asarray(banks.key, np.uint64).view(np.int64)
+    table["eta"][table["rule"] == Rule.WATKINS] = 0  # it has no auxiliary weights
+    return table
+
+
+class Horde:
+    """Fill the input arrays in place with the current tick's values, call `step`, read `predictions`.
+
+    Inputs:
+        active, values: the state's distinct features, and their values (ones unless changed)
+        policies, behavior: each π(·|s) and b(·|s), read only at a decision
+        beta, lam, interest: per bank, within [0, 1] or NaN
+        r, z: per target
+
+    `threads` defaults to as many as pay. `adopted` is for a Handover: per bank, the address of a region
+    to take over, or 0; new memory is then left for the Handover to touch.
+    """
+
+    def __init__(
+        self, banks: Banks, shape: Shape, *, threads: int | None = None, adopted: NDArray[np.int64] | None = None
+    ) -> None:
+        _check(banks, shape)
+        self.banks, self.shape, self.threads = banks, shape, threads
+        n_banks, n_demons = len(banks), banks.n_demons
+        self.full_limit = n_demons + BANK_OVERHEAD * n_banks
+
+        self.active = np.arange(shape.n_active, dtype=np.int32)
+        self.values = np.ones(shape.n_active, np.float32)
+        self.policies = np.zeros((shape.n_policies, shape.n_actions))
+        self.behavior = np.full(shape.n_actions, 1 / shape.n_actions)
+        self.beta, self.lam, self.interest = np.zeros(n_banks), np.zeros(n_banks), np.ones(n_banks)
+        # A bank's padding reads past its last target.
+        self.r, self.z = np.zeros((2, shape.n_targets + records.WIDEST_TILE), np.float32)[:, : shape.n_targets]
+        self.predictions = np.zeros(n_demons, np.float32)
+
+        self.table = _bank_table(banks, shape)
+        addresses = np.zeros(n_banks, np.int64) if adopted is None else adopted
+        memory.place(self.table, np.arange(n_banks), addresses)
+        self.chunks = memory.allocate(self.table, np.flatnonzero(addresses == 0))
+        if adopted is None:
+            for _ in memory.touch(self.chunks):
+                pass
+
+        rows_per_demon = shape.n_active * (2 if shape.shared else 1)
+        n_threads = max(1, threads or threads_that_pay(self.full_limit * rows_per_demon, n_banks))
+        self._allocate_state()
+        self._allocate_scratch(n_threads)
+        self.context = self._describe(n_threads, rows_per_demon)
+        self._address = address_of(self.context)
+        self._stamp, self._updated = self.context["stamp"], self.context["updated"]
+        self._any_diverged = self.context["any_diverged"]
+        self._workers = Workers(self.context)
+        self._end_workers = weakref.finalize(self, self._workers.close)
+        self._started = self._handed_over = False
+
+    def _allocate_state(self) -> None:
+        """What a snapshot holds beside the banks."""
+        self.diverged = np.zeros(len(self.predictions), np.bool_)
+        self.touched = np.zeros(self.shape.n_features, np.int64)  # when each feature's rows last changed
+        self.frames = np.zeros(2, records.FRAME)  # this tick and the last, by the parity of their stamps
+        self.frame_features = np.zeros((2, self.shape.n_active), np.int32)
+        self.frame_values = np.zeros((2, self.shape.n_active), np.float32)
+        self.frame_interest = np.zeros((2, len(self.banks)))
+        for field in ("features", "values", "interest"):
+            self.frames[field] = [address_of(row) for row in getattr(self, f"frame_{field}")]
+        self.turns = np.zeros(1, records.TURNS)
+        self.turns["allowance"], self.turns["ticks_left"] = self.full_limit, SHORTEST_TURN
+        self.history = np.full(2 * records.HISTORY, self.full_limit, np.int64)
+        self.work_before = np.zeros(len(self.banks) + 1, np.int64)  # all zero: the order is yet to be made
+
+    def _allocate_scratch(self, n_threads: int) -> None:
+        self._ring = np.lexsort((self.table["key"], ~np.asarray(self.banks.essential, np.bool_)))
+        self._order = np.zeros(len(self.banks), np.int64)
+        self._next_bank = np.zeros(16, np.int64)[8:]  # on a cache line of its own
+        self._plans = np.zeros(PLAN_SPACING * (n_threads + 1), records.PLAN)
+        self._pi = np.zeros((len(self._plans), self.shape.n_actions + 8))
+        self._others = np.zeros(self._pi.shape, records.OTHER)
+        self._plans["pi"] = [address_of(row) for row in self._pi]
+        self._plans["others"] = [address_of(row) for row in self._others]
+
+    def _describe(self, n_threads: int, rows_per_demon: int) -> NDArray[Any]:
+        """The record from which the kernels find everything."""
+        context, shape = np.zeros(1, records.HORDE), self.shape
+        for name in (
+            "active", "values", "policies", "behavior", "beta", "lam", "interest", "r", "z", "predictions",
+            "diverged", "touched", "frames", "turns", "history", "work_before",
+            "_ring", "_order", "_next_bank", "_plans",
+        ):  # fmt: skip
+            context[name.lstrip("_")] = address_of(getattr(self, name))
+        for name in ("n_features", "n_active", "n_actions", "n_rows"):
+            context[name] = getattr(shape, name)
+        context["shared"] = np.float32(shape.shared)
+        context["banks"], context["n_banks"] = address_of(self.table), len(self.banks)
+        context["n_demons"], context["n_essential"] = len(self.predictions), np.sum(self.banks.essential)
+        wipe_rows = max(8, rows_per_demon)
+        context["wipe_rows"], context["wipe_steps"] = wipe_rows, -(-shape.n_rows // wipe_rows)
+        context["stamp"], context["n_threads"] = _FIRST_STAMP, n_threads
+        context["grain"] = max(1, min(_BATCH_ROWS // rows_per_demon, self.full_limit // n_threads))
+        return context
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        held = getattr(self, name, None)
+        if isinstance(held, np.ndarray) and value is not held:
+            raise AttributeError(f"fill the array in place: horde.{name}[:] = ...")
+        super().__setattr__(name, value)
+
+    def step(self, action: int, decision: bool, deadline_ns: int | None = None, limit: int | None = None) -> int:
+        """Learn the transition from the last tick into this one, then predict.
+
+        Stops at `deadline_ns` on CLOCK_MONOTONIC, or after `limit` of the `full_limit` units of work. Gives
+        the limit with which a replay skips exactly the same banks.
+        """
+        if not self._started:
+            self._start()
+        fitted: int = tick.step(
+            self._address,
+            int(action),
+            bool(decision),
+            NO_DEADLINE if deadline_ns is None else int(deadline_ns),
+            self.full_limit if limit is None else int(limit),
+        )
+        if fitted == BAD_INPUT:
+            raise ValueError("the action and features must be in range, features distinct and values finite")
+        return fitted
+
+    @property
+    def updated(self) -> int:
+        """The demons that learned on the last step."""
+        return self._updated.item()  # type: ignore[no-any-return]
+
+    def cut(self) -> None:
+        """The next step has no predecessor."""
+        self._stamp[0] += 1
+
+    def action_values(self, slots: NDArray[np.int32], out: NDArray[np.float64]) -> None:
+        """Fill out[k, a] with w·x(s, a), for the state in `active` and the weights as they stand."""
+        weights.action_values(self._live_address(), slots, out)
+
+    def take_resets(self) -> NDArray[np.int64]:
+        """The slots that diverged, and so were reset, since the last call."""
+        if not self._any_diverged.item():
+            return _NO_RESETS
+        slots = np.flatnonzero(self.diverged)
+        self.diverged[slots], self._any_diverged[0] = False, 0
+        return slots
+
+    def reset(self, slots: ArrayLike) -> None:
+        """Make these demons forget all. They predict 0 until their weights are wiped, a few rows a step."""
+        weights.reset(self._live_address(), np.array(slots, np.int32, ndmin=1))
+
+    def read_weights(self, slots: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """w and v as [demon, 2, row], and the scale of each demon's targets. Neighbours are read fastest."""
+        chosen = np.array(slots, np.int32, ndmin=1)
+        out, scales = np.empty((len(chosen), 2, self.shape.n_rows), np.float32), np.empty(len(chosen), np.float32)
+        weights.read(self._live_address(), chosen, out, scales)
+        return out, scales
+
+    def write_weights(self, slots: ArrayLike, w_and_v: ArrayLike, scales: ArrayLike | None = None) -> None:
+        """The reverse of `read_weights`. Without scales, the weights vouch for whatever they can predict."""
+        chosen, given = np.array(slots, np.int32, ndmin=1), np.require(w_and_v, np.float32, "CW")
+        if given.shape != (len(chosen), 2, self.shape.n_rows):
+            raise ValueError(f"expected weights of shape {(len(chosen), 2, self.shape.n_rows)}")
+        if scales is None:
+            scales = np.abs(given).max(axis=(1, 2)) * np.abs(self.values).sum() * (1 + self.shape.shared)
+        sound = np.abs(np.nan_to_num(np.broadcast_to(np.asarray(scales, np.float32), chosen.shape), posinf=0))
+        weights.write(self._live_address(), chosen, given, sound)
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel, and start the workers at this thread's priority. Changes nothing."""
+        tick.step(self._live_address(), -1, False, NO_DEADLINE, 0)  # refused before it has any effect
+        self.action_values(np.zeros(0, np.int32), np.zeros((0, self.shape.n_actions)))
+        self.write_weights([], *self.read_weights([]))
+        self.reset([])
+        weights.pay_up(self._address, np.zeros(0, np.int64), False)
+        self._start()
+
+    def _start(self) -> None:
+        self._live_address()
+        self._workers.start()
+        self._started = True
+
+    def _live_address(self) -> int:
+        if self._handed_over:
+            raise ValueError("this horde has handed its memory over to another")
+        return self._address
+
+    def close(self) -> None:
+        """End the worker threads. The horde still works, on the caller's thread alone."""
+        self._end_workers()
+
+    def give_up_memory(self) -> list[memory.Chunk]:
+        """For a Handover. The horde is of no use afterwards."""
+        self.close()
+        chunks, self.chunks = self.chunks, []
+        self._started, self._handed_over = False, True
+        return chunks
+
+    def __deepcopy__(self, _: object) -> Self:
+        twin = type(self)(self.banks, self.shape, threads=self.threads)
+        snapshot.restore(twin, snapshot.snapshot(self))
+        for name in ("active", "values", "policies", "behavior", "beta", "lam", "interest", "r", "z"):
+            getattr(twin, name)[:] = getattr(self, name)
+        return twin

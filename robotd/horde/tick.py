@@ -1,0 +1,167 @@
+"""A whole tick: take in the state, share the banks among the threads, and stop at the deadline."""
+
+import math
+
+import numpy as np
+
+from robotd.horde.access import bank_at, frame_at, head_at, horde_at, plan_at, turns_at, worker_at
+from robotd.horde.bank_step import step_bank
+from robotd.horde.native import (
+    Record,
+    atomic_load,
+    compare_and_swap,
+    copy_bytes,
+    current_cpu,
+    entry,
+    float32s,
+    flush_denormals,
+    inlined,
+    int32s,
+    int64s,
+    kernel,
+    monotonic_ns,
+    restore_float_mode,
+    sem_post,
+    sem_trywait,
+    sem_wait,
+    threaded_entry,
+)
+from robotd.horde.traces import drain
+from robotd.horde.turns import arrange, banks_within, end_tick
+
+NO_DEADLINE = 2**62
+BAD_INPUT = -1
+PLAN_SPACING = 2  # records between the threads' plans, which must not share a cache line
+_SPIN_NS = 100_000  # waking from a sleep would take longer than the others' last banks
+
+
+@inlined
+def _take_frame(horde: Record, action: int, decision: bool) -> bool:
+    """Copy the caller's state. False if it is one that would corrupt memory or weights."""
+    stamp, touched, squared = horde.stamp + 1, int64s(horde.touched), 0.0
+    if not 0 <= action < horde.n_actions:
+        return False
+    horde.stamp = stamp
+    for i in range(horde.n_active):
+        feature, value = int32s(horde.active)[i], float32s(horde.values)[i]
+        if not (0 <= feature < horde.n_features and touched[feature] != stamp and math.isfinite(value)):
+            return False
+        touched[feature] = stamp
+        squared += value * value
+    frame, previous = frame_at(horde.frames, stamp & 1), frame_at(horde.frames, 1 - (stamp & 1))
+    copy_bytes(frame.features, horde.active, 4 * horde.n_active)
+    copy_bytes(frame.values, horde.values, 4 * horde.n_active)
+    copy_bytes(frame.interest, horde.interest, 8 * horde.n_banks)
+    frame.action, frame.decision, frame.stamp, frame.values_squared = action, decision, stamp, squared
+    horde.peak = decision and not previous.decision
+    return True
+
+
+@kernel
+def _run_banks(horde: Record, thread: int) -> None:
+    """Claim and step batches of banks. Claims go in order, so the banks that ran are a prefix of it."""
+    plan, before = plan_at(horde.plans, PLAN_SPACING * thread), int64s(horde.work_before)
+    stamp, admitted = horde.stamp, horde.admitted
+    frame, previous = frame_at(horde.frames, stamp & 1), frame_at(horde.frames, 1 - (stamp & 1))
+    continuous = previous.stamp == stamp - 1
+    timed, budget_ns = horde.deadline_ns != NO_DEADLINE, horde.deadline_ns - horde.start_ns
+    began_ns, done, updated = monotonic_ns() if timed else 0, 0, 0
+    while (first := atomic_load(horde.next_bank)) < admitted:
+        end = min(admitted, banks_within(horde, before[first] + horde.grain))
+        work, spare_time = before[end] - before[first], not horde.peak
+        if timed:
+            now_ns = monotonic_ns()
+            if now_ns + ((now_ns - began_ns) * work // done if done else 0) >= horde.deadline_ns:
+                break
+            spare_time &= now_ns - horde.start_ns < budget_ns * (0.05 + 0.8 * before[first] / before[admitted])
+        if compare_and_swap(horde.next_bank, first, end) != first:
+            continue
+        for place in range(first, end):
+            index = int64s(horde.order)[place]
+            bank = bank_at(horde.banks, index)
+            head = head_at(bank.head, 0)
+            # A bank that sat out the last tick starts its trace there, and so loses no further update.
+            if continuous and head.stamp != stamp - 1:
+                step_bank(horde, bank, index, previous, plan, np.bool_(False))
+            if step_bank(horde, bank, index, frame, plan, continuous):
+                updated += bank.size
+            if head.pending and spare_time:
+                drain(bank, head.drain_quota)
+        done += work
+    plan.updated = updated
+
+
+@inlined
+def _wake_workers(horde: Record) -> None:
+    cpu, wanted, spare = current_cpu(), horde.n_threads - 1, horde.n_workers - horde.n_threads + 1
+    for index in range(horde.n_workers):
+        worker = worker_at(horde.workers, index)
+        if worker.cpu == cpu and spare:  # the caller is already working on that core
+            spare -= 1
+        elif wanted:
+            wanted -= 1
+            worker.woken = 1
+            sem_post(worker.start)
+
+
+@inlined
+def _await_workers(horde: Record) -> None:
+    for index in range(horde.n_workers):
+        worker = worker_at(horde.workers, index)
+        # Taking back the signal of a worker that has not woken yet spares us the wait for it.
+        if worker.woken and sem_trywait(worker.start) == 0:
+            worker.woken = 0
+    for index in range(horde.n_workers):
+        if worker_at(horde.workers, index).woken:
+            sleep_ns = monotonic_ns() + _SPIN_NS
+            while (sem_trywait(horde.finished) if monotonic_ns() < sleep_ns else sem_wait(horde.finished)) != 0:
+                pass
+    for index in range(horde.n_workers):
+        worker = worker_at(horde.workers, index)
+        if worker.woken:
+            horde.updated += plan_at(horde.plans, PLAN_SPACING * (index + 1)).updated
+            worker.woken = 0
+
+
+@entry
+def step(address: int, action: int, decision: bool, deadline_ns: int, limit: int) -> int:
+    """Gives the work that fitted in the tick, or BAD_INPUT."""
+    horde = horde_at(address, 0)
+    if not _take_frame(horde, action, decision):
+        return BAD_INPUT
+    before = int64s(horde.work_before)
+    if before[horde.n_banks] == 0:
+        arrange(horde)
+    limit = max(0, min(limit, before[horde.n_banks]))
+    horde.admitted = banks_within(horde, min(limit, turns_at(horde.turns, 0).allowance))
+    horde.deadline_ns, horde.start_ns = deadline_ns, monotonic_ns() if deadline_ns != NO_DEADLINE else 0
+    int64s(horde.next_bank)[0] = 0
+    mode = flush_denormals()
+    if horde.n_workers:
+        _wake_workers(horde)
+    _run_banks(horde, np.int64(0))
+    horde.updated = plan_at(horde.plans, 0).updated
+    _await_workers(horde)
+    restore_float_mode(mode)
+
+    ran = int64s(horde.next_bank)[0]
+    if ran < horde.admitted:
+        limit = before[ran]
+    elif ran < horde.n_banks and deadline_ns != NO_DEADLINE:
+        # Say how much would have fitted, so that the allowance can grow again.
+        room = (deadline_ns - horde.start_ns) / max(1, monotonic_ns() - horde.start_ns)
+        limit = int(min(limit, before[ran] * max(1.0, room)))
+    end_tick(horde, limit, decision)
+    return limit
+
+
+@threaded_entry
+def serve(address: int, index: int) -> None:
+    """A worker's life: asleep, but for its share of each tick."""
+    horde = horde_at(address, 0)
+    while not horde.closing:
+        if sem_wait(worker_at(horde.workers, index).start) == 0 and not horde.closing:
+            mode = flush_denormals()
+            _run_banks(horde, index + 1)
+            restore_float_mode(mode)
+            sem_post(horde.finished)

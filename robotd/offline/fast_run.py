@@ -1,0 +1,98 @@
+"""`robotd run --sim --fast`: the emulator on a virtual clock, recorded and checkpointed like a live run."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from robotd.core.blueprint import Blueprint
+from robotd.core.checkpoint_resume import resume
+from robotd.core.checkpoint_saving import Checkpointer
+from robotd.core.meter import Meter
+from robotd.core.recording import Recorder
+from robotd.events import Event
+from robotd.logs import log
+from robotd.offline.progress import progress_bar
+from robotd.offline.simulate import Simulation
+from robotd.robot.controls import SECOND
+from robotd.store.checkpoint_writer import CheckpointWriter
+from robotd.store.pieces import Send
+from robotd.store.trace_writer import TraceWriter
+
+# Status lines start as often as the live loop's, and thin out as the robot-hours pass.
+FIRST_STATUS_EVERY_NS = 5 * SECOND
+LAST_STATUS_EVERY_NS = 300 * SECOND
+PROGRESS_EVERY_NS = 100_000_000
+
+
+def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_dir: Path) -> None:
+    simulation = Simulation(blueprint, seed)
+    core, config = simulation.core, blueprint.config.value
+    resumed = resume(core, state_dir, "emulator")
+    _log(resumed.events)
+    core.warm_up()
+    traces, checkpoints = TraceWriter(state_dir, config), CheckpointWriter(state_dir, config)
+    recorder = Recorder(core, _sender(traces), resumed)
+    saver = Checkpointer(core, _sender(checkpoints), resumed)
+    meter = Meter(core)
+    ticks = float("inf") if seconds is None else round(seconds * SECOND / blueprint.period_ns, 0)
+    status_at_ns, progress_at_ns = FIRST_STATUS_EVERY_NS, 0
+    with _stop_requests() as stops, progress_bar("Simulating") as show_progress:
+        while core.tick < ticks and not stops:
+            began_ns = time.perf_counter_ns()
+            simulation.step()
+            now_ns = simulation.time_ns
+            recorder.tick(
+                now_ns,
+                simulation.base,
+                simulation.imu,
+                simulation.controls,
+                simulation.sent,
+                simulation.limit,
+            )
+            meter.tick(time.perf_counter_ns() - began_ns)
+            saver.tick(now_ns)
+            if core.events:
+                _log(core.events)
+                core.events.clear()
+            if now_ns >= status_at_ns:
+                status_at_ns += min(max(FIRST_STATUS_EVERY_NS, now_ns // 10), LAST_STATUS_EVERY_NS)
+                log(meter.status())
+            if began_ns >= progress_at_ns:
+                progress_at_ns = began_ns + PROGRESS_EVERY_NS
+                show_progress(core.tick / ticks)
+                _log(traces.poll())
+        recorder.close()
+        _log(traces.close())
+        saver.close()
+    core.agent.horde.close()
+    log(meter.summary())
+
+
+def _sender(writer: TraceWriter | CheckpointWriter) -> Send:
+    def send(piece: bytes) -> bool:
+        _log(writer.handle(piece))
+        return True
+
+    return send
+
+
+def _log(events: Iterable[Event]) -> None:
+    for event in events:
+        log(event)
+
+
+@contextlib.contextmanager
+def _stop_requests() -> Iterator[list[int]]:
+    """Ctrl-C ends the run between two ticks, so that what it saves is whole."""
+    received: list[int] = []
+    earlier = {
+        number: signal.signal(number, lambda number, _frame: received.append(number))
+        for number in (signal.SIGINT, signal.SIGTERM)
+    }
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,165 @@
+"""`robotd replay`. It writes only the files that it is asked for, never the live state."""
+
+import contextlib
+import math
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from robotd.config.loader import load_config
+from robotd.core.checkpoint_resume import start_from
+from robotd.core.checkpoint_saving import save_now
+from robotd.core.meter import Meter
+from robotd.errors import InputError, Location, RobotdError
+from robotd.events import Event
+from robotd.logs import log
+from robotd.offline.clip import Clipper
+from robotd.offline.export import CsvExport
+from robotd.offline.playback import Playback
+from robotd.offline.progress import progress_bar
+from robotd.offline.replay_files import check_output, find_inputs
+from robotd.offline.table_playback import TablePlayback
+from robotd.offline.trace_playback import TracePlayback
+from robotd.offline.verify import Verifier
+from robotd.store.checkpoint_file import CheckpointFile
+from robotd.store.files import written_aside
+from robotd.store.lineage import Lineage, combined
+from robotd.store.table_cells import Decimal
+from robotd.store.table_resampling import TimeUnit
+from robotd.store.trace_reader import is_recording
+
+PROGRESS_EVERY_NS = 100_000_000
+STATUS_EVERY_NS = 5_000_000_000
+
+
+@dataclass(frozen=True)
+class Replay:
+    inputs: Sequence[Path]
+    config: Path | None = None
+    verify: bool = False
+    export: Path | None = None
+    demons: Sequence[str] = ()
+    cut: Path | None = None
+    from_s: float = 0.0
+    to_s: float | None = None
+    start_from: Path | None = None
+    save_checkpoint: Path | None = None
+    time_column: str | None = None
+    time_unit: TimeUnit = "s"
+    decimal: Decimal | None = None
+
+
+def replay(request: Replay) -> Event:
+    """Returns the summary, which it has also logged."""
+    paths = find_inputs(request.inputs)
+    _check(request, paths)
+    playback = _open(request, paths)
+    traces = playback if isinstance(playback, TracePlayback) else None
+    lineages: set[Lineage] = traces.lineages if traces else {"table"}
+    if request.start_from:
+        checkpoint = CheckpointFile(request.start_from)
+        lineages.add(checkpoint.header.lineage)
+        playback.events += start_from(playback.agent, [checkpoint])
+    verifier = Verifier(traces) if traces and request.verify else None
+    try:
+        with contextlib.ExitStack() as outputs:
+            export = clipper = None
+            if request.export:
+                export = CsvExport(outputs.enter_context(written_aside(request.export)), request.demons)
+            if traces and request.cut:
+                clip = outputs.enter_context(written_aside(request.cut))
+                clipper = Clipper(traces, clip, round(request.from_s * 1e9))
+            fields = _run(playback, Meter(traces.core if traces else playback.agent), export, request)
+            for output in filter(None, (export, clipper)):
+                output.finish()
+            fields |= verifier.result() if verifier else {}
+            if request.save_checkpoint:
+                save_now(playback.agent, request.save_checkpoint, combined(lineages))
+    except OSError as error:
+        raise RobotdError(
+            f"the replay could not go on: {error}", "No output was left half-written."
+        ) from error
+    finally:
+        _log_events(playback)
+        playback.agent.horde.close()
+    summary = Event("summary", "info", fields | ({"bad_frames": traces.bad_frames} if traces else {}))
+    log(summary)
+    return summary
+
+
+def _check(request: Replay, paths: Sequence[Path]) -> None:
+    changes_learning = "--config" if request.config else "--start-from" if request.start_from else None
+    if changes_learning and (flag := "--verify" if request.verify else "--cut" if request.cut else None):
+        cause = f"{flag} needs a recording replayed as it was made, and {changes_learning} changes that"
+        raise InputError(cause, "Leave one of them out.")
+    if request.demons and not request.export:
+        raise InputError("--demon chooses the columns of an export", "Add --export FILE.csv.")
+    if not 0 <= request.from_s < (math.inf if request.to_s is None else request.to_s):
+        raise InputError("the span from --from to --to is empty", "Give both in seconds from the start.")
+    if request.from_s and not (request.export or request.cut):
+        raise InputError("--from says where an export or a cut begins", "Add --export or --cut.")
+    used = [*paths, *filter(None, (request.config, request.start_from))]
+    for path, suffix in ((request.export, ".csv"), (request.cut, ".mcap"), (request.save_checkpoint, ".npz")):
+        if path:
+            check_output(path, suffix, used)
+            used.append(path)
+
+
+def _open(request: Replay, paths: Sequence[Path]) -> Playback:
+    config = load_config(request.config) if request.config else None
+    tables = [path for path in paths if not is_recording(path)]
+    if not tables:
+        if request.time_column or request.decimal:
+            raise InputError("--time-column and --decimal are for tables", "Leave them out for a recording.")
+        return TracePlayback(paths, config, as_recorded=request.start_from is None)
+    location = Location(str(tables[0]))
+    if len(paths) > 1:
+        next_step = "Replay tables one by one, joined by --save-checkpoint and --start-from."
+        raise InputError("this is no recording, and a table must be the only input", next_step, location)
+    if config is None:
+        next_step = "If it is a table, add --config with the questions to ask of it."
+        raise InputError("this is not an MCAP recording", next_step, location)
+    return TablePlayback(
+        paths[0],
+        config,
+        time_column=request.time_column,
+        time_unit=request.time_unit,
+        decimal=request.decimal,
+    )
+
+
+def _run(playback: Playback, meter: Meter, export: CsvExport | None, request: Replay) -> dict[str, Any]:
+    from_ns, to_ns = round(request.from_s * 1e9), math.inf if request.to_s is None else request.to_s * 1e9
+    elapsed_ns = 0
+    playback.agent.warm_up()
+    with progress_bar("Replaying") as show_progress:
+        began_ns = progress_at_ns = status_at_ns = time.perf_counter_ns()
+        for tick in playback:
+            meter.tick(time.perf_counter_ns() - began_ns)
+            if export and elapsed_ns >= from_ns:
+                export.add_row(tick, playback)
+            if playback.events:
+                _log_events(playback)
+            if began_ns - progress_at_ns >= PROGRESS_EVERY_NS:
+                progress_at_ns = began_ns
+                show_progress(playback.progress)
+                if began_ns - status_at_ns >= STATUS_EVERY_NS:
+                    status_at_ns = began_ns
+                    log(meter.status())
+            elapsed_ns += playback.blueprint.period_ns
+            if elapsed_ns >= to_ns - 0.5:
+                break
+            began_ns = time.perf_counter_ns()
+    if not elapsed_ns:
+        raise InputError("the input ends before its first tick", "", Location(str(request.inputs[0])))
+    if elapsed_ns - playback.blueprint.period_ns < from_ns:
+        raise InputError(f"the input ends at {elapsed_ns / 1e9:g} s, before --from", "Give an earlier start.")
+    return meter.summary().fields
+
+
+def _log_events(playback: Playback) -> None:
+    for event in playback.events:
+        log(event)
+    playback.events.clear()

@@ -1,0 +1,194 @@
+"""Runs recordings through the same core that made them."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from robotd.behavior.choice import Choice
+from robotd.config.loader import ConfigFile, parse_config
+from robotd.core.agent import Agent
+from robotd.core.blueprint import Blueprint
+from robotd.core.build import build_for_hardware, build_for_recording
+from robotd.core.core import Core
+from robotd.errors import InputError, Location
+from robotd.events import Event
+from robotd.offline import trace_weights
+from robotd.robot.controls import Control
+from robotd.robot.hardware import Hardware
+from robotd.robot.robot import Robot
+from robotd.store.lineage import Lineage
+from robotd.store.trace_format import Setup, Sync, Tick
+from robotd.store.trace_reader import TraceReader
+
+
+class Observer(Protocol):
+    def before(self, tick: Tick, synchronised: bool) -> None:
+        """`synchronised`: the core has just been set from the recording, and did not run into this tick."""
+
+    def after(self, tick: Tick, sent: bytes) -> None: ...
+
+
+class TracePlayback:
+    """Follows the recorded actions and b.
+
+    As recorded, it also takes the recorded weights and skips what the budget skipped. With another `config`,
+    or `as_recorded` off, demons go on from whatever weights they have, and learn on every tick.
+    """
+
+    def __init__(
+        self, paths: Sequence[Path], config: ConfigFile | None = None, *, as_recorded: bool = True
+    ) -> None:
+        self.events: list[Event] = []
+        self.observers: list[Observer] = []
+        self.lineages: set[Lineage] = set()
+        self.elapsed_ns = self.bad_frames = 0
+        self._config = config
+        self._as_recorded = as_recorded and config is None
+        self._total_bytes = max(1, sum(path.stat().st_size for path in paths))
+        self._earlier_bytes = 0
+        self._run: str | None = None
+        self._records = self._read(paths)
+        if not isinstance(setup := next(self._records, None), Setup):
+            raise InputError("the recording ends before its first tick", "", Location(str(paths[0])))
+        robot, blueprint = self._build(setup)
+        self.setup = setup
+        self.core = Core(blueprint, seed=setup.seed, started=False)
+        self._install(robot)
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return self.core.blueprint
+
+    @property
+    def agent(self) -> Agent:
+        return self.core.agent
+
+    @property
+    def path(self) -> Path:
+        return self._reader.path
+
+    @property
+    def progress(self) -> float:
+        return (self._earlier_bytes + self._reader.position_bytes) / self._total_bytes
+
+    def signal_values(self) -> list[float]:
+        readings, core = self.core.robot.readings, self.core
+        computed = core.agent.machine.values[self._registers].tolist()
+        return [*readings, *(computed if core.learning else [np.nan] * len(computed))]
+
+    def __iter__(self) -> Iterator[int]:
+        core, synchronised = self.core, False
+        for record in self._records:
+            if isinstance(record, Tick):
+                for observer in self.observers:
+                    observer.before(record, synchronised)
+                sent, synchronised = self._step(record), False
+                for observer in self.observers:
+                    observer.after(record, sent)
+                self.elapsed_ns += core.blueprint.period_ns
+                yield record.number
+            elif isinstance(record, Sync):
+                synchronised |= self._synchronise(record)
+            else:
+                synchronised |= self._set_up(record)
+
+    def _read(self, paths: Sequence[Path]) -> Iterator[Setup | Sync | Tick]:
+        for path in paths:
+            self._reader = TraceReader(path)
+            yield from self._reader
+            if self._reader.was_cut:
+                message = "The file was cut short, or is still being written. It was replayed up to the cut"
+                self._warn("recording_cut", message)
+            self._earlier_bytes += path.stat().st_size
+
+    def _step(self, tick: Tick) -> bytes:
+        core = self.core
+        controls = [Control(kind, tuple(values)) for kind, values in tick.controls]
+        follow = None
+        if tick.learning:
+            n_actions = len(core.blueprint.actions)
+            if not 0 <= tick.action < n_actions or len(tick.behavior) not in (0, 8 * n_actions):
+                raise self._error(f"tick {tick.number} holds an action that its config lacks")
+            follow = Choice(tick.action, np.frombuffer(tick.behavior).copy() if tick.behavior else None)
+        bad_frames = core.robot.bad_frames
+        sent = core.act(tick.time_ns, tick.base, tick.imu, controls, follow)
+        core.learn(limit=tick.limit if self._as_recorded and tick.learning else None)
+        core.robot.line_requests.clear()
+        self.bad_frames += core.robot.bad_frames - bad_frames
+        if core.events:
+            self.events += [
+                event._replace(fields={**event.fields, "tick": tick.number}) for event in core.events
+            ]
+            core.events.clear()
+        return sent
+
+    def _build(self, setup: Setup) -> tuple[Robot, Blueprint]:
+        try:
+            hardware = Hardware.from_json(setup.hardware)
+        except (KeyError, ValueError) as error:
+            raise self._error("its hardware profile cannot be read") from error
+        recorded = build_for_hardware(parse_config(setup.config, f"the config in {self.path}"), hardware)
+        robot = Robot(hardware, setup.streamed, recorded.period_ns, started=False)
+        if self._config:
+            return robot, build_for_recording(self._config, recorded, robot.signal_names)
+        return robot, recorded
+
+    def _set_up(self, setup: Setup) -> bool:
+        earlier, self.setup = self.setup, setup
+        if all(getattr(setup, part) == getattr(earlier, part) for part in ("config", "hardware", "streamed")):
+            return False
+        robot, blueprint = self._build(setup)
+        agent = Agent(blueprint, robot.signal_names, robot.readings, setup.seed)
+        trace_weights.carry_over(self.core.agent, agent)
+        self.core.agent = agent
+        self._install(robot)
+        self._rebuilt = True
+        return True
+
+    def _install(self, robot: Robot) -> None:
+        self.core.robot, self._rebuilt = robot, False
+        self.core.agent.listen(robot.signal_names, robot.readings)
+        blueprint = self.core.blueprint
+        computed = {name: blueprint.agent_inputs[name] for name in ("last_action", "ticks_to_decision")}
+        computed |= blueprint.signals
+        self.signal_names = (*robot.signal_names, *computed)
+        self._registers = np.array(list(computed.values()), np.intp)
+
+    def _synchronise(self, sync: Sync) -> bool:
+        core, setup = self.core, self.setup
+        self.lineages.add(setup.lineage)
+        same_run, self._run = self._run == setup.run, setup.run
+        follows_on = same_run and sync.tick == core.tick
+        if follows_on and sync.reason in ("rotation", "pause") and not self._rebuilt:
+            return False
+        if sync.reason == "gap":
+            self._warn("recording_gap", f"Ticks before {sync.tick} were lost while recording")
+        elif same_run and sync.reason == "rotation" and not follows_on:
+            self._warn("recording_gap", f"Ticks {core.tick} to {sync.tick - 1} are in no file that was given")
+        self._rebuilt = False
+        core.agent.seed = setup.seed
+        if self._as_recorded and sync.horde == "fresh" and self.elapsed_ns:
+            trace_weights.forget(core.agent)
+        try:
+            state = sync.core
+            if self._config:
+                core.agent.restart()
+                held = {key: state["agent"][key] for key in ("last_action", "ticks_to_decision")}
+                state = {**state, "agent": core.agent.snapshot() | held}
+            core.restore(state)
+            if self._as_recorded:
+                self.events += trace_weights.restore(core.agent, self.path, setup, sync, same_run=same_run)
+            else:
+                core.agent.interrupt()
+        except (LookupError, TypeError, ValueError) as error:
+            raise self._error(f"the state before tick {sync.tick} does not fit its config") from error
+        return True
+
+    def _warn(self, name: str, message: str) -> None:
+        self.events.append(Event(name, "warning", {"message": message, "file": str(self.path)}))
+
+    def _error(self, cause: str) -> InputError:
+        next_step = "Copy it again from the robot, or leave it out."
+        return InputError(f"the recording is damaged: {cause}", next_step, Location(str(self.path)))

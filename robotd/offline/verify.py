@@ -1,0 +1,113 @@
+"""Compares a replay with what was recorded, and stops at the first difference."""
+
+import zlib
+from typing import Any, NoReturn
+
+import numpy as np
+
+from robotd.core.recording_build import build_id, cpu_id
+from robotd.core.recording_records import input_crc
+from robotd.errors import Location, RobotdError
+from robotd.offline.trace_playback import TracePlayback
+from robotd.offline.trace_weights import slots_named
+from robotd.store.trace_format import Setup, Tick
+
+# On another build or CPU: of the largest prediction that a demon has made so far.
+RELATIVE_TOLERANCE = 1e-3
+ABSOLUTE_TOLERANCE = 1e-6
+
+
+class DifferenceError(RobotdError):
+    pass
+
+
+class Verifier:
+    def __init__(self, playback: TracePlayback) -> None:
+        self._playback = playback
+        self._setup: Setup | None = None
+        self._ticks = self._predictions = self._decisions = self._near_ties = 0
+        self._always_exact = True
+        playback.observers.append(self)
+
+    def before(self, tick: Tick, synchronised: bool) -> None:
+        playback = self._playback
+        if playback.setup is not self._setup:
+            self._setup = setup = playback.setup
+            self._exact = (setup.build, setup.cpu) == (build_id(), cpu_id())
+            self._always_exact &= self._exact
+            self._names = [name for name in setup.sample if playback.blueprint.catalog.find(name) is not None]
+            self._slots = slots_named(playback.blueprint, self._names)
+            self._peaks = np.zeros(len(self._names), np.float32)
+
+    def after(self, tick: Tick, sent: bytes) -> None:
+        core = self._playback.core
+        if input_crc(tick.base, tick.imu) != tick.input_crc:
+            self._differ(tick, "the sensor bytes are not those that the robot received")
+        if self._exact and zlib.crc32(core.robot.readings) != tick.readings_crc:
+            self._differ(tick, "the sensor readings differ from those that the robot had")
+        if core.learning != tick.learning:
+            self._contrast(tick, "whether the agent ran", tick.learning, core.learning)
+        if tick.learning:
+            self._compare_choice(tick)
+            self._compare_predictions(tick)
+        if sent != tick.sent:
+            self._contrast(tick, "the bytes sent", tick.sent.hex(" ") or "none", sent.hex(" ") or "none")
+        self._ticks += 1
+
+    def result(self) -> dict[str, Any]:
+        if not self._decisions + self._predictions:
+            cause = "nothing could be compared: the agent never ran in this recording"
+            raise DifferenceError(cause, "", Location(str(self._playback.path)))
+        return {
+            "verified": "exact" if self._always_exact else "within_tolerance",
+            "compared_ticks": self._ticks,
+            "compared_decisions": self._decisions,
+            "compared_predictions": self._predictions,
+            "near_ties": self._near_ties,
+        }
+
+    def _compare_choice(self, tick: Tick) -> None:
+        action, behavior = self._playback.agent.own_choice
+        if (behavior is not None) != bool(tick.behavior):
+            self._contrast(tick, "whether the tick was a decision", bool(tick.behavior), behavior is not None)
+        if behavior is not None:
+            self._decisions += 1
+            recorded = np.frombuffer(tick.behavior)
+            if behavior.tobytes() != tick.behavior and (
+                self._exact or not np.allclose(behavior, recorded, rtol=0, atol=ABSOLUTE_TOLERANCE)
+            ):
+                if self._may_be_a_near_tie():
+                    self._near_ties += 1
+                    return
+                self._contrast(tick, "b", recorded.tolist(), behavior.tolist())
+        if action != tick.action:
+            actions = self._playback.blueprint.actions
+            self._contrast(tick, "the action", actions[tick.action], actions[action])
+
+    def _may_be_a_near_tie(self) -> bool:
+        """Where a behavior reads predictions, another CPU's rounding can tip a choice now and then."""
+        reads_predictions = len(self._playback.blueprint.probes.slots) > 0
+        return not self._exact and reads_predictions and self._near_ties < self._decisions / 100
+
+    def _compare_predictions(self, tick: Tick) -> None:
+        replayed = self._playback.agent.horde.predictions[self._slots]
+        self._predictions += len(replayed)
+        if self._exact and replayed.tobytes() == tick.predictions:
+            return
+        recorded = np.frombuffer(tick.predictions, np.float32)
+        if len(recorded) != len(replayed):
+            self._contrast(tick, "the number of sampled demons", len(recorded), len(replayed))
+        np.fmax(self._peaks, abs(recorded), out=self._peaks)
+        tolerance = 0 if self._exact else RELATIVE_TOLERANCE * self._peaks + ABSOLUTE_TOLERANCE
+        agree = (abs(replayed - recorded) <= tolerance) | (np.isnan(replayed) & np.isnan(recorded))
+        if not agree.all():
+            at = int(np.argmin(agree))
+            self._contrast(tick, f"the prediction of {self._names[at]}", str(recorded[at]), str(replayed[at]))
+
+    def _contrast(self, tick: Tick, what: str, recorded: object, replayed: object) -> NoReturn:
+        self._differ(tick, f"{what}: recorded {recorded}, replayed {replayed}")
+
+    def _differ(self, tick: Tick, cause: str) -> NoReturn:
+        where = f"first difference at tick {tick.number} ({self._playback.elapsed_ns / 1e9:.2f} s into the replay)"
+        remark = "The same build and CPU recorded it." if self._exact else "Another build or CPU recorded it."
+        raise DifferenceError(f"{where}: {cause}", remark, Location(str(self._playback.path)))

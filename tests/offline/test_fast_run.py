@@ -1,0 +1,34 @@
+import json
+import signal
+import subprocess
+import sys
+
+from tests.support.recordings import SMALL, rewrite
+
+ROBOTD = [sys.executable, "-m", "robotd"]
+
+
+def test_ctrl_c_ends_a_fast_run_cleanly_and_the_command_line_verifies_it(tmp_path):
+    (tmp_path / "a.yaml").write_text(SMALL)
+    command = [*ROBOTD, "run", "a.yaml", "--sim", "--fast", "--state-dir", "state"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as run:
+        try:
+            events = map(json.loads, run.stdout)
+            next(event for event in events if event["event"] == "status")
+            run.send_signal(signal.SIGINT)
+            *_, checkpoint, summary = events
+            assert run.wait(60) == 0
+        finally:
+            run.kill()
+    assert (checkpoint["event"], summary["event"]) == ("checkpoint", "summary")
+
+    def verify():
+        command = [*ROBOTD, "replay", "state/traces", "--verify"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300)
+
+    replayed = json.loads(verify().stdout.splitlines()[-1])
+    assert all(replayed[key] == summary[key] for key in ("event", "ticks", "demon_updates", "bad_frames"))
+    rewrite(tmp_path / "state/traces/00000001-emulator.mcap", tick=lambda tick: tick._replace(imu=b"?"))
+    failed = verify()
+    assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
+    assert "first difference at tick 0" in failed.stderr
