@@ -24,7 +24,8 @@ def _check(banks: Banks, shape: Shape) -> None:
     demands = {
         f"a bank holds 1 to {MAX_BANK_SIZE} demons": (size >= 1) & (size <= MAX_BANK_SIZE),
         "a bank's targets must lie within n_targets": (target >= 0) & (target + size <= shape.n_targets),
-        "a bank's policy must be GREEDY or below n_policies": (policy >= GREEDY) & (policy < shape.n_policies),
+        "a bank's policy must be GREEDY or below n_policies": (policy >= GREEDY)
+        & (policy < shape.n_policies),
         "a greedy bank holds one demon": (policy != GREEDY) | (size == 1),
         "n_active must be from 1 to n_features": 1 <= shape.n_active <= shape.n_features,
         "there must be an action": shape.n_actions >= 1,
@@ -57,7 +58,12 @@ class Horde:
     """
 
     def __init__(
-        self, banks: Banks, shape: Shape, *, threads: int | None = None, adopted: NDArray[np.int64] | None = None
+        self,
+        banks: Banks,
+        shape: Shape,
+        *,
+        threads: int | None = None,
+        adopted: NDArray[np.int64] | None = None,
     ) -> None:
         _check(banks, shape)
         self.banks, self.shape, self.threads = banks, shape, threads
@@ -70,7 +76,9 @@ class Horde:
         self.behavior = np.full(shape.n_actions, 1 / shape.n_actions)
         self.beta, self.lam, self.interest = np.zeros(n_banks), np.zeros(n_banks), np.ones(n_banks)
         # A bank's padding reads past its last target.
-        self.r, self.z = np.zeros((2, shape.n_targets + records.WIDEST_TILE), np.float32)[:, : shape.n_targets]
+        self.r, self.z = np.zeros((2, shape.n_targets + records.WIDEST_TILE), np.float32)[
+            :, : shape.n_targets
+        ]
         self.predictions = np.zeros(n_demons, np.float32)
 
         self.table = _bank_table(banks, shape)
@@ -88,7 +96,7 @@ class Horde:
         self.context = self._describe(n_threads, rows_per_demon)
         self._address = address_of(self.context)
         self._stamp, self._updated = self.context["stamp"], self.context["updated"]
-        self._any_diverged = self.context["any_diverged"]
+        self._skipped, self._any_diverged = self.context["skipped"], self.context["any_diverged"]
         self._workers = Workers(self.context)
         self._end_workers = weakref.finalize(self, self._workers.close)
         self._started = self._handed_over = False
@@ -144,7 +152,9 @@ class Horde:
             raise AttributeError(f"fill the array in place: horde.{name}[:] = ...")
         super().__setattr__(name, value)
 
-    def step(self, action: int, decision: bool, deadline_ns: int | None = None, limit: int | None = None) -> int:
+    def step(
+        self, action: int, decision: bool, deadline_ns: int | None = None, limit: int | None = None
+    ) -> int:
         """Learn the transition from the last tick into this one, then predict.
 
         Stops at `deadline_ns` on CLOCK_MONOTONIC, or after `limit` of the `full_limit` units of work. Gives
@@ -167,6 +177,11 @@ class Horde:
     def updated(self) -> int:
         """The demons that learned on the last step."""
         return self._updated.item()  # type: ignore[no-any-return]
+
+    @property
+    def skipped(self) -> int:
+        """The demons for which the last step had no time."""
+        return self._skipped.item()  # type: ignore[no-any-return]
 
     def cut(self) -> None:
         """The next step has no predecessor."""
@@ -191,7 +206,10 @@ class Horde:
     def read_weights(self, slots: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """w and v as [demon, 2, row], and the scale of each demon's targets. Neighbours are read fastest."""
         chosen = np.array(slots, np.int32, ndmin=1)
-        out, scales = np.empty((len(chosen), 2, self.shape.n_rows), np.float32), np.empty(len(chosen), np.float32)
+        out, scales = (
+            np.empty((len(chosen), 2, self.shape.n_rows), np.float32),
+            np.empty(len(chosen), np.float32),
+        )
         weights.read(self._live_address(), chosen, out, scales)
         return out, scales
 

@@ -61,7 +61,8 @@ HORDE = _record(
     " banks active values policies behavior beta lam interest r z predictions diverged touched"
     " frames plans turns history ring order work_before workers finished next_bank"
     # This tick.
-    " stamp n_threads n_workers grain admitted start_ns deadline_ns peak updated any_diverged closing",
+    " stamp n_threads n_workers grain admitted start_ns deadline_ns peak"
+    " updated skipped any_diverged closing",
     "shared",
 )
 

@@ -18,7 +18,9 @@ _HEAD_FIELDS = f"{records.HEAD_INTEGERS} {records.HEAD_DOUBLES}".split()
 def _horde_parts(horde: "Horde") -> dict[str, NDArray[Any]]:
     parts = {name: getattr(horde, name) for name in _ARRAYS}
     parts |= {name: horde.context[name] for name in ("stamp", "updated", "any_diverged")}
-    parts |= {f"frame_{name}": horde.frames[name] for name in ("action", "decision", "stamp", "values_squared")}
+    parts |= {
+        f"frame_{name}": horde.frames[name] for name in ("action", "decision", "stamp", "values_squared")
+    }
     return parts | {f"turn_{name}": horde.turns[name] for name in records.TURNS.names or ()}
 
 

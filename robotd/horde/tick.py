@@ -27,7 +27,7 @@ from robotd.horde.native import (
     threaded_entry,
 )
 from robotd.horde.traces import drain
-from robotd.horde.turns import arrange, banks_within, end_tick
+from robotd.horde.turns import BANK_OVERHEAD, arrange, banks_within, end_tick
 
 NO_DEADLINE = 2**62
 BAD_INPUT = -1
@@ -66,14 +66,19 @@ def _run_banks(horde: Record, thread: int) -> None:
     continuous = previous.stamp == stamp - 1
     timed, budget_ns = horde.deadline_ns != NO_DEADLINE, horde.deadline_ns - horde.start_ns
     began_ns, done, updated = monotonic_ns() if timed else 0, 0, 0
-    while (first := atomic_load(horde.next_bank)) < admitted:
+    while True:
+        first = atomic_load(horde.next_bank)
+        if first >= admitted:
+            break
         end = min(admitted, banks_within(horde, before[first] + horde.grain))
         work, spare_time = before[end] - before[first], not horde.peak
         if timed:
             now_ns = monotonic_ns()
             if now_ns + ((now_ns - began_ns) * work // done if done else 0) >= horde.deadline_ns:
                 break
-            spare_time &= now_ns - horde.start_ns < budget_ns * (0.05 + 0.8 * before[first] / before[admitted])
+            spare_time &= now_ns - horde.start_ns < budget_ns * (
+                0.05 + 0.8 * before[first] / before[admitted]
+            )
         if compare_and_swap(horde.next_bank, first, end) != first:
             continue
         for place in range(first, end):
@@ -114,7 +119,9 @@ def _await_workers(horde: Record) -> None:
     for index in range(horde.n_workers):
         if worker_at(horde.workers, index).woken:
             sleep_ns = monotonic_ns() + _SPIN_NS
-            while (sem_trywait(horde.finished) if monotonic_ns() < sleep_ns else sem_wait(horde.finished)) != 0:
+            while (
+                sem_trywait(horde.finished) if monotonic_ns() < sleep_ns else sem_wait(horde.finished)
+            ) != 0:
                 pass
     for index in range(horde.n_workers):
         worker = worker_at(horde.workers, index)
@@ -145,6 +152,7 @@ def step(address: int, action: int, decision: bool, deadline_ns: int, limit: int
     restore_float_mode(mode)
 
     ran = int64s(horde.next_bank)[0]
+    horde.skipped = horde.n_demons - (before[ran] - BANK_OVERHEAD * ran)
     if ran < horde.admitted:
         limit = before[ran]
     elif ran < horde.n_banks and deadline_ns != NO_DEADLINE:

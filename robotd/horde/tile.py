@@ -88,7 +88,9 @@ def _step_tile(zero: Lanes, horde: Record, bank: Record, frame: Record, plan: Re
     v_x = muladd(plan.eta, traced, v_x)
     v_e = muladd(plan.decay, v_e, plan.interest * v_x)
 
-    scale = if_at_most(magnitude(prediction) + magnitude(v_x), DIVERGENCE_FACTOR * scale, scale, JUST_DIVERGED)
+    scale = if_at_most(
+        magnitude(prediction) + magnitude(v_x), DIVERGENCE_FACTOR * scale, scale, JUST_DIVERGED
+    )
     scale = if_at_most(zero, old_scale, scale, old_scale)
     resetting = any_negative(scale)
     if resetting:

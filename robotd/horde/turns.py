@@ -36,7 +36,9 @@ def arrange(horde: Record) -> None:
         if place < n_essential:
             index = int64s(horde.ring)[(turns.essential_start + place) % n_essential]
         else:
-            index = int64s(horde.ring)[n_essential + (turns.optional_start + place - n_essential) % n_optional]
+            index = int64s(horde.ring)[
+                n_essential + (turns.optional_start + place - n_essential) % n_optional
+            ]
         int64s(horde.order)[place] = index
         before[place + 1] = before[place] + bank_at(horde.banks, index).size + BANK_OVERHEAD
 

@@ -90,7 +90,11 @@ def read(address: int, slots: Slots, out: NDArray[np.float32], scales: NDArray[n
     horde, start = horde_at(address, 0), 0
     while start < len(slots):
         bank = _bank_of(horde, slots[start])
-        head, first, count = head_at(bank.head, 0), slots[start] - bank.first_slot, _run_length(bank, slots, start)
+        head, first, count = (
+            head_at(bank.head, 0),
+            slots[start] - bank.first_slot,
+            _run_length(bank, slots, start),
+        )
         mode = flush_denormals()
         for row in range(horde.n_rows):
             w = float32s(bank.rows + row * bank.row_stride + 4 * first)

@@ -49,7 +49,9 @@ def test_the_oracle_matches_rllib_and_rlpark(shared):
     long_traces=st.booleans(),
     trouble=st.booleans(),
 )
-def test_every_path_follows_the_rule(seed, size, policy, rule, shared, hold, eta, real_values, long_traces, trouble):
+def test_every_path_follows_the_rule(
+    seed, size, policy, rule, shared, hold, eta, real_values, long_traces, trouble
+):
     size = 1 if policy == GREEDY else size
     shape = make_shape(shared=shared)
     alpha = 0.01 / (shape.n_active * (1 + shared**2))
@@ -110,7 +112,8 @@ def test_updated_counts_only_demons_that_learned_a_transition():
 
 
 @pytest.mark.parametrize(
-    ("array", "value", "action"), [("active", 24, 0), ("active", -1, 0), ("active", 1, 0), ("values", np.nan, 0), ("values", 1, 3)]
+    ("array", "value", "action"),
+    [("active", 24, 0), ("active", -1, 0), ("active", 1, 0), ("values", np.nan, 0), ("values", 1, 3)],
 )
 def test_a_state_that_would_corrupt_memory_is_refused(array, value, action):
     horde = Horde(make_banks([3]), make_shape())

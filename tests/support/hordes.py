@@ -5,7 +5,9 @@ import numpy as np
 from robotd.horde.banks import Banks, Rule, Shape
 
 
-def make_banks(sizes, *, policy=0, rule=Rule.BOUNDED, alpha=0.01, eta=0.1, first_target=0, essential=False, key=None):
+def make_banks(
+    sizes, *, policy=0, rule=Rule.BOUNDED, alpha=0.01, eta=0.1, first_target=0, essential=False, key=None
+):
     def each(value, kind):
         return np.broadcast_to(np.asarray(value, kind), len(sizes)).copy()
 
