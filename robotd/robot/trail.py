@@ -24,6 +24,8 @@ _CREDIT_DISCOUNT = 0.9
 _REVERSE_SURCHARGE = 1.1
 _SLOWEST_REVERSE_MM_S = 40
 _BUMP_RELEASE_MM = 20
+# The robot still advances this far after its bumper has closed. Beyond that, the wheels only slip.
+_BUMPER_GIVE_MM = 6
 # Wheels take this long to follow a change of direction, and their encoders cannot tell meanwhile.
 _SETTLE_NS = 150 * MS
 
@@ -50,6 +52,7 @@ class Trail(Part):
         self.odometer_mm = 0.0  # as far as the path accounts for
         self.forward_ns = self.unsettled_ns = LONG_AGO
         self.retreat_mm = 0.0
+        self.give_mm = 0.0
         self.turned_rad = 0.0
         self.forget()
 
@@ -105,9 +108,12 @@ class Trail(Part):
         travel_mm = odometry.odometer_mm - self.odometer_mm
         if abs(travel_mm) >= _PATH_STEP_MM:
             self.odometer_mm = odometry.odometer_mm
-            if travel_mm > 0:
-                if not bumper:  # or else the wheels slip
-                    self._push(_PATH_DISCOUNT * travel_mm)
+            if travel_mm > 0 and bumper:
+                pressed_mm = min(travel_mm, self.give_mm)
+                self.give_mm -= pressed_mm
+                self.retreat_mm = max(self.retreat_mm - pressed_mm, 0.0)
+            elif travel_mm > 0:
+                self._push(_PATH_DISCOUNT * travel_mm)
             elif self._has_encoders:  # a Create 1 reports too short a distance
                 self._pop(-travel_mm)
 
@@ -116,6 +122,7 @@ class Trail(Part):
         # It may also have slid sideways, so the older part of the path is no longer where it seems.
         self._shorten(self.path_mm - self._longest_mm, end=0)
         if now_ns - self.forward_ns < _SETTLE_NS:
+            self.give_mm = _BUMPER_GIVE_MM
             self.credit_mm = max(self.credit_mm, min(_BUMP_RELEASE_MM, self._longest_mm - self.retreat_mm))
 
     def _reverse_mm_s(self, total_mm_s: int) -> float:
