@@ -16,6 +16,7 @@ from robotd.core.watch import Watch
 from robotd.events import Event
 from robotd.horde.horde import Horde
 from robotd.state.hashing import uniform
+from robotd.state.keepsakes import Keepsakes, Tape
 from robotd.state.program import Machine
 
 
@@ -25,11 +26,22 @@ class Agent:
     Expressions see predictions as they were one tick earlier, so demons may depend on each other in cycles.
     """
 
-    def __init__(self, blueprint: Blueprint, reading_names: Sequence[str], readings: Any, seed: int) -> None:
-        require_memory(blueprint)
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        reading_names: Sequence[str],
+        readings: Any,
+        seed: int,
+        horde: Horde | None = None,
+    ) -> None:
+        if horde is None:
+            require_memory(blueprint)
+            horde = Horde(blueprint.banks, blueprint.shape, threads=blueprint.config.value.loop.threads)
         self.blueprint = blueprint
         self.seed = seed
-        self.horde = Horde(blueprint.banks, blueprint.shape, threads=blueprint.config.value.loop.threads)
+        self.horde = horde
+        self.keepsakes = Keepsakes()
+        self.tape = Tape()
         self.machine = Machine(blueprint.program)
         self.events: list[Event] = []
         self.watch = Watch(blueprint)
@@ -64,6 +76,7 @@ class Agent:
 
     def act(self, follow: Choice | None = None) -> int:
         blueprint, horde, values = self.blueprint, self.horde, self.machine.values
+        self.tape.notes.clear()
         wiring.load(values, self._reading_registers, self._readings, self._reading_places)
         values[self._last_action] = self.choice.action
         values[self._countdown] = self.ticks_to_decision
@@ -127,17 +140,19 @@ class Agent:
     def warm_up(self) -> None:
         """Compiles everything that a tick calls, and changes nothing."""
         before = self.snapshot()
+        kept = {name: array.copy() for name, array in self.keepsakes.arrays(passing=True).items()}
         self.horde.warm_up()
         self._probe()
         self.ticks_to_decision = 0
         self.act()
         self.pose_questions()
         self.restore(before)
+        self.keepsakes.fill(kept)
         self.watch.warm_up(self.horde)
         self.health.warm_up(self.horde, self.machine.values)
 
     def snapshot(self) -> dict[str, Any]:
-        """Everything but the horde."""
+        """Everything but the horde and the keepsakes."""
         return {
             "steps": self.steps,
             "last_action": self.choice.action,
