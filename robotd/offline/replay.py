@@ -17,10 +17,11 @@ from robotd.events import Event
 from robotd.logs import log
 from robotd.offline.clip import Clipper
 from robotd.offline.export import CsvExport
+from robotd.offline.export_mcap import McapExport
+from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.playback import Playback
 from robotd.offline.progress import progress_bar
 from robotd.offline.replay_files import check_output, find_inputs
-from robotd.offline.table_playback import TablePlayback
 from robotd.offline.trace_playback import TracePlayback
 from robotd.offline.verify import Verifier
 from robotd.store.checkpoint_file import CheckpointFile
@@ -28,7 +29,6 @@ from robotd.store.files import written_aside
 from robotd.store.lineage import Lineage, combined
 from robotd.store.table_cells import Decimal
 from robotd.store.table_resampling import TimeUnit
-from robotd.store.trace_reader import is_recording
 
 PROGRESS_EVERY_NS = 100_000_000
 STATUS_EVERY_NS = 5_000_000_000
@@ -55,7 +55,9 @@ def replay(request: Replay) -> Event:
     """Returns the summary, which it has also logged."""
     paths = find_inputs(request.inputs)
     _check(request, paths)
-    playback = _open(request, paths)
+    config = load_config(request.config) if request.config else None
+    table = TableOptions(request.time_column, request.time_unit, request.decimal)
+    playback = open_playback(paths, config, table, as_recorded=request.start_from is None)
     traces = playback if isinstance(playback, TracePlayback) else None
     lineages: set[Lineage] = traces.lineages if traces else {"table"}
     if request.start_from:
@@ -67,7 +69,8 @@ def replay(request: Replay) -> Event:
         with contextlib.ExitStack() as outputs:
             export = clipper = None
             if request.export:
-                export = CsvExport(outputs.enter_context(written_aside(request.export)), request.demons)
+                kind = McapExport if request.export.suffix.lower() == ".mcap" else CsvExport
+                export = kind(outputs.enter_context(written_aside(request.export)), request.demons)
             if traces and request.cut:
                 clip = outputs.enter_context(written_aside(request.cut))
                 clipper = Clipper(traces, clip, round(request.from_s * 1e9))
@@ -107,30 +110,9 @@ def _check(request: Replay, paths: Sequence[Path]) -> None:
             used.append(path)
 
 
-def _open(request: Replay, paths: Sequence[Path]) -> Playback:
-    config = load_config(request.config) if request.config else None
-    tables = [path for path in paths if not is_recording(path)]
-    if not tables:
-        if request.time_column or request.decimal:
-            raise InputError("--time-column and --decimal are for tables", "Leave them out for a recording.")
-        return TracePlayback(paths, config, as_recorded=request.start_from is None)
-    location = Location(str(tables[0]))
-    if len(paths) > 1:
-        next_step = "Replay tables one by one, joined by --save-checkpoint and --start-from."
-        raise InputError("this is no recording, and a table must be the only input", next_step, location)
-    if config is None:
-        next_step = "If it is a table, add --config with the questions to ask of it."
-        raise InputError("this is not an MCAP recording", next_step, location)
-    return TablePlayback(
-        paths[0],
-        config,
-        time_column=request.time_column,
-        time_unit=request.time_unit,
-        decimal=request.decimal,
-    )
-
-
-def _run(playback: Playback, meter: Meter, export: CsvExport | None, request: Replay) -> dict[str, Any]:
+def _run(
+    playback: Playback, meter: Meter, export: CsvExport | McapExport | None, request: Replay
+) -> dict[str, Any]:
     from_ns, to_ns = round(request.from_s * 1e9), math.inf if request.to_s is None else request.to_s * 1e9
     elapsed_ns = 0
     playback.agent.warm_up()
@@ -139,7 +121,7 @@ def _run(playback: Playback, meter: Meter, export: CsvExport | None, request: Re
         for tick in playback:
             meter.tick(time.perf_counter_ns() - began_ns)
             if export and elapsed_ns >= from_ns:
-                export.add_row(tick, playback)
+                export.add_row(tick, elapsed_ns, playback)
             if playback.events:
                 _log_events(playback)
             if began_ns - progress_at_ns >= PROGRESS_EVERY_NS:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from robotd.errors import InputError, Location
+from robotd.offline.export_mcap import is_mcap_export
 from robotd.store import checkpoint_store, trace_writer
 from robotd.store.state_dir import TRACES
 
@@ -34,7 +35,7 @@ def check_output(path: Path, suffix: str, others: Sequence[Path]) -> None:
         cause = "its folder does not exist, or you may not write there"
     elif any(path.resolve() == other.resolve() for other in others):
         cause = "the replay already uses this file"
-    elif path.exists() and not (suffix == ".csv" == path.suffix.lower() and path.is_file()):
+    elif path.exists() and not (suffix == ".csv" and _is_export(path)):
         cause = "this exists already"
     elif trace_writer.OWN_NAME.fullmatch(path.name) or checkpoint_store.OWN_NAME.fullmatch(path.name):
         cause = "robotd names its own files like this, and may delete them"
@@ -42,3 +43,7 @@ def check_output(path: Path, suffix: str, others: Sequence[Path]) -> None:
         cause = f"the name must end in {suffix}"
     if cause:
         raise InputError(cause, "Choose another name.", Location(str(path)))
+
+
+def _is_export(path: Path) -> bool:
+    return path.is_file() and (path.suffix.lower() == ".csv" or is_mcap_export(path))

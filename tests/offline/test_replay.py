@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from robotd.errors import InputError
-from robotd.offline import export
+from robotd.offline import export_columns
 from robotd.offline.replay import Replay, replay
 from robotd.offline.trace_playback import TracePlayback
 from robotd.store.checkpoint_file import CheckpointFile
@@ -133,7 +133,7 @@ def test_an_export_gains_columns_where_the_config_changed():
 
 
 def test_a_huge_horde_is_exported_by_name(monkeypatch):
-    monkeypatch.setattr(export, "MAX_DEMONS", 100)
+    monkeypatch.setattr(export_columns, "MAX_DEMONS", 100)
     files = Run(Path("state"), LARGE).run(1).close().files
     with pytest.raises(InputError, match="--demon"):
         exported(*files)

@@ -1,0 +1,53 @@
+"""Which signals and predictions an export holds, as a playback's config changes on the way."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from robotd.core.blueprint import Blueprint
+from robotd.core.catalog import Catalog
+from robotd.errors import InputError, suggest
+from robotd.offline.playback import Playback
+
+# A spreadsheet has 16,384 columns.
+MAX_DEMONS = 16_000
+
+
+class Columns:
+    """The signals, and the wanted demons and families; with none wanted, every demon."""
+
+    def __init__(self, wanted: Sequence[str]) -> None:
+        self.signal_names: Sequence[str] = ()
+        self.demon_names: list[str] = []
+        self._wanted = wanted
+        self._blueprint: Blueprint | None = None
+
+    def follow(self, playback: Playback) -> bool:
+        """Call on every tick. True on the first, and whenever the names may have changed."""
+        blueprint = playback.blueprint
+        if blueprint is self._blueprint and playback.signal_names is self.signal_names:
+            return False
+        self._blueprint, self.signal_names = blueprint, playback.signal_names
+        self.demons = chosen_demons(blueprint.catalog, self._wanted)
+        self.demon_names = [blueprint.catalog.name(demon) for demon in self.demons]
+        self._slots = blueprint.slot_of[np.array(self.demons, np.intp)]
+        return True
+
+    def predictions(self, playback: Playback) -> list[float]:
+        values: list[float] = playback.agent.horde.predictions[self._slots].tolist()
+        return values
+
+
+def chosen_demons(catalog: Catalog, names: Sequence[str]) -> list[int]:
+    spans = [] if names else [range(catalog.count)]
+    for name in names:
+        if family := catalog.families.get(name):
+            spans.append(range(family.first, family.first + family.size))
+        elif (demon := catalog.find(name)) is not None:
+            spans.append(range(demon, demon + 1))
+        else:
+            raise InputError(f"no demon is named '{name}'", suggest(name, catalog.some_names()))
+    if (count := sum(map(len, spans))) > MAX_DEMONS:
+        cause = f"{count:,} demons are too many to export, and {MAX_DEMONS:,} is the most"
+        raise InputError(cause, "Choose some with --demon NAME, which also takes a family's name.")
+    return list(dict.fromkeys(demon for span in spans for demon in span))
