@@ -8,6 +8,26 @@ Floats = NDArray[np.float64]
 
 # A return counts as known once no more than this share of it lies beyond the data.
 UNKNOWN_SHARE = 0.01
+PREDICTION, R, Z, BETA = range(4)
+
+
+@njit(cache=True)
+def note_tick(
+    history: Floats,
+    at: int,
+    places: NDArray[np.int32],
+    predictions: NDArray[np.float32],
+    r: NDArray[np.float32],
+    z: NDArray[np.float32],
+    beta: Floats,
+) -> None:
+    """Fills history[demon, :, at] from the horde's arrays."""
+    for k in range(len(places)):
+        slot, bank, target = places[k, 0], places[k, 1], places[k, 2]
+        history[k, PREDICTION, at] = predictions[slot]
+        history[k, R, at] = r[target]
+        history[k, Z, at] = z[target]
+        history[k, BETA, at] = beta[bank]
 
 
 @njit(cache=True)

@@ -2,37 +2,16 @@
 
 import numpy as np
 from numba import njit
-from numpy.typing import NDArray
 
 from robotd.core.blueprint import Blueprint
-from robotd.core.layout import BEHAVIOR_ROW
-from robotd.core.returns import Floats, true_returns
-from robotd.core.wiring import Indices
+from robotd.core.questions import is_on_policy, places_of
+from robotd.core.returns import BETA, PREDICTION, Floats, R, Z, note_tick, true_returns
 from robotd.horde.horde import Horde
 
 # Long enough for the return to become known at β = 0.001.
 HISTORY_TICKS = 8192
 # Scores forget over a minute at 100 Hz, so that they show progress.
 SCORE_TICKS = 6000
-PREDICTION, R, Z, BETA = range(4)
-
-
-@njit(cache=True)
-def _record(
-    history: Floats,
-    at: int,
-    places: Indices,
-    predictions: NDArray[np.float32],
-    r: NDArray[np.float32],
-    z: NDArray[np.float32],
-    beta: Floats,
-) -> None:
-    for k in range(len(places)):
-        slot, bank, target = places[k, 0], places[k, 1], places[k, 2]
-        history[k, PREDICTION, at] = predictions[slot]
-        history[k, R, at] = r[target]
-        history[k, Z, at] = z[target]
-        history[k, BETA, at] = beta[bank]
 
 
 @njit(cache=True)
@@ -62,18 +41,18 @@ class Watch:
     def __init__(self, blueprint: Blueprint) -> None:
         demons = blueprint.watched.tolist()
         self.names = [blueprint.catalog.name(demon) for demon in demons]
-        places = [(blueprint.slot_of[d], blueprint.bank_of(d), blueprint.target_of(d)) for d in demons]
-        self._places = np.array(places, np.int32).reshape(-1, 3)
-        self._on_policy = blueprint.sources.policy[self._places[:, 1]] == BEHAVIOR_ROW
+        self._places = places_of(blueprint, demons)
+        self._on_policy = is_on_policy(blueprint)[demons]
         self._history = np.zeros((len(demons), 4, HISTORY_TICKS))
         self._ticks = 0
         self._unscored = [0] * len(demons)
         self._sums = np.zeros((len(demons), 4))
         self._cut = True
+        self.cuts = 0
 
     def record(self, horde: Horde) -> None:
         at = self._ticks % HISTORY_TICKS
-        _record(self._history, at, self._places, horde.predictions, horde.r, horde.z, horde.beta)
+        note_tick(self._history, at, self._places, horde.predictions, horde.r, horde.z, horde.beta)
         if self._cut:
             self._history[:, BETA, at] = np.nan
             self._cut = False
@@ -81,9 +60,10 @@ class Watch:
 
     def cut(self) -> None:
         self._cut = True
+        self.cuts += 1
 
     def warm_up(self, horde: Horde) -> None:
-        _record(self._history, 0, self._places[:0], horde.predictions, horde.r, horde.z, horde.beta)
+        note_tick(self._history, 0, self._places[:0], horde.predictions, horde.r, horde.z, horde.beta)
         _score(np.zeros((4, HISTORY_TICKS)), 0, 0, np.zeros(4))
 
     def report(self) -> dict[str, dict[str, float]]:
