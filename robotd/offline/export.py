@@ -56,11 +56,12 @@ class CsvExport:
             self._write_header()
 
     def _write_header(self) -> None:
-        self._file.write((",".join(["tick", *(_as_text(name) for _, name in self._columns)]) + "\n").encode())
+        self._file.write((",".join(["tick", *(as_text(name) for _, name in self._columns)]) + "\n").encode())
         self._headed_columns, self._first_row_at = len(self._columns), self._file.tell()
 
 
-def _as_text(name: str) -> str:
+def as_text(name: str) -> str:
+    """A cell that no spreadsheet takes for a formula."""
     if name.lstrip().startswith(("=", "+", "-", "@")) or name.startswith(("\t", "\r")):
         name = f"'{name}"
     # Spreadsheets in many countries split at semicolons.

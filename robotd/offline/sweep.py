@@ -1,0 +1,219 @@
+"""`robotd sweep`: a grid of config values on recordings or emulator seeds, ranked against true returns."""
+
+import contextlib
+import hashlib
+import importlib.util
+import math
+from collections import Counter
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from robotd.config.loader import ConfigFile, load_config
+from robotd.core.catalog import Catalog
+from robotd.errors import InputError, RobotdError, suggest
+from robotd.events import Event
+from robotd.logs import log
+from robotd.offline.opening import TableOptions
+from robotd.offline.progress import progress_bar
+from robotd.offline.replay_files import find_inputs
+from robotd.offline.sweep_folder import SweepFolder
+from robotd.offline.sweep_grid import Axis, Setting, describe, parse_axes, settings_of
+from robotd.offline.sweep_job import Emulated, Files, Job, Outcome, Recorded, code_id, run_job
+from robotd.offline.sweep_questions import asked
+from robotd.offline.sweep_ranking import Row, ranked
+from robotd.robot.hardware import resolve_hardware
+from robotd.sim.world import load_world
+
+DEFAULT_SEEDS, DEFAULT_SECONDS = 3, 300.0
+MAX_JOBS = 50_000
+# The scheduler holds all of it in memory.
+MAX_DATA_BYTES = 4 * 10**9
+LOGGED_RANKS = 5
+
+
+@dataclass(frozen=True)
+class Sweep:
+    config: Path
+    grid: Sequence[str]
+    output: Path
+    inputs: Sequence[Path] = ()
+    seeds: int | None = None
+    seconds: float | None = None
+    demons: Sequence[str] = ()
+    table: TableOptions = field(default_factory=TableOptions)
+    scheduler: str | None = None
+    workers: int | None = None
+    serial: bool = False
+
+
+def sweep(request: Sweep) -> list[Row]:
+    _check(request)
+    base, axes = load_config(request.config), parse_axes(request.grid)
+    settings = settings_of(base, axes)
+    n_seeds = 0 if request.inputs else request.seeds or DEFAULT_SEEDS
+    if (count := len(settings) * (n_seeds or len(request.inputs))) > MAX_JOBS:
+        raise InputError(f"these are {count:,} jobs, and the limit is {MAX_JOBS:,}", "Try fewer.")
+    groups = _groups(base, settings, request)
+    recorded, data = _read_inputs(request)
+    sources = [*map(str, request.inputs), *(f"seed {seed}" for seed in range(n_seeds))]
+    jobs: dict[str, Job] = {}
+    labels: dict[str, dict[str, str]] = {}
+    keys: list[list[str]] = []
+    for values, config in settings:
+        keys.append([])
+        for name, source in zip(sources, recorded or _emulated(config, n_seeds, request), strict=True):
+            job = Job(config, source, tuple(request.demons), code_id())
+            keys[-1].append(key := job.key())
+            jobs[key], labels[key] = job, {"setting": describe(axes, values), "on": name}
+
+    folder = SweepFolder(request.output, request.config)
+    try:
+        outcomes = _finish(request, folder, jobs, labels, data)
+        by_setting = ([outcomes[key] for key in own] for own in keys)
+        rows = ranked(list(map(Row, settings, groups, by_setting)))
+        _require_a_winner(rows)
+        folder.write_results(axes, sources, rows)
+    except OSError as error:
+        raise RobotdError(f"the sweep could not go on: {error}", "Finished jobs are kept.") from error
+    _log_results(request, axes, rows, folder)
+    if failed := sum(bool(outcome.failure) for outcome in outcomes.values()):
+        next_step = f"{folder.table} has the rest, and the causes. The same command tries only these again."
+        raise RobotdError(f"{failed} of {len(jobs)} jobs failed", next_step)
+    return rows
+
+
+def _check(request: Sweep) -> None:
+    if request.inputs and (request.seeds, request.seconds) != (None, None):
+        raise InputError("--seeds and --seconds are for the emulator", "Leave out them or the recordings.")
+    if not request.inputs and request.table != TableOptions():
+        raise InputError("--time-column, --time-unit and --decimal are for tables", "Name a table.")
+    if request.seconds is not None and not 0 < request.seconds < math.inf:
+        raise InputError("--seconds must be a number above 0", f"Leave it out for {DEFAULT_SECONDS:g}.")
+    if request.serial + (request.scheduler is not None) + (request.workers is not None) > 1:
+        raise InputError("--scheduler, --workers and --serial each say where jobs run", "Give only one.")
+    if not (request.serial or all(map(importlib.util.find_spec, ("distributed", "cryptography")))):
+        next_step = "In robotd's folder run `pip install -c requirements.txt -e '.[sweep]'`, or add --serial."
+        raise InputError("a sweep runs on Dask, and robotd's `sweep` extra is not installed", next_step)
+
+
+def _families(config: ConfigFile, names: Sequence[str]) -> list[str]:
+    catalog = Catalog(config.value.demons)
+    families = []
+    for name in names:
+        demon = catalog.find(name)
+        if demon is None and name not in catalog.families:
+            raise InputError(f"no demon is named '{name}'", suggest(name, catalog.some_names()))
+        families.append(name if demon is None else catalog.family_of(demon).name)
+    return families or list(catalog.families)
+
+
+def _groups(base: ConfigFile, settings: Sequence[Setting], request: Sweep) -> list[int]:
+    """Numbers the sets of questions in the grid. The config's own come first."""
+    own, *questions = (
+        asked(config.value, _families(config, request.demons), emulated=not request.inputs)
+        for config in (base, *(setting.config for setting in settings))
+    )
+    distinct = sorted(dict.fromkeys(questions), key=lambda these: these != own)
+    return [distinct.index(these) + 1 for these in questions]
+
+
+def _read_inputs(request: Sweep) -> tuple[list[Recorded], dict[str, Files]]:
+    found = [find_inputs([given]) for given in request.inputs]
+    if (size := sum(path.stat().st_size for paths in found for path in paths)) > MAX_DATA_BYTES:
+        cause = f"the inputs hold {size / 1e9:.1f} GB, and the limit is {MAX_DATA_BYTES / 1e9:g}"
+        raise InputError(cause, "Name fewer.")
+    sources, data = [], dict[str, Files]()
+    for paths in found:
+        files = [path.read_bytes() for path in paths]
+        digest = hashlib.sha256(b"".join(hashlib.sha256(file).digest() for file in files)).hexdigest()
+        data[digest] = files
+        sources.append(Recorded(tuple(map(str, paths)), digest, request.table))
+    return sources, data
+
+
+def _emulated(config: ConfigFile, n_seeds: int, request: Sweep) -> list[Emulated]:
+    if config.value.columns is not None:
+        raise config.error(("columns",), "this config is for table logs", "Name a table after it.")
+    hardware, world = resolve_hardware(config), load_world(config).text
+    return [Emulated(seed, request.seconds or DEFAULT_SECONDS, hardware, world) for seed in range(n_seeds)]
+
+
+def _finish(
+    request: Sweep,
+    folder: SweepFolder,
+    jobs: Mapping[str, Job],
+    labels: Mapping[str, Mapping[str, str]],
+    data: Mapping[str, Files],
+) -> dict[str, Outcome]:
+    """Runs the jobs that no earlier sweep has finished."""
+    outcomes = {key: outcome for key in jobs if (outcome := folder.recall(key))}
+    waiting = {key: job for key, job in jobs.items() if key not in outcomes}
+    log(Event("sweep_started", "info", {"jobs": len(jobs), "done_earlier": len(outcomes)}))
+    with (
+        progress_bar("Sweeping") as show_progress,
+        contextlib.closing(_run(request, waiting, data)) as running,
+    ):
+        for key, outcome in running:
+            outcomes[key] = outcome
+            if outcome.failure:
+                log(Event("job_failed", "error", {"message": outcome.failure, **labels[key]}))
+            else:
+                folder.remember(key, outcome)
+                log(Event("job_done", "info", {**labels[key], "left": len(jobs) - len(outcomes)}))
+            show_progress(len(outcomes) / len(jobs))
+    return outcomes
+
+
+def _run(
+    request: Sweep, jobs: Mapping[str, Job], data: Mapping[str, Files]
+) -> Generator[tuple[str, Outcome], None, None]:
+    if request.serial or not jobs:
+        for key, job in jobs.items():
+            yield key, run_job(job, data[job.source.digest] if isinstance(job.source, Recorded) else ())
+        return
+    # Imported late, since Dask is optional.
+    from robotd.offline.sweep_cluster import connected, run_on
+
+    with connected(request.scheduler, request.workers, len(jobs)) as client:
+        yield from run_on(client, jobs, data)
+
+
+def _require_a_winner(rows: Sequence[Row]) -> None:
+    if any(row.rank for row in rows):
+        return
+    failures = Counter(outcome[1:] for row in rows for outcome in row.outcomes if outcome.failure)
+    if failures:
+        (failure, status), _ = failures.most_common(1)[0]
+        kind = InputError if status == InputError.exit_status else RobotdError
+        raise kind("no setting could be ranked", failure)
+    next_step = "A sweep needs a demon with `pi: behavior`, and data long enough for its return to vary."
+    raise InputError("no demon could be scored", next_step)
+
+
+def _log_results(request: Sweep, axes: Sequence[Axis], rows: Sequence[Row], folder: SweepFolder) -> None:
+    config = rows[0].setting.config
+    scored = {name for row in rows for name in row.by_demon}
+    unscored = [
+        family
+        for family in dict.fromkeys(_families(config, request.demons))
+        if not any(name == family or name.startswith(f"{family}[") for name in scored)
+    ]
+    if unscored:
+        message = "These are off-policy, outside the sample, or their return never varied"
+        log(Event("demons_not_scored", "warning", {"message": message, "demons": unscored[:20]}))
+    if rows[-1].group > 1:
+        message = (
+            "The grid changes what is asked, so settings are ranked only against those that ask the same"
+        )
+        log(Event("questions_differ", "warning", {"message": message, "groups": rows[-1].group}))
+    for row in rows:
+        if row.rank and row.rank <= LOGGED_RANKS:
+            fields = {"message": describe(axes, row.setting.values), "rank": row.rank, "error": row.error}
+            fields |= {"group": row.group} if rows[-1].group > 1 else {}
+            log(
+                Event(
+                    "ranked", "info", fields | ({"config": folder.best(row.group)} if row.rank == 1 else {})
+                )
+            )
+    log(Event("summary", "info", {"settings": len(rows), "demons": len(scored), "table": folder.table}))

@@ -1,0 +1,88 @@
+"""Runs a sweep's jobs on Dask."""
+
+import contextlib
+import logging
+import os
+import uuid
+import warnings
+from collections.abc import Iterator, Mapping
+
+from distributed import Client, KilledWorker, LocalCluster, as_completed
+
+from robotd.errors import InputError, RobotdError
+from robotd.events import Event
+from robotd.logs import log
+from robotd.offline.sweep_job import Files, Job, Outcome, Recorded, run_job
+
+CONNECT_TIMEOUT_S = 15
+LOOPBACK = "127.0.0.1"
+
+
+@contextlib.contextmanager
+def connected(scheduler: str | None, workers: int | None, n_jobs: int) -> Iterator[Client]:
+    with contextlib.ExitStack() as stack:
+        if scheduler is None:
+            cluster = LocalCluster(
+                n_workers=min(n_jobs, workers or len(os.sched_getaffinity(0))),
+                threads_per_worker=1,
+                host=LOOPBACK,
+                dashboard_address=f"{LOOPBACK}:0",
+                worker_dashboard_address=f"{LOOPBACK}:0",
+                scheduler_kwargs={"dashboard": False},
+                security=True,  # Dask runs whatever it is sent, so other users of this machine are kept out.
+                memory_limit=0,  # A job checks for itself that its horde fits.
+                silence_logs=logging.CRITICAL,
+            )
+            yield stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+            return
+        try:
+            client = stack.enter_context(Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False))
+        except (OSError, ValueError, TypeError) as error:
+            cause = f"cannot reach a Dask scheduler at {scheduler}: {error}"
+            raise InputError(cause, "Use the address that `dask scheduler` printed.") from None
+        if not client.nthreads():
+            log(Event("sweep_waiting", "warning", {"message": "The scheduler has no workers yet"}))
+        yield client
+
+
+def run_on(
+    client: Client, jobs: Mapping[str, Job], data: Mapping[str, Files]
+) -> Iterator[tuple[str, Outcome]]:
+    """Yields each job's key and outcome as it ends. `data` is by the digest of a recorded source."""
+    suspects = []
+    for key, outcome in _outcomes(client, jobs, data):
+        if outcome is None:
+            suspects.append(key)
+        else:
+            yield key, outcome
+    # Dask blames a worker's death on every job that it held. Alone, only the culprit fails again.
+    for key in suspects:
+        [(_, outcome)] = _outcomes(client, {key: jobs[key]}, data)
+        yield key, outcome or Outcome({}, "Every worker that ran this job died. It may lack memory.", 1)
+
+
+def _outcomes(
+    client: Client, jobs: Mapping[str, Job], data: Mapping[str, Files]
+) -> Iterator[tuple[str, Outcome | None]]:
+    """None stands for a job whose workers died."""
+    run, held, keys = uuid.uuid4().hex, {}, {}
+    for key, job in jobs.items():
+        digest = job.source.digest if isinstance(job.source, Recorded) else None
+        if digest and digest not in held:
+            # As a task, the data stays with the scheduler. Scattered, it would die with a worker.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Sending large graph")
+                held[digest] = client.submit(tuple, data[digest], key=f"data-{run}{digest}")
+        keys[client.submit(run_job, job, held.get(digest, ()), key=f"job-{run}{key}")] = key
+    for future in as_completed(list(keys), loop=client.loop):
+        outcome: Outcome | None
+        try:
+            outcome = future.result()
+        except KilledWorker:
+            outcome = None
+        except Exception as error:  # Dask passes on whatever a worker or a connection raised.
+            if future.cancelled() or client.status != "running":
+                next_step = "Finished jobs are kept: run the same command again."
+                raise RobotdError("the scheduler was lost", next_step) from error
+            outcome = Outcome({}, f"{type(error).__name__}: {error}", 1)
+        yield keys[future], outcome
