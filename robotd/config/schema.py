@@ -46,6 +46,13 @@ class LoopConfig(Section):
         return self
 
 
+class ExcursionConfig(Section):
+    """Tests of the watched off-policy demons, on the robot itself."""
+
+    every_s: float = Field(60, ge=1, le=86_400, description="Seconds of learning between two excursions")
+    longest_s: float = Field(30, ge=0.1, le=600, description="An excursion is cut short after this long")
+
+
 class Config(Section):
     # With no hardware named, the emulated robot has an IMU. A real one needs a port for it.
     robot: RobotConfig = RobotConfig(imu=ImuConfig())
@@ -65,3 +72,4 @@ class Config(Section):
     learning: LearningConfig = LearningConfig()
     demons: dict[str, DemonConfig] = {}
     watch: list[str] | None = Field(None, max_length=16, description="Demons that status lines report on")
+    excursions: ExcursionConfig | None = None

@@ -1,6 +1,6 @@
 """The agent: readings in, an action out, and then learning. It knows nothing of bytes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,21 @@ import numpy as np
 from robotd.behavior.choice import Choice, draw_action
 from robotd.core import wiring
 from robotd.core.blueprint import Blueprint
+from robotd.core.excursions import Excursions
 from robotd.core.footprint import require_memory
 from robotd.core.health import Health
 from robotd.core.layout import BEHAVIOR_ROW
 from robotd.core.scope import ACTION, CHOSEN, SENSED, VALUED
+from robotd.core.trials import warm_up_trials
 from robotd.core.watch import Watch
 from robotd.events import Event
 from robotd.horde.horde import Horde
 from robotd.state.hashing import uniform
 from robotd.state.keepsakes import Keepsakes, Tape
 from robotd.state.program import Machine
+
+# Overrides the behavior at a decision: given the horde and the registers, it rewrites b in place.
+Pilot = Callable[[Horde, wiring.Floats, wiring.Floats], None]
 
 
 class Agent:
@@ -44,8 +49,12 @@ class Agent:
         self.tape = Tape()
         self.machine = Machine(blueprint.program)
         self.events: list[Event] = []
-        self.watch = Watch(blueprint)
         self.health = Health(blueprint, self.events)
+        tested = blueprint.config.value.excursions is not None
+        self.excursions = Excursions(blueprint, self.keepsakes, self.events) if tested else None
+        self.watch = Watch(blueprint, self.excursions)
+        self.pilot: Pilot | None = self.excursions.steer if self.excursions else None
+        self.frozen = False  # on this tick an excursion is driving, and nothing learns
         self.steps = 0
         self.listen(reading_names, readings)
 
@@ -116,18 +125,25 @@ class Agent:
         """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
         horde = self.horde
         self.pose_questions()
-        if not self._has_features:  # With no state to learn about, every bank sits the tick out.
+        if self.excursions:
+            action = self.choice.action
+            self.frozen = self.excursions.observe(horde, action, action == self.own_choice.action)
+        if self.frozen or not self._has_features:  # Every bank sits the tick out.
             horde.beta[:] = np.nan
         decision = self.choice.behavior is not None
         limit = horde.step(self.choice.action, decision, deadline_ns, limit)
         self.watch.record(horde)
-        self.health.check(horde, self.machine.values, decision)
+        self.health.check(horde, self.machine.values, decision and not self.frozen)
+        if not self._has_features:  # Nor is there a state for the next tick to follow from.
+            horde.cut()
         return limit
 
     def interrupt(self) -> None:
         """Ticks were lost: the next one does not follow from the last."""
         self.horde.cut()
         self.watch.cut()
+        if self.excursions:
+            self.excursions.interrupt()
 
     def restart(self) -> None:
         """After a long break the past says nothing about the present. What was learned stays."""
@@ -149,6 +165,7 @@ class Agent:
         self.restore(before)
         self.keepsakes.fill(kept)
         self.watch.warm_up(self.horde)
+        warm_up_trials(self.horde)
         self.health.warm_up(self.horde, self.machine.values)
 
     def snapshot(self) -> dict[str, Any]:
@@ -181,4 +198,6 @@ class Agent:
     def _decide(self) -> Choice:
         behavior = self._own_behavior
         wiring.policy_shares(self.blueprint.policies, BEHAVIOR_ROW, self.machine.values, behavior)
+        if self.pilot:
+            self.pilot(self.horde, self.machine.values, behavior)
         return Choice(draw_action(behavior, uniform(self.seed, self.steps), self._rest), behavior)

@@ -53,6 +53,7 @@ def build_for_recording(config: ConfigFile, recorded: Blueprint, streamed: Seque
         actions=now.actions if "actions" in given else then.actions,
         loop=now.loop.model_copy(update={"rate_hz": then.loop.rate_hz}),
         behavior=now.behavior.model_copy(update={"decide_every": recorded.decide_every}),
+        excursions=None,
     )
     return compile_agent(config, _body(config, recorded.hardware, streamed))
 
@@ -66,6 +67,7 @@ def build_for_table(config: ConfigFile, columns: Sequence[str], actions: Sequenc
                 raise config.error(("demons", name, "pi"), cause, "Add 'action' and 'b_<action>' columns.")
     names = sorted(actions) or ["(the only action)"]
     sensors = [column for column in columns if column not in config.value.signals]
+    config = _with(config, excursions=None)
     return compile_agent(config, Body(None, sensors, dict.fromkeys(names, (0, 0)), decide_every=1))
 
 

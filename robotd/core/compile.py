@@ -12,6 +12,7 @@ from robotd.config.loader import ConfigFile
 from robotd.core import scope as names
 from robotd.core.blueprint import Blueprint
 from robotd.core.catalog import Catalog
+from robotd.core.excursions import prepare_excursions
 from robotd.core.identity import Group, group_key, identify, ranged_key
 from robotd.core.layout import BEHAVIOR_ROW, Draw, Layout, Planner, Ranged
 from robotd.core.scope import Scope, Shares
@@ -66,6 +67,8 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
     x_squared = max(1, sum(group.tilings for group in groups)) * (1 + shared**2)
     tiled = [ranged for group in groups for ranged, _ in group.signals]
     layout = Planner(config, scope, behavior, tiled, x_squared).lay_out(catalog)
+    watched = _watched(config, catalog)
+    prepare_excursions(config, scope, catalog, watched)
     program = scope.compiler.finish()
 
     banks, sources = _banks(layout)
@@ -108,7 +111,7 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
         catalog=catalog,
         slot_of=slot_of,
         demon_at=layout.demon_at,
-        watched=_watched(config, catalog),
+        watched=watched,
         identity=identity,
     )
     banks.essential = _essential_banks(blueprint)

@@ -4,6 +4,7 @@ import numpy as np
 from numba import njit
 
 from robotd.core.blueprint import Blueprint
+from robotd.core.excursions import Excursions
 from robotd.core.questions import is_on_policy, places_of
 from robotd.core.returns import BETA, PREDICTION, Floats, R, Z, note_tick, true_returns
 from robotd.horde.horde import Horde
@@ -38,7 +39,8 @@ def _score(history: Floats, first: int, end: int, sums: Floats) -> int:
 
 
 class Watch:
-    def __init__(self, blueprint: Blueprint) -> None:
+    def __init__(self, blueprint: Blueprint, excursions: Excursions | None) -> None:
+        self._excursions = excursions
         demons = blueprint.watched.tolist()
         self.names = [blueprint.catalog.name(demon) for demon in demons]
         self._places = places_of(blueprint, demons)
@@ -68,7 +70,7 @@ class Watch:
 
     def report(self) -> dict[str, dict[str, float]]:
         """Each demon's latest prediction, and how well it has lately predicted its true returns."""
-        report = {}
+        report, tested = {}, self._excursions.report() if self._excursions else {}
         for k, name in enumerate(self.names):
             latest = self._history[k, PREDICTION, (self._ticks - 1) % HISTORY_TICKS]
             report[name] = {"prediction": float(f"{latest:.4g}")}
@@ -76,6 +78,7 @@ class Watch:
                 first = max(self._unscored[k], self._ticks - HISTORY_TICKS)
                 self._unscored[k] = _score(self._history[k], first, self._ticks, self._sums[k])
                 report[name] |= _scores(*self._sums[k].tolist())
+            report[name] |= tested.get(name, {})
         return report
 
 

@@ -89,7 +89,7 @@ class Scorer:
     """Call `add` after every tick, whether or not the agent ran on it, and `finish` at the end.
 
     It scores the on-policy ones among the demons and families in `names`, or among all; if there are more
-    than `most`, an even sample. Time counts ticks from the first call, and those before `skip_s` are left out.
+    than `most`, an even sample. Time counts from the first call; ticks before `skip_s` are left out.
     """
 
     def __init__(self, names: Sequence[str] = (), *, most: int = MOST_DEMONS, skip_s: float = 0.0) -> None:
