@@ -12,6 +12,10 @@ _LONGEST_REVERSAL_S = 0.2
 _JUMP_MM = 250
 _STOPPING_MM = 60
 _RESET_COUNTS = 8
+_COASTING_COUNTS = 50
+# From this speed a wheel coasts for about 4 mm.
+_SLOW_MM_S = 140
+_STRAIGHT_RAD = 0.06
 
 
 class Wheel(Part):
@@ -27,12 +31,17 @@ class Wheel(Part):
         self.coasted_s = 0.0
         self.turned_mm = 0.0  # in the last frame, in whatever direction
         self.lost_track = False
+        self.after_gap = True
+        self.speed_before_gap_mm_s = 0.0
+        self.gap_mm = 0.0  # as counted across the last gap
         self.interrupt()
 
     def interrupt(self) -> None:
+        if not self.after_gap:
+            self.speed_before_gap_mm_s = self.speed_mm_s
         self.after_gap = True
         self.recent_mm = [0.0] * self._window
-        self.speed_mm_s = 0.0
+        self.speed_mm_s: float = 0.0
 
     def advance(self, count: int, commanded_mm_s: int) -> float:
         """The signed travel since the previous frame."""
@@ -40,6 +49,7 @@ class Wheel(Part):
         self.count = count
         turned_mm = abs(counts) * self._mm_per_count
         if self.after_gap or turned_mm > _JUMP_MM:
+            self.gap_mm = counts * self._mm_per_count
             return self._rebase(count, turned_mm)
         self.turned_mm = turned_mm
         recent = self.recent_mm
@@ -89,6 +99,7 @@ class Odometry(Part):
         self.x_mm = self.y_mm = self.heading_rad = 0.0
         self.odometer_mm = 0.0
         self.lost_track = False  # it has moved by an unknown amount; whoever relies on the pose clears this
+        self.straight_mm: float | None = None  # how far at least, if it has neither turned nor reversed
         self.wheel_travel_mm = 0.0  # unsigned: it also counts motion of unknown direction
         self.left_mm_s = self.right_mm_s = self.forward_mm_s = 0.0
         self.turn_rad_s = 0.0
@@ -108,9 +119,11 @@ class Odometry(Part):
 
     def from_encoders(self, left_count: int, right_count: int, left_mm_s: int, right_mm_s: int) -> None:
         left, right = self._wheels
+        after_gap = left.after_gap
         left_mm, right_mm = left.advance(left_count, left_mm_s), right.advance(right_count, right_mm_s)
         if left.lost_track or right.lost_track:
             self.lost_track, left.lost_track, right.lost_track = True, False, False
+            self.straight_mm = self._straight_mm(max(left_count, right_count)) if after_gap else None
             left_mm = right_mm = 0.0
         self.left_mm_s, self.right_mm_s = left.speed_mm_s, right.speed_mm_s
         self.forward_mm_s = (left.speed_mm_s + right.speed_mm_s) / 2
@@ -134,6 +147,16 @@ class Odometry(Part):
                 self.yaw_agreement += turn_rad * self.turn_rad_s
                 self.heading_rad += turn_rad if self.yaw_agreement >= 0 else -turn_rad
         self.imu_yaw_deg = yaw_deg
+
+    def _straight_mm(self, highest_count: int) -> float | None:
+        left, right = self._wheels
+        if highest_count <= _RESET_COUNTS + _COASTING_COUNTS:  # A reset cuts the motors at once.
+            left_mm_s, right_mm_s = left.speed_before_gap_mm_s, right.speed_before_gap_mm_s
+            slow = min(left_mm_s, right_mm_s) > -_SLOW_MM_S and abs(left_mm_s - right_mm_s) < 2 * _SLOW_MM_S
+            return 0.0 if slow else None
+        forward = left.direction > 0 and right.direction > 0 and left.gap_mm > 0
+        straight = abs(left.gap_mm - right.gap_mm) < _STRAIGHT_RAD * self._wheel_base_mm
+        return left.gap_mm if forward and straight else None
 
     def _move(self, forward_mm: float, turn_rad: float) -> None:
         if forward_mm:

@@ -21,6 +21,7 @@ _ALIGN_MM_S = 39
 _ALIGN_SLOWLY_RAD = 0.2
 _BRAKE_NS = 200 * MS
 _JUST_MOVED_NS = 200 * MS
+_OUTAGE_NS = 300 * MS
 _LEDGE_TRY_NS = 3 * SECOND
 _TURN_AWAY_NS = 1 * SECOND
 _BACK_OFF_NS = 1 * SECOND
@@ -50,7 +51,7 @@ class Reflexes(Part):
         codes = (opcode.code for opcode in hardware.profile.opcodes.values() if opcode.hazard)
         self._hazards = frozenset(codes) - {0}
         self.manoeuvre: str | None = None
-        self.began_ns = self.brake_until_ns = LONG_AGO
+        self.began_ns = self.brake_until_ns = self.observed_ns = LONG_AGO
         self.veto: str | None = None  # why the last wish was not carried out
         self.was_bumped = self.was_at_cliff = False
         self.last_motion = [0, 0]
@@ -69,6 +70,9 @@ class Reflexes(Part):
     def observe(self, now_ns: int, in_safe_mode: bool) -> None:
         """Looks at a new frame, while the robot is free to move."""
         base = self._base
+        if now_ns - self.observed_ns > _OUTAGE_NS:
+            self._finish(now_ns)  # The link failed, not the manoeuvre, which starts anew if need be.
+        self.observed_ns = now_ns
         if base.bumper and not self.was_bumped:
             self._trail.bumped(now_ns)
         if self.manoeuvre == "ledge":

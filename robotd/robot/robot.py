@@ -126,7 +126,7 @@ class Robot:
         online = link.state == "online"
         base_current = time_ns - self._base.heard_ns < STALE_NS
         if not online:
-            self._trail.credit_mm = 0.0
+            self._trail.out_of_touch(time_ns - self._base.heard_ns)
         elif not base_current and not link.resting:
             self._faults.begin(
                 time_ns, "stale_sensors", "The base's frames have stopped. The wheels wait for them."

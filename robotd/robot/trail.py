@@ -14,6 +14,8 @@ _PATH_MM = 300
 _PATH_STEP_MM = 2
 _PATH_BEND_RAD = 0.03
 _PATH_MEMORY_NS = 30 * SECOND
+# Time enough for a person to have moved the robot unnoticed.
+_LONGEST_SILENCE_NS = 8 * SECOND
 _PATH_DISCOUNT = 0.97
 # A retrace runs on this far while its frames are held up and its wheels slow down.
 _OVERRUN_MM = 15
@@ -102,9 +104,15 @@ class Trail(Part):
                     self.forget()  # nothing has measured the turn
         if now_ns - self.forward_ns > _CREDIT_MEMORY_NS:
             self.credit_mm = 0.0
-        if odometry.lost_track or (self.stretches and now_ns - self.forward_ns > _PATH_MEMORY_NS):
-            odometry.lost_track = False
+        if self.stretches and now_ns - self.forward_ns > _PATH_MEMORY_NS:
             self.forget()
+        if odometry.lost_track:
+            odometry.lost_track = False
+            # Without its way in, a robot at a ledge can only turn, which may sweep a wheel over a corner.
+            if bumper or odometry.straight_mm is None:
+                self.forget()
+            elif self.stretches and odometry.straight_mm:
+                self._push(_PATH_DISCOUNT * odometry.straight_mm)
         travel_mm = odometry.odometer_mm - self.odometer_mm
         if abs(travel_mm) >= _PATH_STEP_MM:
             self.odometer_mm = odometry.odometer_mm
@@ -116,6 +124,11 @@ class Trail(Part):
                 self._push(_PATH_DISCOUNT * travel_mm)
             elif self._has_encoders:  # a Create 1 reports too short a distance
                 self._pop(-travel_mm)
+
+    def out_of_touch(self, silence_ns: int) -> None:
+        self.credit_mm = 0.0
+        if silence_ns > _LONGEST_SILENCE_NS:
+            self.forget()
 
     def bumped(self, now_ns: int) -> None:
         """A robot that has just driven into something may back out of its bumper's travel."""
@@ -138,7 +151,8 @@ class Trail(Part):
         self._shorten(self.path_mm - _PATH_MM, end=0)
 
     def _pop(self, length_mm: float) -> None:
-        self.retreat_mm += length_mm
+        # A deaf base may have gone further, and that must not cost it its next retreats.
+        self.retreat_mm = min(self.retreat_mm + length_mm, self._longest_mm)
         self._shorten(length_mm, end=-1)
 
     def _shorten(self, length_mm: float, end: int) -> None:

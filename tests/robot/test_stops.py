@@ -33,7 +33,7 @@ def test_a_bumped_robot_may_turn_or_back_off_and_the_agent_stays_in_charge(model
 def test_a_robot_that_backs_off_each_bump_never_gets_stuck():
     rig = Rig(WALL_AHEAD).drive_off()
     rig.until(lambda: rig.truth.bumped, FORWARD)
-    for _ in range(40):
+    for _ in range(60):
         rig.until(lambda: rig["bump"], FORWARD, within_s=1)
         rig.until(lambda: not rig["bump"], BACK, within_s=1)
 
@@ -75,6 +75,46 @@ def test_no_wheel_drops_into_a_corner_that_fits_between_the_cliff_sensors(aside_
         for _ in rig.ticks(seconds, wish):
             assert not rig.truth.wheel_drop
     assert "ledge" in rig.faults()
+
+
+@pytest.mark.parametrize(
+    ("fault", "wish", "retraces"),
+    [
+        ("unplugged,for_s=2", FORWARD, True),
+        ("asleep", FORWARD, True),
+        ("reboot", FORWARD, True),
+        ("unplugged,for_s=2", (230, 170), False),
+        ("unplugged,for_s=9", FORWARD, False),
+    ],
+)
+def test_the_way_in_outlives_a_gap_only_if_it_was_brief_and_the_course_was_held(fault, wish, retraces):
+    rig = Rig(LEDGE_AHEAD).drive_off()
+    rig.until(lambda: rig.truth.pose.x_mm > 300, FORWARD)
+    rig.run(0.1, wish)
+    if "unplugged" not in fault:
+        rig.until(lambda: rig.truth.cliff, wish)
+    rig.emulator.inject(fault)
+    rig.run(0.5, wish).until(lambda: rig.robot.fresh, within_s=10)
+    assert rig.truth.cliff
+    edge_mm = rig.truth.pose.x_mm
+    assert (edge_mm - rig.run(2).truth.pose.x_mm > 50) == retraces
+
+
+def test_a_long_reverse_of_a_deaf_base_does_not_cost_it_the_next_retrace():
+    rig = Rig({"ledges": [{"box": [-5000, 300, 5000, 5000]}]}).drive_off().run(0.5, FORWARD).run(0.2, BACK)
+    rig.emulator.inject("deaf,for_s=4")
+    rig.run(6).until(lambda: rig.truth.pose.heading_deg > 85, LEFT)
+    rig.until(lambda: rig.truth.cliff, FORWARD)
+    edge_mm = rig.truth.pose.y_mm
+    assert edge_mm - rig.run(2).truth.pose.y_mm > 50
+
+
+def test_an_outage_during_a_retrace_is_no_failure_at_the_ledge():
+    rig = Rig(LEDGE_AHEAD).drive_off()
+    rig.until(lambda: rig.truth.cliff, FORWARD)
+    rig.run(0.1).emulator.inject("silence,for_s=10")
+    rig.run(16)
+    assert (rig.robot.hold, rig.truth.cliff, rig.robot.fresh) == (None, False, True)
 
 
 def test_turning_in_place_is_allowed_at_a_cliff():
