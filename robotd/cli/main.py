@@ -11,6 +11,7 @@ from robotd.logs import printable
 
 VERBS = (
     "run", "check", "replay", "sweep", "sim", "stop", "status", "pause", "resume", "drive", "doctor",
+    "dashboard",
 )  # fmt: skip
 
 

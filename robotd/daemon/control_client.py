@@ -2,13 +2,12 @@
 
 import contextlib
 import json
-import os
 import socket
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
 
 from robotd.errors import RobotdError
+from robotd.sockets import socket_address
 from robotd.store.state_dir import CONTROL_SOCKET, known_state_dirs
 
 
@@ -20,23 +19,13 @@ class NoAnswerError(RobotdError):
     """A daemon is there, but its loop does not answer."""
 
 
-@contextlib.contextmanager
-def socket_address(state_dir: Path) -> Iterator[str]:
-    """A short name for the socket, since an address holds only 107 bytes."""
-    folder = os.open(state_dir, os.O_PATH | os.O_DIRECTORY)
-    try:
-        yield f"/proc/self/fd/{folder}/{CONTROL_SOCKET}"
-    finally:
-        os.close(folder)
-
-
 class ControlClient:
     def __init__(self, state_dir: Path, timeout_s: float = 5.0) -> None:
         self.state_dir = state_dir
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.settimeout(timeout_s)
         try:
-            with socket_address(state_dir) as address:
+            with socket_address(state_dir / CONTROL_SOCKET) as address:
                 self._socket.connect(address)
         except OSError as error:
             self._socket.close()

@@ -7,9 +7,8 @@ import socket
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from robotd.daemon.control_client import socket_address
-from robotd.errors import RobotdError
 from robotd.logs import plain
+from robotd.sockets import listen
 from robotd.store.state_dir import CONTROL_SOCKET
 
 MAX_CLIENTS = 16
@@ -33,21 +32,8 @@ class Request(NamedTuple):
 
 class ControlServer:
     def __init__(self, state_dir: Path) -> None:
-        """The caller holds the state directory's lock, so any socket found there is a dead daemon's."""
         self._path = state_dir / CONTROL_SOCKET
-        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
-        try:
-            self._path.unlink(missing_ok=True)
-            with socket_address(state_dir) as address:
-                self._listener.bind(address)
-            self._path.chmod(0o660)  # Nobody can connect before listen().
-        except OSError as error:
-            self._listener.close()
-            raise RobotdError(
-                f"cannot make the control socket {self._path}: {error.strerror}",
-                "Name a folder on a local disk that you may write to with --state-dir.",
-            ) from None
-        self._listener.listen(MAX_CLIENTS)
+        self._listener = listen(self._path, socket.SOCK_STREAM)
         self._poller = select.poll()
         self._poller.register(self._listener, select.POLLIN)
         # By descriptor, with what each has sent so far; the one that spoke longest ago comes first.

@@ -21,6 +21,7 @@ from robotd.daemon.loop import Loop, Surroundings
 from robotd.daemon.notes import PortNote, read_hold, write_note
 from robotd.daemon.notify import Notifier
 from robotd.daemon.storage import Storage
+from robotd.daemon.telemetry import Telemetry
 from robotd.daemon.wiring import Wiring
 from robotd.errors import RobotdError
 from robotd.events import Event
@@ -77,6 +78,8 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             held = read_hold(holds)
             surroundings = Surroundings(wiring, storage, log, run.server, notifier, holds, run.emulated)
             loop = Loop(core, surroundings, [Control("pause", (held,))] if held else [])
+            telemetry = cleanup.enter_context(contextlib.closing(Telemetry(run.state_dir, loop)))
+            loop.chores.append(telemetry.tick)
             _drive(loop, surroundings, run)
             log.add(storage.finish())
             log.add(core.events)

@@ -50,6 +50,7 @@ class Loop:
         self.reload_requested = False
         self.ever_connected = False
         self.real_time = False
+        self.latest_tick = (0, 0)  # its duration in ns, and the ticks missed before it
         self._around = surroundings
         self._started_ns = self._status_due_ns = self._watchdog_due_ns = 0
         self._missed_before = 0
@@ -103,7 +104,8 @@ class Loop:
         limit = core.learn(deadline_ns)
         storage.recorder.tick(time_ns, base, imu, controls, sent, limit, time.monotonic_ns() - began_ns)
         storage.checkpointer.tick(time_ns, deadline_ns)
-        self.meter.tick(time.monotonic_ns() - began_ns, missed)
+        self.latest_tick = time.monotonic_ns() - began_ns, missed
+        self.meter.tick(*self.latest_tick)
         if controls and self.real_time and Control("guard_stopped") in controls:
             realtime.raise_loop_priority()  # The guard took it away.
 

@@ -1,7 +1,6 @@
 """Watches and steers a running emulator from another process. Imports neither numpy nor numba."""
 
 import json
-import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,20 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from robotd.errors import InputError, RobotdError
+from robotd.sockets import socket_address
 
 BASE_LINK, IMU_LINK, SOCKET = "base", "imu", "control"
 MAX_MESSAGE_BYTES = 1 << 17
 TIMEOUT_S = 30
-
-
-@contextmanager
-def socket_address(folder: Path) -> Iterator[str]:
-    """A short name for the socket, because an address holds only 108 bytes of a path."""
-    descriptor = os.open(folder, os.O_PATH)
-    try:
-        yield f"/proc/self/fd/{descriptor}/{SOCKET}"
-    finally:
-        os.close(descriptor)
 
 
 class Remote:
@@ -69,7 +59,7 @@ class Remote:
         try:
             with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
                 connection.settimeout(timeout_s)
-                with socket_address(self._folder) as address:
+                with socket_address(self._folder / SOCKET) as address:
                     connection.connect(address)
                 yield connection
         except OSError as error:

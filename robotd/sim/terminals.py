@@ -16,8 +16,9 @@ from typing import Any, Self
 from robotd.errors import InputError
 from robotd.sim.adapter import Adapter
 from robotd.sim.emulator import Emulator
-from robotd.sim.remote import BASE_LINK, IMU_LINK, MAX_MESSAGE_BYTES, SOCKET, socket_address
+from robotd.sim.remote import BASE_LINK, IMU_LINK, MAX_MESSAGE_BYTES, SOCKET
 from robotd.sim.wire import misread
+from robotd.sockets import socket_address
 
 POLL_NS = 2_500_000
 KEPT_CHANGES = 500
@@ -82,7 +83,7 @@ class Server:
         for path in paths:
             path.unlink(missing_ok=True)
         self._listener = stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET))
-        with socket_address(self._folder) as address:
+        with socket_address(self._folder / SOCKET) as address:
             self._listener.bind(address)
         stack.callback((self._folder / SOCKET).unlink, missing_ok=True)
         (self._folder / SOCKET).chmod(0o660)

@@ -9,6 +9,7 @@ TRACES = "traces"
 CHECKPOINTS = "checkpoints"
 EMULATOR = "sim"
 CONTROL_SOCKET = "control.sock"
+TELEMETRY_SOCKET = "telemetry.sock"
 
 
 def own_state_dir(given: Path | None) -> Path:

@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from robotd.daemon import realtime
-from robotd.daemon.control_client import ControlClient, NotRunningError, connect, socket_address
+from robotd.daemon.control_client import ControlClient, NotRunningError, connect
 from robotd.daemon.control_server import MAX_CLIENTS, ControlServer
 from robotd.daemon.desk import Desk
 from robotd.daemon.keyboard import last_key
@@ -23,7 +23,9 @@ from robotd.daemon.port import SHORTEST_PULSE_NS, Port
 from robotd.daemon.schedule import Schedule
 from robotd.events import Event
 from robotd.robot.controls import Control
+from robotd.sockets import socket_address
 from robotd.store import state_dir
+from robotd.store.state_dir import CONTROL_SOCKET
 from tests.support.live import wait_for
 
 MS = 1_000_000
@@ -97,7 +99,7 @@ def desk(tmp_path):
 def caller(folder):
     client = socket.socket(socket.AF_UNIX)
     client.settimeout(60)
-    with socket_address(folder) as address:
+    with socket_address(folder / CONTROL_SOCKET) as address:
         client.connect(address)
     return client
 

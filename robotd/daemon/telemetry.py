@@ -1,0 +1,153 @@
+"""Feeds dashboards from the slack after each tick. It never waits for one, and takes no command from one."""
+
+import contextlib
+import socket
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from robotd.daemon import telemetry_format as wire
+from robotd.daemon.loop import Loop
+from robotd.daemon.telemetry_tap import Tap
+from robotd.sockets import listen
+from robotd.store.pieces import Outbox
+from robotd.store.state_dir import TELEMETRY_SOCKET
+
+MOST_DASHBOARDS = 3
+MOST_SIGNALS = 64
+# A million demons pass in five seconds at 100 Hz.
+DEMONS_PER_TICK = 2048
+MAX_BACKLOG_BYTES = 500_000
+_BATCH_NS = 100_000_000
+_SWEEP_NS = 500_000_000
+
+
+class Feed:
+    """The stream to one dashboard. What it costs a tick is bounded whatever the dashboard asks or does."""
+
+    def __init__(self, client: socket.socket, loop: Loop) -> None:
+        client.setblocking(False)
+        self.client = client
+        self._loop = loop
+        self._outbox = Outbox(self._send)
+        self._generation = 0
+        self._describe()
+
+    def tick(self, now_ns: int) -> None:
+        """Raises OSError once the dashboard is gone, or too far behind. It may connect again."""
+        if self._loop.core.agent is not self._agent:
+            self._describe()
+            return
+        self._note()
+        if self._rows == len(self._robot):
+            self._put_ticks()
+            self._take_request()
+        elif now_ns >= self._sweep_due_ns and not self._outbox.waiting_bytes:
+            self._put_demons(now_ns)
+        self._outbox.pump(1)
+        if self._outbox.waiting_bytes > self._most_waiting_bytes:
+            raise TimeoutError
+
+    def _describe(self) -> None:
+        core = self._loop.core
+        self._agent, blueprint = core.agent, core.blueprint
+        assert blueprint.hardware is not None
+        signals = list(blueprint.signals)[:MOST_SIGNALS]
+        self._registers = np.array([blueprint.signals[name] for name in signals], np.intp)
+        signals = [*core.robot.signal_names, *signals]
+        ticks = max(2, round(_BATCH_NS / blueprint.period_ns))
+        self._robot = np.zeros((ticks, len(wire.ROBOT_COLUMNS) + len(signals)), np.float32)
+        self._rows = self._swept = self._sweep_due_ns = 0
+        self._generation += 1
+        self._follow([])
+        head = {
+            "generation": self._generation,
+            "config_file": Path(blueprint.config.file).absolute(),
+            "signals": signals,
+            "actions": blueprint.actions,
+            "watched": blueprint.watched,
+            "period_s": blueprint.period_ns / 1e9,
+            "budget_ms": blueprint.config.value.loop.budget_ns / 1e6,
+            "radius_mm": blueprint.hardware.profile.body_radius_mm,
+        }
+        about = wire.encode("about", head, blueprint.config.text.encode())
+        self._most_waiting_bytes = MAX_BACKLOG_BYTES + len(about)
+        self._outbox.put(about)
+
+    def _follow(self, demons: list[int]) -> None:
+        self._tap = Tap(self._agent, demons)
+        self._history = np.zeros((len(demons), 4, len(self._robot)))
+
+    def _note(self) -> None:
+        core, row = self._loop.core, self._robot[self._rows]
+        duration_ns, missed = self._loop.latest_tick
+        first_reading, first_signal = len(wire.ROBOT_COLUMNS), len(row) - len(self._registers)
+        with np.errstate(over="ignore"):
+            row[:first_reading] = (
+                duration_ns / 1e6,
+                missed,
+                core.agent.choice.action if core.learning else np.nan,
+            )
+            row[first_reading:first_signal] = core.robot.readings
+            row[first_signal:] = core.agent.machine.values[self._registers] if core.learning else np.nan
+        self._tap.note(self._history, self._rows)
+        self._rows += 1
+
+    def _put_ticks(self) -> None:
+        head = {"ticks": self._rows, "demons": self._tap.demons, "status": self._loop.status()}
+        history = self._history.astype(np.float32)
+        self._outbox.put(wire.encode("ticks", head, self._robot.tobytes(), history.tobytes()))
+        self._rows = 0
+
+    def _put_demons(self, now_ns: int) -> None:
+        agent, first = self._agent, self._swept
+        slots = agent.blueprint.slot_of[first : first + DEMONS_PER_TICK]
+        columns = (agent.horde.predictions[slots], np.zeros(len(slots)), np.zeros(len(slots)))
+        self._outbox.put(wire.encode("demons", {"first": first}, np.array(columns, np.float32).tobytes()))
+        self._swept += len(slots)
+        if self._swept == agent.blueprint.n_demons:
+            self._swept, self._sweep_due_ns = 0, now_ns + _SWEEP_NS
+
+    def _take_request(self) -> None:
+        with contextlib.suppress(BlockingIOError, struct.error):
+            generation, demons = wire.decode_request(self.client.recv(wire.MAX_REQUEST_BYTES))
+            if generation == self._generation:
+                self._follow([demon for demon in demons if demon < self._agent.blueprint.n_demons])
+
+    def _send(self, piece: bytes) -> bool:
+        try:
+            self.client.send(piece)
+        except BlockingIOError:
+            return False
+        return True
+
+
+class Telemetry:
+    """`tick` is a chore of the loop. With no dashboard attached, it only looks for one now and then."""
+
+    def __init__(self, state_dir: Path, loop: Loop) -> None:
+        self._path = state_dir / TELEMETRY_SOCKET
+        self._listener = listen(self._path, socket.SOCK_SEQPACKET)
+        self._loop = loop
+        self._feeds: list[Feed] = []
+        self._accept_due_ns = 0
+
+    def tick(self, now_ns: int) -> None:
+        for feed in tuple(self._feeds):
+            try:
+                feed.tick(now_ns)
+            except OSError:
+                self._feeds.remove(feed)
+                feed.client.close()
+        if now_ns >= self._accept_due_ns and len(self._feeds) < MOST_DASHBOARDS:
+            self._accept_due_ns = now_ns + _BATCH_NS
+            with contextlib.suppress(OSError):
+                self._feeds.append(Feed(self._listener.accept()[0], self._loop))
+
+    def close(self) -> None:
+        for feed in self._feeds:
+            feed.client.close()
+        self._listener.close()
+        with contextlib.suppress(OSError):
+            self._path.unlink()

@@ -1,0 +1,155 @@
+"""What the dashboard knows of the daemon. The feed fills it, and browsers only ever read it."""
+
+import time
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robotd.config.loader import parse_config
+from robotd.core.catalog import Catalog
+from robotd.core.returns import true_returns
+from robotd.daemon.telemetry_format import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS
+from robotd.web.assets import pack
+from robotd.web.floor import Floor
+from robotd.web.history import History
+from robotd.web.questions import Question, question_of
+
+SHOWN_S = 120
+# Followed from the start, so that a page opens with their past.
+ALWAYS_FOLLOWED = 8
+_UNWANTED_AFTER_S = 3
+_DEMON_TRACKS = ("prediction", "r", "z", "beta")
+
+
+class Roster:
+    """One config's demons, with the latest figures of each."""
+
+    def __init__(self, about: dict[str, Any], config_text: str) -> None:
+        self.config = parse_config(config_text, about["config_file"])
+        self.catalog = Catalog(self.config.value.demons)
+        self.columns = np.full((len(DEMON_COLUMNS), self.catalog.count), np.nan, np.float32)
+        self._period_s = about["period_s"]
+
+    def question(self, demon: int) -> Question:
+        return question_of(self.config.value.demons, self.catalog, demon, self._period_s)
+
+
+class Mirror:
+    """One run of one daemon. Its user holds a lock around every call."""
+
+    def __init__(self, state_dir: Path, about: dict[str, Any], config_text: str) -> None:
+        self.history = History()
+        self.status: dict[str, Any] = {}
+        self._questions: dict[str, Question] = {}
+        self._asked_s: dict[str, float] = {}
+        self.describe(about, config_text)
+        self._floor = Floor(state_dir, self.roster.config)
+
+    def describe(self, about: dict[str, Any], config_text: str) -> None:
+        """After a reload, a demon keeps its past if it keeps its name and its question."""
+        self.about, self.roster = about, Roster(about, config_text)
+        self.edition = uuid.uuid4().hex
+        self._means = dict.fromkeys(DEMON_COLUMNS[1:], np.nan)
+        self._watched = [self.roster.catalog.name(demon) for demon in about["watched"][:ALWAYS_FOLLOWED]]
+        earlier, self._questions = self._questions, {}
+        self.followed: dict[str, int] = {}
+        for name in (*self._watched, *earlier):
+            self._follow(name)
+        for name, question in earlier.items():
+            if self._questions.get(name) != question:
+                self._forget_past(name)
+
+    def add_ticks(self, head: dict[str, Any], body: bytes) -> None:
+        ticks, self.status = head["ticks"], head["status"]
+        keys = self._robot_keys()
+        robot, demons = np.split(np.frombuffer(body, np.float32), [ticks * len(keys)])
+        tracks = dict(zip(keys, robot.reshape(ticks, -1).T, strict=True))
+        names = {demon: name for name, demon in self.followed.items()}
+        for demon, rows in zip(head["demons"], demons.reshape(-1, len(_DEMON_TRACKS), ticks), strict=True):
+            if name := names.get(demon):
+                tracks |= {f"{track}/{name}": row for track, row in zip(_DEMON_TRACKS, rows, strict=True)}
+        world = self._floor.world
+        self.history.append(ticks, tracks | self._means | self._floor.places(self.status))
+        if self._floor.world is not world:
+            self.edition = uuid.uuid4().hex
+
+    def add_demons(self, head: dict[str, Any], body: bytes) -> None:
+        columns, part = self.roster.columns, np.frombuffer(body, np.float32).reshape(len(DEMON_COLUMNS), -1)
+        end = head["first"] + part.shape[1]
+        columns[:, head["first"] : end] = part
+        if end == columns.shape[1] > 0:
+            self._means = dict(zip(DEMON_COLUMNS[1:], columns[1:].mean(axis=1).tolist(), strict=True))
+
+    def news(self, edition: str, since: int, demons: Sequence[str]) -> dict[str, Any]:
+        """What a page lacks that holds this edition's tracks up to `since`. A track is [first tick, values]."""
+        history = self.history
+        oldest = max(history.start, history.end - round(SHOWN_S / self.about["period_s"]))
+        afresh = edition != self.edition or not oldest <= since <= history.end
+        since = oldest if afresh else since
+        keys = [*self._robot_keys(), *self._means, *Floor.KEYS]
+        tracks = {key: [since, pack(history.read(key, since))] for key in keys}
+        shown = {}
+        for name in demons:
+            if self._follow(name):
+                self._asked_s[name] = time.monotonic()
+                question = self._questions[name]
+                figures = self.roster.columns[:, self.followed[name]].tolist()
+                shown[name] = question._asdict() | dict(zip(DEMON_COLUMNS, figures, strict=True))
+                for track in ("prediction", *question.signals):
+                    tracks[f"{track}/{name}"] = [since, pack(history.read(f"{track}/{name}", since))]
+                tracks[f"return/{name}"] = self._new_returns(name, oldest, since)
+            elif self.roster.catalog.find(name) is not None:
+                shown[name] = {"crowded_out": True}
+        news = {
+            "edition": self.edition,
+            "end": history.end,
+            "status": self.status,
+            "demons": shown,
+            "tracks": tracks,
+        }
+        if afresh:
+            news["about"] = {
+                **self.about,
+                "watched": self._watched,
+                "config_file": Path(self.about["config_file"]).name,
+            }
+            news["about"]["world"] = self._floor.world
+        return news
+
+    def _new_returns(self, name: str, oldest: int, since: int) -> list[Any]:
+        """From the first return that has become known since."""
+        r, z, beta = (
+            self.history.read(f"{track}/{name}", oldest).astype(float) for track in _DEMON_TRACKS[1:]
+        )
+        had = since - oldest
+        returns = true_returns(r, z, beta)
+        fresh = np.isfinite(returns)
+        fresh[:had] &= np.isnan(true_returns(r[:had], z[:had], beta[:had]))
+        first, last = np.flatnonzero(fresh)[[0, -1]].tolist() if fresh.any() else (0, -1)
+        return [oldest + first, pack(returns[first : last + 1])]
+
+    def _follow(self, name: str) -> bool:
+        if name in self.followed:
+            return True
+        catalog = self.roster.catalog
+        if (demon := catalog.find(name)) is None or catalog.name(demon) != name:
+            return False
+        if len(self.followed) == MOST_FOLLOWED:
+            stalest = min(self.followed.keys() - self._watched, key=lambda each: self._asked_s.get(each, 0))
+            if time.monotonic() - self._asked_s.get(stalest, 0) < _UNWANTED_AFTER_S:
+                return False
+            del self.followed[stalest], self._questions[stalest]
+            self._forget_past(stalest)
+        self.followed[name], self._questions[name] = demon, self.roster.question(demon)
+        return True
+
+    def _forget_past(self, name: str) -> None:
+        self._asked_s.pop(name, None)
+        for track in _DEMON_TRACKS:
+            self.history.forget(f"{track}/{name}")
+
+    def _robot_keys(self) -> list[str]:
+        return [*ROBOT_COLUMNS, *(f"signal/{name}" for name in self.about["signals"])]

@@ -1,0 +1,121 @@
+"""Keeps a Mirror of whichever daemon is running, across its restarts, and answers browsers from it."""
+
+import contextlib
+import socket
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from robotd.daemon import telemetry_format as wire
+from robotd.errors import RobotdError
+from robotd.sockets import socket_address
+from robotd.store.pieces import MAX_PIECE_BYTES, Inbox
+from robotd.store.state_dir import TELEMETRY_SOCKET, known_state_dirs
+from robotd.web.mirror import Mirror
+from robotd.web.search import ranked, search
+
+PAGE_ROWS = 12
+_RETRY_S = 0.3
+_SILENCE_S = 2.0
+_NO_DAEMON = "No daemon is running, or it is still warming up. This page follows it as soon as it starts."
+_SILENT = "The daemon does not answer: it is hung or stopped, or it already feeds three dashboards."
+
+
+class Receiver:
+    def __init__(self, given_state_dir: Path | None) -> None:
+        self._given_state_dir = given_state_dir
+        self._lock, self._search_lock = threading.Lock(), threading.Lock()
+        self._mirror: Mirror | None = None
+        self._absence: str | None = _NO_DAEMON
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="receiver", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+
+    def news(self, edition: str, since: int, demons: Sequence[str]) -> dict[str, Any]:
+        with self._lock:
+            if self._absence or not self._mirror:
+                return {"absence": self._absence}
+            return self._mirror.news(edition, since, demons)
+
+    def table(self, query: str, sort: str, descending: bool, first: int) -> dict[str, Any]:
+        """A page of the demons that match. It takes no lock that the feed needs."""
+        if not self._mirror:
+            return {"rows": [], "first": 0, "found": 0, "total": 0, "page_rows": PAGE_ROWS}
+        roster = self._mirror.roster
+        with self._search_lock:
+            found = search(roster.catalog, query)
+            first = max(0, min(first, len(found) - 1)) // PAGE_ROWS * PAGE_ROWS
+            if sort in wire.DEMON_COLUMNS:
+                values = roster.columns[wire.DEMON_COLUMNS.index(sort), found]
+                page = found[ranked(values, descending, first, PAGE_ROWS)]
+            else:
+                page = (np.flip(found) if descending else found)[first : first + PAGE_ROWS]
+        rows = [[roster.catalog.name(demon), *roster.columns[:, demon].tolist()] for demon in page.tolist()]
+        return {
+            "rows": rows,
+            "first": first,
+            "found": len(found),
+            "total": roster.catalog.count,
+            "page_rows": PAGE_ROWS,
+        }
+
+    def _run(self) -> None:
+        while not self._closing.is_set():
+            absence = _NO_DAEMON
+            for state_dir in known_state_dirs(self._given_state_dir):
+                try:
+                    self._receive(state_dir)
+                    break
+                except PermissionError:
+                    absence = (
+                        "You may not read the daemon's state directory. Join its group, and log in again."
+                    )
+                except BlockingIOError:
+                    absence = _SILENT
+                except RobotdError as error:
+                    absence = f"The daemon's config cannot be read by this version of robotd: {error.cause}."
+                except OSError:
+                    continue
+            self._absence = absence
+            self._closing.wait(_RETRY_S)
+
+    def _receive(self, state_dir: Path) -> None:
+        """Until the daemon hangs up."""
+        with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as daemon:
+            daemon.settimeout(_SILENCE_S)
+            with socket_address(state_dir / TELEMETRY_SOCKET) as address:
+                daemon.connect(address)
+            inbox, mirror, asked = Inbox(), None, b""
+            while not self._closing.is_set() and (piece := self._next_piece(daemon)):
+                if message := inbox.take(piece):
+                    with self._lock:
+                        mirror = self._apply(mirror, state_dir, message)
+                        request = wire.encode_request(mirror.about["generation"], [*mirror.followed.values()])
+                    if request != asked:
+                        daemon.send(asked := request)
+
+    def _next_piece(self, daemon: socket.socket) -> bytes:
+        while not self._closing.is_set():
+            with contextlib.suppress(TimeoutError):
+                return daemon.recv(MAX_PIECE_BYTES)
+            self._absence = _SILENT
+        return b""
+
+    def _apply(self, mirror: Mirror | None, state_dir: Path, message: bytes) -> Mirror:
+        kind, head, body = wire.decode(message)
+        if mirror is None:
+            return Mirror(state_dir, head, body.decode())
+        if kind == "about":
+            mirror.describe(head, body.decode())
+        elif kind == "demons":
+            mirror.add_demons(head, body)
+        else:
+            mirror.add_ticks(head, body)
+            self._mirror, self._absence = mirror, None
+        return mirror

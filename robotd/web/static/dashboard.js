@@ -1,0 +1,194 @@
+// The live page. It asks only for what has happened since it last asked.
+"use strict";
+
+const KEPT_S = 120;
+const ASK_EVERY_MS = 150;
+const TABLE_EVERY_MS = 1000;
+const MOST_SHOWN = 8;
+const FIRST_SHOWN = 3;
+const OFF_POLICY = "off-policy: a return shows only where the robot kept to π";
+
+const axis = new XAxis(UNITS.seconds);
+const view = { about: null, edition: "", end: 0, tracks: new Map(), frozen: false };
+// What the user chose lives in the address, so that it survives a reload and can be bookmarked.
+const address = new URLSearchParams(location.hash.slice(1));
+const chosen = { demon: address.getAll("demon"), signal: address.getAll("signal") };
+const cards = new Map();
+
+const keptTicks = () => Math.round(KEPT_S / view.about.period_s);
+const blank = () => new Float32Array(keptTicks()).fill(NaN);
+
+/** Its last value is at time 0. */
+function track(key) {
+  const values = view.tracks.get(key) ?? new Float32Array();
+  const step = view.about?.period_s ?? 1;
+  return { values, step, start: (1 - values.length) * step };
+}
+
+function addPlot(parent, options) {
+  const plot = new Plot(axis, { latest: true, ...options });
+  parent.append(plot.node);
+  return plot;
+}
+
+const plots = {
+  action: addPlot(byId("action"), { size: "strip", bare: true }),
+  timing: addPlot(byId("timing"), { size: "small", holds: [0] }),
+  learning: addPlot(byId("learning"), { size: "small", holds: [0] }),
+  sensors: addPlot(byId("sensors"), { holds: [0] }),
+};
+const floorMap = new FloorMap(byId("map"), axis, track);
+const table = new DemonTable((name) => chosen.demon.includes(name), (name) => toggle("demon", name));
+
+function toggle(kind, name) {
+  const others = chosen[kind].filter((each) => each !== name);
+  const added = others.length === chosen[kind].length;
+  chosen[kind] = added ? [...others, name].slice(-MOST_SHOWN) : others;
+  const pairs = Object.entries(chosen).flatMap(([key, names]) => names.map((each) => [key, each]));
+  history.replaceState(null, "", `#${new URLSearchParams(pairs)}`);
+  if (added && kind === "demon") freeze(false);
+  table.markChosen();
+  draw();
+}
+
+function freeze(frozen) {
+  view.frozen = frozen;
+  setText(byId("freeze"), frozen ? "Go live" : "Freeze view");
+  if (frozen) showConnection("Frozen", "warning");
+  axis.update({ zoomable: frozen, zoomed: null });
+}
+
+function showConnection(text, mood, absence = "") {
+  Object.assign(byId("connection"), { textContent: text, className: `pill ${mood}` });
+  byId("absence").hidden = !absence;
+  setText(byId("absence"), absence);
+  document.body.classList.toggle("stale", Boolean(absence));
+}
+
+function describe(about) {
+  const first = !view.about;
+  view.about = about;
+  view.tracks.clear();
+  Object.assign(floorMap, { world: about.world, radiusMm: about.radius_mm });
+  setText(byId("map-source"), about.world ? "The emulator's true world; dots are bumps." : "Odometry, which drifts; dots are bumps.");
+  setText(byId("subject"), about.config_file);
+  if (first && !chosen.demon.length) chosen.demon = firstDemons(about.watched);
+  chosen.signal = chosen.signal.filter((name) => about.signals.includes(name));
+  if (!chosen.signal.length) {
+    const ranges = about.signals.filter((name) => /^ir_(left|center_left|center_right|right)$/.test(name));
+    chosen.signal = ranges.length ? ranges : about.signals.slice(0, 1);
+  }
+  byId("readings").replaceChildren(...about.signals.map((name) => element(
+    "button", { title: name, onclick: () => toggle("signal", name) }, element("span", {}, name), element("span.value"),
+  )));
+  document.querySelector("main").hidden = false;
+}
+
+/** One from each family before a second from any. */
+function firstDemons(names) {
+  const families = new Map(names.toReversed().map((name) => [name.split("[")[0], name]));
+  const leaders = names.filter((name) => [...families.values()].includes(name));
+  return [...new Set([...leaders, ...names])].slice(0, FIRST_SHOWN);
+}
+
+function absorb(news, asked) {
+  if (news.about) describe(news.about);
+  const passed = news.about ? 0 : news.end - view.end;
+  const tracks = new Map();
+  for (const [key, [first, packed]] of Object.entries(news.tracks)) {
+    const values = view.tracks.get(key)?.copyWithin(0, passed).fill(NaN, keptTicks() - passed) ?? blank();
+    values.set(unpack(packed), keptTicks() - (news.end - first));
+    tracks.set(key, values);
+  }
+  Object.assign(view, { tracks, edition: news.edition, end: news.end, demons: news.demons });
+  chosen.demon = chosen.demon.filter((name) => Object.hasOwn(news.demons, name) || !asked.includes(name));
+  if (asked.length && !Object.keys(news.demons).length && !chosen.demon.length) chosen.demon = firstDemons(view.about.watched);
+}
+
+function newCard(name) {
+  const caption = element("span.note");
+  const remove = element("button.plain", { ariaLabel: `Remove ${name}`, onclick: () => toggle("demon", name) }, "×");
+  const node = element("article.demon", {}, element("header", {}, element("div", {}, element("h3", {}, name), caption), remove));
+  byId("predictions").append(node);
+  return { node, caption, plot: addPlot(node, {}) };
+}
+
+function drawDemons() {
+  for (const [name, card] of cards) {
+    if (chosen.demon.includes(name)) continue;
+    card.plot.close();
+    card.node.remove();
+    cards.delete(name);
+  }
+  for (const name of chosen.demon.filter((each) => Object.hasOwn(view.demons, each))) {
+    if (!cards.has(name)) cards.set(name, newCard(name));
+    const { caption, plot } = cards.get(name);
+    const demon = view.demons[name];
+    if (demon.crowded_out) {
+      setText(caption, "Other browsers follow as many demons as the daemon sends. Close one of them.");
+      continue;
+    }
+    setText(caption, listed(demon.caption, !demon.on_policy && OFF_POLICY));
+    const signals = Object.entries(demon.signals).map(([key, label]) => [label, track(`${key}/${name}`)]);
+    plot.set(demonSeries(track(`prediction/${name}`), track(`return/${name}`), Object.fromEntries(signals)));
+  }
+  byId("no-predictions").hidden = chosen.demon.length > 0;
+}
+
+function drawReadings() {
+  const x = axis.cursor ?? axis.range[1];
+  view.about?.signals.forEach((name, place) => {
+    const [button, line] = [byId("readings").children[place], track(`signal/${name}`)];
+    button.ariaPressed = chosen.signal.includes(name);
+    setText(button.lastChild, figure(line.values[indexAt(line, x)]));
+  });
+}
+
+function draw() {
+  const { actions, budget_ms: budget } = view.about;
+  drawDemons();
+  plots.action.set([{ ...track("action"), label: "action", color: "muted", shape: "strip", names: actions }]);
+  const missed = track("missed");
+  const marks = [];
+  missed.values.forEach((ticks, i) => ticks && marks.push(missed.start + i * missed.step));
+  plots.timing.set(
+    [{ ...track("tick_ms"), label: "tick", color: "series-1", shape: "area" }],
+    { rules: [{ y: budget, label: `budget ${figure(budget)} ms` }], marks },
+  );
+  plots.learning.set([
+    { ...track("progress"), label: "mean progress", color: "series-0" },
+    { ...track("surprise"), label: "mean surprise", color: "series-4", rightAxis: true },
+  ]);
+  plots.sensors.set(chosen.signal.map((name, place) => ({ ...track(`signal/${name}`), label: name, color: nthColor(place), width: 1 })));
+  axis.update({ whole: [-Number(byId("window").value), 0] });
+}
+
+async function follow() {
+  const asked = chosen.demon;
+  // A demon that is new to the page comes with its past, and so does everything else.
+  const lacksPast = asked.some((name) => !view.tracks.has(`prediction/${name}`) && !view.demons?.[name]?.crowded_out);
+  const fields = [["edition", lacksPast ? "" : view.edition], ["since", view.end], ...asked.map((name) => ["demon", name])];
+  const news = await ask("news", fields).catch(() => null);
+  if (view.frozen) return;
+  if (!news) return showConnection("Offline", "bad", "The dashboard's server does not answer. This page keeps trying.");
+  if (news.absence) return showConnection("Waiting", "warning", news.absence);
+  showConnection("Live", "good");
+  absorb(news, asked);
+  showStatus(news.status);
+  draw();
+}
+
+/** A page that nobody sees asks for nothing. */
+async function repeat(work, pauseMs) {
+  try {
+    if (!document.hidden && !view.frozen) await work();
+  } finally {
+    setTimeout(repeat, pauseMs, work, pauseMs);
+  }
+}
+
+axis.listeners.add(drawReadings);
+byId("freeze").onclick = () => freeze(!view.frozen);
+byId("window").onchange = () => axis.update({ whole: [-Number(byId("window").value), 0], zoomed: null });
+repeat(follow, ASK_EVERY_MS);
+repeat(() => table.refresh(), TABLE_EVERY_MS);
