@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from robotd.jit import njit
 
 
 class Choice(NamedTuple):

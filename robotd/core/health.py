@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from robotd.core.blueprint import Blueprint
 from robotd.core.wiring import Floats, count_non_finite
 from robotd.events import Event, Level
 from robotd.horde.horde import Horde
+from robotd.jit import njit
 
 MOST_NAMES = 8
 # A fault counts as over, and may be told again, only after this long; one that flickers is told once.

@@ -1,8 +1,9 @@
 """True returns: what a demon's question turned out to be worth, computed after the fact."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from robotd.jit import njit
 
 Floats = NDArray[np.float64]
 

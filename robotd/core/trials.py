@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from robotd.core import wiring
@@ -13,6 +12,7 @@ from robotd.core.questions import BANK, SLOT, TARGET, places_of
 from robotd.core.returns import UNKNOWN_SHARE, Floats, variance_explained
 from robotd.horde.banks import GREEDY
 from robotd.horde.horde import Horde
+from robotd.jit import njit
 
 # An outcome. OPEN is the chance that the question has not ended yet, and 0 once the return is known.
 # REACHED says that it ended for certain, with a z above 0. An outcome that is void has no ACTUAL.

@@ -1,13 +1,13 @@
 """Follows a few demons online, and scores the on-policy ones against their true returns."""
 
 import numpy as np
-from numba import njit
 
 from robotd.core.blueprint import Blueprint
 from robotd.core.excursions import Excursions
 from robotd.core.questions import is_on_policy, places_of
 from robotd.core.returns import BETA, PREDICTION, Floats, R, Z, note_tick, true_returns
 from robotd.horde.horde import Horde
+from robotd.jit import njit
 
 # Long enough for the return to become known at β = 0.001.
 HISTORY_TICKS = 8192

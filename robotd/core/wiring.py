@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from robotd.horde.banks import GREEDY
+from robotd.jit import njit
 from robotd.state.generated import option_beta, option_side, target_value
 
 Floats = NDArray[np.float64]

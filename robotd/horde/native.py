@@ -16,14 +16,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from robotd.jit import njit
+
 Record: TypeAlias = Any  # a numpy record, seen by reference in compiled code
 
 # No fast-math: it would remove the NaN checks, and let a sum's order depend on the SIMD width.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-entry = numba.njit(cache=True, **_OPTIONS)
-threaded_entry = numba.njit(cache=True, nogil=True, **_OPTIONS)
-kernel = numba.njit(no_cpython_wrapper=True, **_OPTIONS)  # cached as a part of the entries that call it
-inlined = numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+entry = njit(cache=True, **_OPTIONS)
+threaded_entry = njit(cache=True, nogil=True, **_OPTIONS)
+kernel = njit(no_cpython_wrapper=True, **_OPTIONS)  # cached as a part of the entries that call it
+inlined = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 CACHE_LINE_BYTES = 64
 SEMAPHORE_BYTES = 64  # at least sizeof(sem_t)

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numba import njit
+
+from robotd.jit import njit
 
 STEP_NS = 5_000_000
 STEP_S = STEP_NS / 1e9

@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from numba import njit
-
+from robotd.jit import njit
 from robotd.sim import geometry as geo
 from robotd.sim.body import STEP_NS, inner
 from robotd.sim.imu import NO_IMU, send_sample

@@ -6,9 +6,9 @@ Each row depends only on its seed and its number, so raising a count keeps the e
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from robotd.jit import njit
 from robotd.state.hashing import uniforms
 
 Floats = NDArray[np.float64]

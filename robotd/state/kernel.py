@@ -1,10 +1,10 @@
 """The register machine's compiled interpreter. It is the same code for every config, so it compiles once."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from robotd.expressions.syntax import Op
+from robotd.jit import njit
 
 # A decaying value is cut to zero well before it, or its square as a float32, becomes denormal and slow.
 NEGLIGIBLE = 1e-18

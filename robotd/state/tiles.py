@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from robotd.errors import InputError
+from robotd.jit import njit
 
 MAX_FEATURES = 2**31 - 1
 
