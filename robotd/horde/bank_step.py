@@ -10,7 +10,7 @@ from robotd.horde.native import Record, copy_bytes, float32s, float64s, inlined,
 from robotd.horde.records import DEFERRED, PREDICTION
 from robotd.horde.resets import continue_resets
 from robotd.horde.tile import step_tiles
-from robotd.horde.traces import G_CEILING, add_to_trace, cut, settle, trace_dot
+from robotd.horde.traces import G_CEILING, add_to_trace, cut, drain, settle, trace_dot
 
 _BOUNDED, _RAW, _WATKINS = int(Rule.BOUNDED), int(Rule.RAW), int(Rule.WATKINS)
 _LARGEST_TRACE_SQUARED = 1e24  # raw ratios could otherwise overflow the trace, which no reset would mend
@@ -66,9 +66,12 @@ def _question_is_finite(horde: Record, bank: Record, frame: Record, index: int) 
 def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Record, follows: bool) -> bool:
     """Learn the transition into `frame` if it `follows` the bank's last, then predict. True if it learned."""
     head, shared, action = head_at(bank.head, 0), horde.shared, frame.action
-    learns = follows and _question_is_finite(horde, bank, frame, index)
+    learns = follows and head.eta == bank.eta and _question_is_finite(horde, bank, frame, index)
     if not learns:
         cut(horde, bank)
+        if head.eta != bank.eta:  # what was deferred is owed at the old η
+            drain(bank, head.pending)
+            head.eta = bank.eta
     beta = float64s(horde.beta)[index] if learns else 1.0
     lam = float64s(horde.lam)[index] if learns else 0.0
     interest = float64s(frame.interest)[index]
@@ -116,7 +119,7 @@ def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Reco
     plan.beta, plan.gamma, plan.horizon = beta, 1 - beta, 1 / max(beta, 1 / head.age)
     plan.pi_taken, plan.trace_x, plan.trace_x_bar = pi_taken, trace_x, trace_x_bar
     plan.alpha_g, plan.eta, plan.alpha_eta = bank.alpha * head.g, bank.eta, alpha_eta
-    plan.e_dot_e, plan.e_dot_x = alpha_eta * head.e_dot_e, alpha_eta * head.e_dot_x
+    plan.e_dot_e, plan.e_dot_x = alpha_eta * head.e_dot_e, head.alpha * bank.eta * head.e_dot_x
     plan.decay, plan.interest = decay, interest
     plan.compensation = 0.0 if settles else -interest / g
     plan.correction = -bank.alpha * (1 - beta)
@@ -140,5 +143,5 @@ def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Reco
             add_to_trace(horde, bank, frame, horde.n_actions, shared * interest / head.g)
     copy_bytes(bank.last_features, frame.features, 4 * horde.n_active)
     copy_bytes(bank.last_values, frame.values, 4 * horde.n_active)
-    head.stamp, head.last_action = frame.stamp, action
+    head.stamp, head.last_action, head.alpha = frame.stamp, action, bank.alpha
     return learns

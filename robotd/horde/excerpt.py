@@ -1,6 +1,6 @@
 """The exact state of a few demons, from which they go on bit for bit whatever the others hold.
 
-Unlike a snapshot, it costs little in a horde of any size, so it can be taken between two ticks.
+It costs little in a horde of any size, so it can be taken between two ticks.
 """
 
 from collections.abc import Iterator, Mapping
@@ -13,7 +13,7 @@ from robotd.horde import memory, records, weights
 from robotd.horde.horde import Horde
 
 # Recordings hold excerpts. Raise this whenever a part is added or changes its meaning.
-VERSION = 1
+VERSION = 2
 
 Slots = NDArray[np.intp]
 _HEAD_FIELDS = f"{records.HEAD_INTEGERS} {records.HEAD_DOUBLES}".split()
@@ -23,12 +23,12 @@ _WHOLE = np.s_[...]
 class _Bank:
     """Views of one bank's memory."""
 
-    def __init__(self, horde: Horde, index: int, chunk: memory.Chunk) -> None:
-        entry, start = horde.table[index], memory.address_of(chunk)
+    def __init__(self, horde: Horde, index: int, region: memory.Chunk) -> None:
+        entry = horde.table[index]
         rows, active, size, half = horde.shape.n_rows, horde.shape.n_active, entry["size"], entry["half"]
 
         def view(part: str, kind: Any, shape: Any, strides: Any = None) -> NDArray[Any]:
-            return np.ndarray(shape, kind, chunk, entry[part] - start, strides)
+            return np.ndarray(shape, kind, region, entry[part] - entry["head"], strides)
 
         self.head = view("head", records.HEAD, 1)
         self.planes = view("planes", np.float32, (len(records.PLANES), size), (half, 4))
@@ -57,10 +57,10 @@ class _Bank:
 def _banks(horde: Horde, slots: Slots) -> Iterator[tuple[int, _Bank, Slots]]:
     owners = np.searchsorted(horde.table["first_slot"], slots, side="right") - 1
     indices = np.unique(owners)
-    holders = memory.chunk_indices(horde.chunks, horde.table["head"][indices])
-    for index, holder in zip(indices.tolist(), holders.tolist(), strict=True):
+    regions = memory.regions(horde.chunks, horde.table[indices])
+    for index, region in zip(indices.tolist(), regions, strict=True):
         columns = slots[owners == index] - horde.table["first_slot"][index]
-        yield index, _Bank(horde, index, horde.chunks[holder]), columns
+        yield index, _Bank(horde, index, region), columns
 
 
 def _parts(horde: Horde, slots: Slots) -> Iterator[tuple[str, NDArray[Any], Any]]:
@@ -89,9 +89,9 @@ def take(horde: Horde, slots: Slots) -> dict[str, NDArray[Any]]:
 
 
 def put(horde: Horde, slots: Slots, excerpt: Mapping[str, NDArray[Any]]) -> None:
-    """Into a horde of the same banks and shape. Its other demons keep their weights, and lose their traces."""
+    """Into a horde of the same banks and shape. Its other demons keep their weights, but no trace."""
     _check(horde, excerpt)
-    weights.pay_up(memory.address_of(horde.context), np.arange(len(horde.banks)), True)
+    weights.end_traces(horde.live_address())
     for _, bank, _ in _banks(horde, slots):
         bank.planes[records.PREDICTION] = np.nan  # The others made no prediction on the excerpt's last tick.
     for name, array, where in _parts(horde, slots):
@@ -99,7 +99,7 @@ def put(horde: Horde, slots: Slots, excerpt: Mapping[str, NDArray[Any]]) -> None
     for _, bank, _ in _banks(horde, slots):
         bank.index_traces()
     horde.work_before[:] = 0
-    horde.touched[:] = excerpt["stamp"]
+    horde.last_active[:] = 0
 
 
 def _check(horde: Horde, excerpt: Mapping[str, NDArray[Any]]) -> None:

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robotd.horde import memory, records, snapshot, tick, weights
+from robotd.horde import memory, moves, records, tick, weights
 from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Banks, Rule, Shape
 from robotd.horde.memory import address_of
 from robotd.horde.tick import BAD_INPUT, NO_DEADLINE, PLAN_SPACING
@@ -15,6 +15,7 @@ from robotd.horde.workers import Workers, threads_that_pay
 
 _BATCH_ROWS = 30_000  # about 20 µs of work between looks at the clock
 _FIRST_STAMP = 2  # so that no tick seems to follow a fresh bank's stamp of 0
+_QUESTIONS = ("policies", "beta", "lam", "interest", "r", "z")
 _NO_RESETS: NDArray[np.int64] = np.zeros(0, np.int64)
 
 
@@ -99,12 +100,13 @@ class Horde:
         self._skipped, self._any_diverged = self.context["skipped"], self.context["any_diverged"]
         self._workers = Workers(self.context)
         self._end_workers = weakref.finalize(self, self._workers.close)
-        self._started = self._handed_over = False
+        self._started = self._spent = self._unmapped = False
+        self.paused = False  # skip every bank, as when there is no time
 
     def _allocate_state(self) -> None:
-        """What a snapshot holds beside the banks."""
+        """What passes from tick to tick beside the banks."""
         self.diverged = np.zeros(len(self.predictions), np.bool_)
-        self.touched = np.zeros(self.shape.n_features, np.int64)  # when each feature's rows last changed
+        self.last_active = np.zeros(self.shape.n_features, np.int64)  # stamps, to tell a repeated feature
         self.frames = np.zeros(2, records.FRAME)  # this tick and the last, by the parity of their stamps
         self.frame_features = np.zeros((2, self.shape.n_active), np.int32)
         self.frame_values = np.zeros((2, self.shape.n_active), np.float32)
@@ -131,7 +133,7 @@ class Horde:
         context, shape = np.zeros(1, records.HORDE), self.shape
         for name in (
             "active", "values", "policies", "behavior", "beta", "lam", "interest", "r", "z", "predictions",
-            "diverged", "touched", "frames", "turns", "history", "work_before",
+            "diverged", "last_active", "frames", "turns", "history", "work_before",
             "_ring", "_order", "_next_bank", "_plans",
         ):  # fmt: skip
             context[name.lstrip("_")] = address_of(getattr(self, name))
@@ -162,12 +164,13 @@ class Horde:
         """
         if not self._started:
             self._start()
-        fitted: int = tick.step(
+        fitted: int = tick.run(
             self._address,
+            0,
             int(action),
             bool(decision),
             NO_DEADLINE if deadline_ns is None else int(deadline_ns),
-            self.full_limit if limit is None else int(limit),
+            0 if self.paused else self.full_limit if limit is None else int(limit),
         )
         if fitted == BAD_INPUT:
             raise ValueError("the action and features must be in range, features distinct and values finite")
@@ -189,7 +192,7 @@ class Horde:
 
     def action_values(self, slots: NDArray[np.int32], out: NDArray[np.float64]) -> None:
         """Fill out[k, a] with w·x(s, a), for the state in `active` and the weights as they stand."""
-        weights.action_values(self._live_address(), slots, out)
+        weights.action_values(self.live_address(), slots, out)
 
     def take_resets(self) -> NDArray[np.int64]:
         """The slots that diverged, and so were reset, since the last call."""
@@ -201,7 +204,7 @@ class Horde:
 
     def reset(self, slots: ArrayLike) -> None:
         """Make these demons forget all. They predict 0 until their weights are wiped, a few rows a step."""
-        weights.reset(self._live_address(), np.array(slots, np.int32, ndmin=1))
+        weights.reset(self.live_address(), np.array(slots, np.int32, ndmin=1))
 
     def read_weights(self, slots: ArrayLike) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """w and v as [demon, 2, row], and the scale of each demon's targets. Neighbours are read fastest."""
@@ -210,7 +213,7 @@ class Horde:
             np.empty((len(chosen), 2, self.shape.n_rows), np.float32),
             np.empty(len(chosen), np.float32),
         )
-        weights.read(self._live_address(), chosen, out, scales)
+        weights.read(self.live_address(), chosen, out, scales)
         return out, scales
 
     def write_weights(self, slots: ArrayLike, w_and_v: ArrayLike, scales: ArrayLike | None = None) -> None:
@@ -221,41 +224,66 @@ class Horde:
         if scales is None:
             scales = np.abs(given).max(axis=(1, 2)) * np.abs(self.values).sum() * (1 + self.shape.shared)
         sound = np.abs(np.nan_to_num(np.broadcast_to(np.asarray(scales, np.float32), chosen.shape), posinf=0))
-        weights.write(self._live_address(), chosen, given, sound)
+        weights.write(self.live_address(), chosen, given, sound)
 
     def warm_up(self) -> None:
         """Compile or load every kernel, and start the workers at this thread's priority. Changes nothing."""
-        tick.step(self._live_address(), -1, False, NO_DEADLINE, 0)  # refused before it has any effect
+        address, none = self.live_address(), np.zeros(0, np.int64)
+        tick.run(address, 0, -1, False, NO_DEADLINE, 0)  # refused before it has any effect
         self.action_values(np.zeros(0, np.int32), np.zeros((0, self.shape.n_actions)))
         self.write_weights([], *self.read_weights([]))
         self.reset([])
-        weights.pay_up(self._address, np.zeros(0, np.int64), False)
+        no_moves = np.zeros(0, records.MOVE)
+        moves.copy_rows(address, address, no_moves, np.zeros(1, np.int64), none, 0)
+        moves.copy_rest(address, address, no_moves, none, np.zeros(0, np.bool_))
         self._start()
 
     def _start(self) -> None:
-        self._live_address()
+        if self._spent:
+            raise ValueError("this horde has handed over to another")
         self._workers.start()
         self._started = True
 
-    def _live_address(self) -> int:
-        if self._handed_over:
-            raise ValueError("this horde has handed its memory over to another")
+    def live_address(self) -> int:
+        """Of the record from which the kernels find everything."""
+        if self._unmapped:
+            raise ValueError("this horde has given up its memory")
         return self._address
 
     def close(self) -> None:
         """End the worker threads. The horde still works, on the caller's thread alone."""
         self._end_workers()
 
+    def watch_rows(self, banks: NDArray[np.int64]) -> None:
+        """From now on flag the rows that change in these banks, and no others. All start out flagged."""
+        self._changed_rows = [flags := np.ones((len(banks), self.shape.n_rows), np.uint8)]
+        self.table["changed_rows"] = 0
+        self.table["changed_rows"][banks] = address_of(flags) + self.shape.n_rows * np.arange(len(banks))
+
+    def follow(self, other: "Horde") -> None:
+        """Take over the last two ticks of a horde with the same features."""
+        for name in ("active", "values", "behavior", "frame_features", "frame_values"):
+            getattr(self, name)[:] = getattr(other, name)
+        for name in ("action", "decision", "stamp", "values_squared"):
+            self.frames[name] = other.frames[name]
+        self._stamp[:] = other.context["stamp"]
+
+    def stop_learning(self) -> None:
+        """Another horde now steps some of these banks."""
+        self._started, self._spent = False, True
+
     def give_up_memory(self) -> list[memory.Chunk]:
-        """For a Handover. The horde is of no use afterwards."""
+        """The horde is of no use afterwards."""
         self.close()
-        chunks, self.chunks = self.chunks, []
-        self._started, self._handed_over = False, True
+        self.stop_learning()
+        chunks, self.chunks, self._unmapped = self.chunks, [], True
         return chunks
 
     def __deepcopy__(self, _: object) -> Self:
         twin = type(self)(self.banks, self.shape, threads=self.threads)
-        snapshot.restore(twin, snapshot.snapshot(self))
-        for name in ("active", "values", "policies", "behavior", "beta", "lam", "interest", "r", "z"):
+        twin.follow(self)
+        for name in (*_QUESTIONS, "predictions", "frame_interest", "turns", "history"):
             getattr(twin, name)[:] = getattr(self, name)
+        for copy, region in zip(*(memory.regions(h.chunks, h.table) for h in (twin, self)), strict=True):
+            copy[:] = region
         return twin

@@ -60,6 +60,13 @@ def touch(chunks: list[Chunk]) -> Iterator[None]:
             yield
 
 
+def regions(chunks: list[Chunk], table: NDArray[Any]) -> Iterator[Chunk]:
+    """Each bank's memory. It holds no address, and so may be copied anywhere."""
+    holders = chunk_indices(chunks, table["head"])
+    for holder, address, size in zip(holders, table["head"], table["bytes"], strict=True):
+        yield chunks[holder][address - address_of(chunks[holder]) :][:size]
+
+
 def chunk_indices(chunks: list[Chunk], addresses: NDArray[np.int64]) -> NDArray[np.int64]:
     """Which chunk holds each address."""
     starts = np.array([address_of(chunk) for chunk in chunks], np.int64)

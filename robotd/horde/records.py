@@ -2,7 +2,7 @@
 
 A bank's whole learning state is one region, which is valid and fresh when all zero:
 
-    head | last features and values | planes [plane][demon] | traces and their bitmaps | rows [row][w, v][demon]
+    head | last state | planes [plane][demon] | traces and their bitmaps | rows [row][w, v][demon]
 
 This module imports no numba, so that a config's memory can be counted without it.
 """
@@ -25,15 +25,17 @@ DEFERRED, PREDICTION, V_DOT_E, V_DOT_X, SCALE, RETIRED_DEFERRED = range(len(PLAN
 # Offsets into the region, until the bank is placed; then addresses.
 BANK_PARTS = "head last_features last_values planes trace trace_bits retired retired_bits rows"
 # What never changes about a bank. `width` is `size` with padding; `half` is the bytes from w to v.
+# During a handover, `changed_rows` is the address of a flag for each row.
 BANK = _record(
     f"{BANK_PARTS} bytes size width half row_stride trace_stride retires"
-    " first_slot first_target policy rule key",
+    " first_slot first_target policy rule key changed_rows",
     "alpha eta",
 )
 
-# e = g·trace. `stamp` is the tick of the last step, and `age` counts steps.
+# e = g·trace. `stamp` is the tick of the last step, and `age` counts steps. `alpha` and `eta` are those of
+# the last step, which a reload may since have changed.
 HEAD_INTEGERS = "stamp age settle_age last_action"
-HEAD_DOUBLES = "g g_floor e_dot_e e_dot_x peak_interest"
+HEAD_DOUBLES = "g g_floor e_dot_e e_dot_x peak_interest alpha eta"
 # The bookkeeping that has no bearing on results: rows in the trace, and progress on the retired one.
 HEAD = _record(f"{HEAD_INTEGERS} traced pending drain_quota drain_word", HEAD_DOUBLES)
 
@@ -55,10 +57,13 @@ TURNS = _record("allowance ticks_left turns essential_start optional_start ticks
 
 WORKER = _record("start cpu woken")
 
+# Neighbours that pass from a bank of one horde to a bank of the next, which `inherits` their trace or not.
+MOVE = _record("source target source_column target_column count inherits")
+
 HORDE = _record(
     "n_features n_active n_actions n_rows n_banks n_demons n_essential wipe_rows wipe_steps"
     # Addresses.
-    " banks active values policies behavior beta lam interest r z predictions diverged touched"
+    " banks active values policies behavior beta lam interest r z predictions diverged last_active"
     " frames plans turns history ring order work_before workers finished next_bank"
     # This tick.
     " stamp n_threads n_workers grain admitted start_ns deadline_ns peak"

@@ -4,9 +4,10 @@ Meanwhile the demon's scale is negative and counts the steps left, and it predic
 """
 
 from robotd.horde.access import head_at, plane
-from robotd.horde.native import Record, float32s, inlined, int64s, kernel, uint8s
+from robotd.horde.native import Record, float32s, inlined, kernel, uint8s
 from robotd.horde.records import PLANES, SCALE
 from robotd.horde.tile import JUST_DIVERGED
+from robotd.horde.traces import note_change
 
 _N_PLANES = len(PLANES)
 
@@ -35,7 +36,7 @@ def continue_resets(horde: Record, bank: Record) -> None:
             w[column] = 0 if scale[column] < 0 else w[column]
         for column in range(bank.size):
             v[column] = 0 if scale[column] < 0 else v[column]
-        int64s(horde.touched)[row % horde.n_features] = horde.stamp
+        note_change(bank, row)
     for column in range(bank.size):
         if scale[column] < 0:
             scale[column] += 1

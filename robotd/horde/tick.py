@@ -12,7 +12,6 @@ from robotd.horde.native import (
     compare_and_swap,
     copy_bytes,
     current_cpu,
-    entry,
     float32s,
     flush_denormals,
     inlined,
@@ -38,15 +37,15 @@ _SPIN_NS = 100_000  # waking from a sleep would take longer than the others' las
 @inlined
 def _take_frame(horde: Record, action: int, decision: bool) -> bool:
     """Copy the caller's state. False if it is one that would corrupt memory or weights."""
-    stamp, touched, squared = horde.stamp + 1, int64s(horde.touched), 0.0
+    stamp, last_active, squared = horde.stamp + 1, int64s(horde.last_active), 0.0
     if not 0 <= action < horde.n_actions:
         return False
     horde.stamp = stamp
     for i in range(horde.n_active):
         feature, value = int32s(horde.active)[i], float32s(horde.values)[i]
-        if not (0 <= feature < horde.n_features and touched[feature] != stamp and math.isfinite(value)):
+        if not (0 <= feature < horde.n_features and last_active[feature] != stamp and math.isfinite(value)):
             return False
-        touched[feature] = stamp
+        last_active[feature] = stamp
         squared += value * value
     frame, previous = frame_at(horde.frames, stamp & 1), frame_at(horde.frames, 1 - (stamp & 1))
     copy_bytes(frame.features, horde.active, 4 * horde.n_active)
@@ -130,10 +129,19 @@ def _await_workers(horde: Record) -> None:
             worker.woken = 0
 
 
-@entry
-def step(address: int, action: int, decision: bool, deadline_ns: int, limit: int) -> int:
-    """Gives the work that fitted in the tick, or BAD_INPUT."""
-    horde = horde_at(address, 0)
+@inlined
+def _serve(horde: Record, index: int) -> None:
+    """A worker's life: asleep, but for its share of each tick."""
+    while not horde.closing:
+        if sem_wait(worker_at(horde.workers, index).start) == 0 and not horde.closing:
+            mode = flush_denormals()
+            _run_banks(horde, index + 1)
+            restore_float_mode(mode)
+            sem_post(horde.finished)
+
+
+@inlined
+def _step(horde: Record, action: int, decision: bool, deadline_ns: int, limit: int) -> int:
     if not _take_frame(horde, action, decision):
         return BAD_INPUT
     before = int64s(horde.work_before)
@@ -164,12 +172,12 @@ def step(address: int, action: int, decision: bool, deadline_ns: int, limit: int
 
 
 @threaded_entry
-def serve(address: int, index: int) -> None:
-    """A worker's life: asleep, but for its share of each tick."""
-    horde = horde_at(address, 0)
-    while not horde.closing:
-        if sem_wait(worker_at(horde.workers, index).start) == 0 and not horde.closing:
-            mode = flush_denormals()
-            _run_banks(horde, index + 1)
-            restore_float_mode(mode)
-            sem_post(horde.finished)
+def run(address: int, thread: int, action: int, decision: bool, deadline_ns: int, limit: int) -> int:
+    """Thread 0 steps, and gets the work that fitted or BAD_INPUT. Any other serves until the horde closes.
+
+    They share an entry because each entry compiles and loads its own copy of the whole kernel.
+    """
+    if thread == 0:
+        return _step(horde_at(address, 0), action, decision, deadline_ns, limit)
+    _serve(horde_at(address, 0), thread - 1)
+    return 0

@@ -18,6 +18,7 @@ from robotd.horde.native import (
     kernel,
     lowest_bit,
     random_share,
+    uint8s,
     zero_bytes,
 )
 from robotd.horde.records import DEFERRED, RETIRED_DEFERRED, V_DOT_E, V_DOT_X
@@ -26,6 +27,12 @@ G_FLOOR, G_CEILING = 1e-3, 1e3  # beyond these, float32 would lose too much to c
 NEGLIGIBLE_TRACE = 1e-5  # as a share of the interest
 SETTLE_EVERY = 512  # steps, up to twice this, when g hardly moves
 DRAIN_TICKS = 8
+
+
+@inlined
+def note_change(bank: Record, row: int) -> None:
+    if bank.changed_rows:
+        uint8s(bank.changed_rows)[row] = 1
 
 
 @inlined
@@ -40,6 +47,7 @@ def _add_plane(bank: Record, row: int, which: int, w_share: float, v_share: floa
     """Add multiples of a plane to one row of w̃ and ṽ."""
     address, half = bank.rows + row * bank.row_stride, bank.half
     source, done = bank.planes + which * half, 0
+    note_change(bank, row)
     while done < half:
         if half - done >= 64:
             _add_lanes(zeros(16), bank, address + done, source + done, w_share, v_share)
@@ -54,10 +62,10 @@ def _add_plane(bank: Record, row: int, which: int, w_share: float, v_share: floa
 
 @kernel
 def _pay(bank: Record, row: int) -> None:
-    retired = float32s(bank.retired)
-    _add_plane(bank, row, RETIRED_DEFERRED, retired[row], bank.eta * retired[row])
+    head, retired = head_at(bank.head, 0), float32s(bank.retired)
+    _add_plane(bank, row, RETIRED_DEFERRED, retired[row], head.eta * retired[row])
     retired[row] = 0
-    head_at(bank.head, 0).pending -= 1
+    head.pending -= 1
 
 
 @inlined
@@ -100,7 +108,7 @@ def settle(horde: Record, bank: Record, g: float, spread: float) -> None:
         copy_bytes(bank.planes + RETIRED_DEFERRED * bank.half, bank.planes + DEFERRED * bank.half, bank.half)
         head.drain_word, head.drain_quota = 0, 1 + head.traced // DRAIN_TICKS
     negligible, traced = NEGLIGIBLE_TRACE * head.peak_interest, 0
-    trace, trace_stride, eta = bank.trace, bank.trace_stride, bank.eta
+    trace, trace_stride, eta = bank.trace, bank.trace_stride, head.eta
     for index in range(n_words):
         word, kept = bits[index], 0
         while word:
@@ -134,14 +142,14 @@ def settle(horde: Record, bank: Record, g: float, spread: float) -> None:
 def cut(horde: Record, bank: Record) -> None:
     """End the trace at a state whose successor the bank will not see."""
     head = head_at(bank.head, 0)
-    if head.age and bank.eta:
+    if head.eta:
         # The last step applied -(v·x)x in advance, for an update that will now never be made.
         for shared in range(2 if horde.shared else 1):
             block, value = (horde.n_actions, horde.shared) if shared else (head.last_action, 1.0)
             pay_rows(horde, bank, bank.last_features, block)
             for i in range(horde.n_active):
                 row = block * horde.n_features + int32s(bank.last_features)[i]
-                share = bank.alpha * bank.eta * value * float32s(bank.last_values)[i]
+                share = head.alpha * head.eta * value * float32s(bank.last_values)[i]
                 _add_plane(bank, row, V_DOT_X, 0.0, share)
     zero_bytes(bank.planes + V_DOT_E * bank.half, bank.half)
     zero_bytes(bank.planes + V_DOT_X * bank.half, bank.half)
@@ -151,9 +159,11 @@ def cut(horde: Record, bank: Record) -> None:
 
 @inlined
 def trace_dot(horde: Record, bank: Record, frame: Record, block: int) -> float:
-    """ê · (the state's features in one block), after which those rows are ready to be read."""
+    """ê · (the state's features in one block), after which those rows are ready to be stepped."""
     pay_rows(horde, bank, frame.features, block)
     features, values, stride = int32s(frame.features), float32s(frame.values), bank.trace_stride
+    for i in range(horde.n_active if bank.changed_rows else 0):
+        note_change(bank, block * horde.n_features + features[i])
     start, total = bank.trace + block * horde.n_features * stride, 0.0
     for i in range(horde.n_active):
         total += np.float64(values[i] * float32s(start + features[i] * stride)[0])

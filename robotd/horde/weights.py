@@ -15,12 +15,11 @@ from robotd.horde.native import (
     flush_denormals,
     inlined,
     int32s,
-    int64s,
     restore_float_mode,
 )
 from robotd.horde.records import DEFERRED, PREDICTION, RETIRED_DEFERRED, SCALE, V_DOT_E, V_DOT_X
 from robotd.horde.resets import clear_planes
-from robotd.horde.traces import cut, drain
+from robotd.horde.traces import cut, drain, note_change
 
 Slots = NDArray[np.int32]
 _RUN = 16  # demons moved together: a cache line of each row
@@ -50,9 +49,9 @@ def _run_length(bank: Record, slots: Slots, start: int) -> int:
 
 
 @inlined
-def _true_weight(bank: Record, row: int, column: int, of_v: int) -> Any:
+def true_weight(bank: Record, row: int, column: int, of_v: int) -> Any:
     """An entry of w or v, rounded just as if the retired trace had been paid already."""
-    share = bank.eta if of_v else 1.0
+    share = head_at(bank.head, 0).eta if of_v else 1.0
     weight = zeros(1) + float32s(bank.rows + row * bank.row_stride + of_v * bank.half)[column]
     if bank.retires and float32s(bank.retired)[row]:
         weight = muladd(share * float32s(bank.retired)[row], plane(bank, RETIRED_DEFERRED)[column], weight)
@@ -76,7 +75,7 @@ def action_values(address: int, slots: Slots, out: NDArray[np.float64]) -> None:
         for block in range(horde.n_rows // horde.n_features - 1, -1, -1):
             total = 0.0
             for i in range(horde.n_active):
-                total += values[i] * _true_weight(bank, block * horde.n_features + active[i], column, 0)
+                total += values[i] * true_weight(bank, block * horde.n_features + active[i], column, 0)
             if block == horde.n_actions:
                 common = horde.shared * total
             else:
@@ -104,13 +103,13 @@ def read(address: int, slots: Slots, out: NDArray[np.float32], scales: NDArray[n
             ):
                 for j in range(count):
                     for of_v in range(2):
-                        out[start + j, of_v, row] = _true_weight(bank, row, first + j, of_v)
+                        out[start + j, of_v, row] = true_weight(bank, row, first + j, of_v)
             else:
                 for j in range(count):
                     out[start + j, 0, row], out[start + j, 1, row] = w[j], v[j]
         for j in range(count):
             # Take back the term that the last step applied in advance.
-            advance = bank.alpha * bank.eta * plane(bank, V_DOT_X)[first + j]
+            advance = head.alpha * head.eta * plane(bank, V_DOT_X)[first + j]
             for i in range(horde.n_active):
                 feature, amount = int32s(bank.last_features)[i], advance * float32s(bank.last_values)[i]
                 out[start + j, 1, head.last_action * horde.n_features + feature] += amount
@@ -139,13 +138,12 @@ def write(address: int, slots: Slots, weights: NDArray[np.float32], scales: NDAr
             w = float32s(bank.rows + row * bank.row_stride + 4 * first)
             v = float32s(bank.rows + row * bank.row_stride + 4 * first + bank.half)
             e = head_at(bank.head, 0).g * float32s(bank.trace + row * bank.trace_stride)[0]
+            note_change(bank, row)
             for j in range(count):
                 w[j], v[j] = weights[start + j, 0, row], weights[start + j, 1, row]
                 if e:
                     plane(bank, V_DOT_E)[first + j] += e * v[j]
         start += count
-    for feature in range(horde.n_features if len(slots) else 0):
-        int64s(horde.touched)[feature] = horde.stamp
 
 
 @entry
@@ -159,14 +157,13 @@ def reset(address: int, slots: Slots) -> None:
 
 
 @entry
-def pay_up(address: int, indices: NDArray[np.int64], and_cut: bool) -> None:
-    """Leave these banks with no retired trace, and if asked with nothing at all that depends on α or η."""
+def end_traces(address: int) -> None:
+    """Leave every bank with its true weights in its rows, and nothing deferred."""
     horde, mode = horde_at(address, 0), flush_denormals()
-    for k in range(len(indices)):
-        bank = bank_at(horde.banks, indices[k])
+    for index in range(horde.n_banks):
+        bank = bank_at(horde.banks, index)
         head = head_at(bank.head, 0)
-        if and_cut:
-            cut(horde, bank)
-            head.stamp = 0
+        cut(horde, bank)
+        head.stamp = 0
         drain(bank, head.pending)
     restore_float_mode(mode)

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from robotd.horde.memory import address_of
 from robotd.horde.native import SEMAPHORE_BYTES
 from robotd.horde.records import WORKER
-from robotd.horde.tick import serve
+from robotd.horde.tick import run
 
 MOST_THREADS = 8  # by default: memory bandwidth runs out before the cores do
 _ROWS_PER_THREAD = 200_000  # about 0.15 ms of work, several times the cost of a wake-up
@@ -47,8 +47,8 @@ class Workers:
         cores = sorted(os.sched_getaffinity(0))
         for index, worker in enumerate(self._table):
             worker["start"], worker["cpu"] = address_of(self._semaphores[index]), cores[index % len(cores)]
-            arguments = (address_of(self._context), index)
-            thread = threading.Thread(target=serve, args=arguments, name=f"horde-{index}", daemon=True)
+            arguments = (address_of(self._context), index + 1, 0, False, 0, 0)
+            thread = threading.Thread(target=run, args=arguments, name=f"horde-{index}", daemon=True)
             thread.start()
             self._threads.append(thread)
             assert thread.native_id is not None

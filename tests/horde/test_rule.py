@@ -59,6 +59,9 @@ def test_every_path_follows_the_rule(
     stream = Stream(shape, seed, hold=hold, real_values=real_values, long_traces=long_traces)
     oracles = {slot: OracleDemon(horde, slot) for slot in {0, size - 1}}
     rng, actual, expected = np.random.default_rng(seed), [], []
+    if policy == GREEDY:  # Rounding may break an exact tie, which zero weights are full of.
+        oracles[0].gq.w[:] = rng.normal(0, 0.01, shape.n_rows)
+        horde.write_weights([0], [[oracles[0].gq.w, oracles[0].gq.v]])
     for tick in range(200):
         action, decision = stream.feed(horde)
         if trouble and rng.random() < 0.02:
@@ -98,6 +101,18 @@ def test_rounding_errors_do_not_build_up(beta, lam, n_active):
         expected.append(oracle.prediction)
     assert_close(np.array(actual), np.array(expected))
     assert_same_weights(horde, {3: oracle})
+
+
+def test_a_greedy_demon_splits_ties_evenly():
+    horde = Horde(make_banks([1], policy=GREEDY, rule=Rule.RAW), make_shape(shared=0))
+    oracle = OracleDemon(horde, 0)
+    horde.lam[:] = horde.r[:] = 1
+    for tick in range(6):  # Each state is new, so all of its actions are worth 0.
+        horde.active[:] = 4 * tick + np.arange(4)
+        horde.step(tick % 3, True)
+        oracle.step(tick % 3, True)
+    assert oracle.gq.w[0] == pytest.approx(5 * horde.banks.alpha[0])  # ρ = 1 throughout
+    assert_same_weights(horde, {0: oracle})
 
 
 def test_updated_counts_only_demons_that_learned_a_transition():
