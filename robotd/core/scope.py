@@ -42,7 +42,7 @@ class Scope:
         self._explain_missing = explain_missing
         self._policies: dict[str, Shares] = {}
         self._policies_open: list[str] = []
-        self.compiler = Compiler(config.value.loop.rate_hz, config.value.signals, self._lookup)
+        self.compiler = Compiler(config.value.loop.rate_hz, config.value.signals, self._lookup, self._knows)
         self.readings: dict[str, int] = {}
         self.predictions: dict[Prediction, int] = {}
         self.greedy: dict[int, Shares] = {}
@@ -139,6 +139,10 @@ class Scope:
                 then = tuple(self.compiler.apply(Op.SELECT, holds, *pair) for pair in pairs)
             otherwise = then
         return otherwise
+
+    def _knows(self, name: str) -> bool:
+        plain = (self._sensors, self.agent_inputs, self._actions)
+        return any(name in names for names in plain) or self._catalog.find(name) is not None
 
     def _lookup(self, name: str, argument: str | None) -> int:
         demon = self._catalog.find(name)

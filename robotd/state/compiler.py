@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -30,13 +30,13 @@ class Compiler:
         rate_hz: float,
         signals: Mapping[str, float | str],
         lookup: Lookup,
-        knows: Callable[[str], bool] | None = None,
+        knows: Callable[[str], bool],
     ) -> None:
         """`lookup(name, action)` gives the register of a name that is not in `signals`, or raises.
 
         `knows(text)` tells whether `lookup` has this name, without the cost of wording an error.
         """
-        self._knows = knows or self._can_look_up
+        self._knows = knows
         self._rate_hz = rate_hz
         self._definitions = signals
         self._lookup = lookup
@@ -112,12 +112,6 @@ class Compiler:
         if is_signal or self._knows(source) or _MERE_WORDS.fullmatch(source):
             return [Term(Op.INPUT, name=source)]
         return parse(source)
-
-    def _can_look_up(self, name: str) -> bool:
-        with suppress(ExpressionError):
-            self._lookup(name, None)
-            return True
-        return False
 
     def _expression(self, signal: str) -> Expression:
         if signal not in self._parsed:

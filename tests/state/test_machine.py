@@ -19,7 +19,7 @@ def make_compiler(signals):
             raise ExpressionError(f"unknown signal '{name}'")
         return inputs[name]
 
-    compiler = Compiler(100, signals, lookup)
+    compiler = Compiler(100, signals, lookup, knows=lambda name: name in inputs)
     inputs = {"x": compiler.input(0), "y": compiler.input(0), "late": compiler.input(2)}
     inputs["Left Wheel"] = inputs["x"]
     return compiler, inputs
