@@ -3,18 +3,36 @@
 import functools
 import math
 import os
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 from robotd.events import Event
+from robotd.headlines import brief_number, prediction_table, status_headline, summary_headline
 
 _SYSLOG_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3}
 _COLORS = {"debug": "\x1b[2m", "info": "\x1b[32m", "warning": "\x1b[33m", "error": "\x1b[31m"}
-# What a person who watches a terminal wants of a `status` event.
-_STATUS_COLUMNS = ("safety", "action", "ticks", "missed_ticks", "tick_ms_p99", "demons", "skipped_share")
+_HEADLINES = {"status": status_headline, "summary": summary_headline}
+_JOURNAL_STATUS = ("event", "message", "level", "timestamp", "ticks", "missed_ticks", "skipped_share")
+_SUMMARISED = (
+    "ticks", "missed_ticks", "demons", "demon_updates", "tick_ms_p50", "tick_ms_p99", "bad_frames",
+    "skipped_share", "ticks_with_skips",
+)  # fmt: skip
+# The fields that an event's message has already told a person.
+_TOLD = {
+    "summary": _SUMMARISED,
+    "starting": ("version", "demons", "emulated"),
+    "started": ("pid", "real_time"),
+    "stopping": ("reason",),
+    "port_opened": ("device", "port"),
+    "fault_ended": ("fault", "seconds"),
+}
+_INDENT = " " * len("00:00:00 warning ")
+_NARROWEST_TEXT = 40
 
 
 def log(event: Event, unix_time: float | None = None) -> None:
@@ -25,8 +43,11 @@ def log(event: Event, unix_time: float | None = None) -> None:
 def render(event: Event, unix_time: float) -> str:
     timestamp = datetime.fromtimestamp(unix_time, UTC).isoformat(timespec="milliseconds")
     head = {"event": event.name, "level": event.level, "timestamp": timestamp.replace("+00:00", "Z")}
-    # The head comes first in the line, and no field can replace it.
-    entry = {**head, **plain(event.fields), **head}
+    fields = plain(event.fields)
+    if event.name in _HEADLINES and "ticks" in fields and "message" not in fields:
+        fields["message"] = _HEADLINES[event.name](fields)
+    # The head and the message come first in the line, and no field can replace the head.
+    entry = {**head, **{key: fields[key] for key in fields.keys() & {"message"}}, **fields, **head}
     return str(_renderer(sys.stdout.isatty())(None, event.level, entry))
 
 
@@ -60,7 +81,7 @@ def _renderer(terminal: bool) -> Callable[[None, str, dict[str, Any]], str | byt
     if not _stdout_is_journal():
         return as_json
     # journald takes the prefix off and keeps it as the priority, for `journalctl -p warning`.
-    return lambda logger, level, entry: f"<{_SYSLOG_PRIORITIES[level]}>{as_json(logger, level, entry)!s}"
+    return lambda _, level, entry: f"<{_SYSLOG_PRIORITIES[level]}>{as_json(_, level, _for_journal(entry))!s}"
 
 
 def _stdout_is_journal() -> bool:
@@ -70,21 +91,27 @@ def _stdout_is_journal() -> bool:
     return os.environ["JOURNAL_STREAM"] == f"{stdout.st_dev}:{stdout.st_ino}"
 
 
+def _for_journal(entry: dict[str, Any]) -> dict[str, Any]:
+    """The journal shows its own time and level, and a full status would fill a screen and wear an SD card."""
+    if entry["event"] == "status":
+        entry = {key: entry[key] for key in _JOURNAL_STATUS if key in entry}
+    return {key: entry[key] for key in ("event", "message") if key in entry} | entry
+
+
 def _columns(_logger: None, level: str, entry: dict[str, Any]) -> str:
     clock = datetime.fromisoformat(entry.pop("timestamp")).astimezone().strftime("%H:%M:%S")
-    name, label = entry.pop("event"), f"{entry.pop('level'):<7}"
-    if not os.environ.get("NO_COLOR"):
-        label = f"{_COLORS[level]}{label}\x1b[0m"
-    message = entry.pop("message", None) or entry.pop("why", None)
-    below = [
-        f"{demon:<32} {_brief(report)}" for demon, report in (entry.pop("predictions", None) or {}).items()
-    ]
+    name, label, message = entry.pop("event"), entry.pop("level"), entry.pop("message", "")
+    predictions = entry.pop("predictions", None)
+    below = prediction_table(predictions) if predictions and entry.get("learning", True) else []
     below += entry.pop("traceback", "").splitlines()
-    if name == "status":
-        entry = {key: entry[key] for key in _STATUS_COLUMNS if key in entry}
-    details = "  ".join([*([str(message)] if message else []), *_pairs(entry)])
-    first = f"{clock} {label} {printable(f'{name:<16} {details}')}".rstrip()
-    return "\n".join([first, *(f"{'':<19}{printable(line)}" for line in below)])
+    if message:
+        told = entry if name == "status" else _TOLD.get(name, ())
+        entry = {key: value for key, value in entry.items() if key not in told}
+    text = printable(f"{name:<12} {'  '.join(filter(None, [str(message), *_pairs(entry)]))}")
+    width = max(shutil.get_terminal_size().columns - len(_INDENT), _NARROWEST_TEXT)
+    first, *rest = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)
+    label = f"{label:<7}" if os.environ.get("NO_COLOR") else f"{_COLORS[level]}{label:<7}\x1b[0m"
+    return "\n".join([f"{clock} {label} {first}", *(_INDENT + printable(line) for line in rest + below)])
 
 
 def _pairs(fields: Mapping[str, Any]) -> list[str]:
@@ -96,6 +123,4 @@ def _brief(value: Any) -> str:
         return f"{{{' '.join(_pairs(value))}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_brief, value))}]"
-    if isinstance(value, float):
-        return f"{value:.3g}" if abs(value) < 100 else f"{value:.0f}"
-    return str(value)
+    return brief_number(value) if isinstance(value, float) else str(value)

@@ -70,7 +70,8 @@ class Guard:
                 stopped |= message == STOPPED
                 if message != STOPPED:
                     self._absent_since_ns = None
-                    self.events.append(Event("guard_replaced", "info", {"pid": process.pid}))
+                    fields = {"message": "A new guard is on watch.", "pid": process.pid}
+                    self.events.append(Event("guard_replaced", "info", fields))
             if self._absent_since_ns is None:
                 channel.send(BEAT)
         except OSError:

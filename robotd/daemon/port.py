@@ -158,7 +158,8 @@ class Port:
         self._poller.register(self._descriptor, select.POLLIN)
         self._baud, self.problem, self.ever_opened = self._opening_baud, None, True
         self._brc_wanted_low, self._brc_low_since_ns = False, now_ns
-        self.events.append(Event("port_opened", "info", {"device": self._device, "port": self.path}))
+        fields = {"device": self._device, "port": self.path}
+        self.events.append(Event("port_opened", "info", {"message": f"Opened {self.path}.", **fields}))
         self._on_change(self._descriptor)
 
     def _lose(self, why: str) -> None:

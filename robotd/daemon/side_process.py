@@ -116,7 +116,8 @@ class SideProcess:
             return []
         if self.on_replaced:
             self.on_replaced()
-        return [Event("side_process_replaced", "info", {"process": self.name})]
+        message = f"The {self.name} process is back."
+        return [Event("side_process_replaced", "info", {"message": message, "process": self.name})]
 
     def _put_off_retry(self, now_ns: int) -> None:
         if now_ns - self._retry_at_ns > _LONGEST_RETRY_NS:

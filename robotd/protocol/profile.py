@@ -171,7 +171,7 @@ def _overlay(
     document: Document[_Table], section: str, number: str, inherited: dict[str, Any]
 ) -> dict[str, Any]:
     """An entry replaces the inherited ones of the same name or number."""
-    entries = getattr(document.value, section)
+    entries: dict[str, Any] = getattr(document.value, section)
     taken: dict[int, str] = {}
     for name, entry in entries.items():
         if (first := taken.setdefault(getattr(entry, number), name)) != name:

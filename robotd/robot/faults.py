@@ -24,9 +24,8 @@ class Faults(Part):
             if fault in self.began_ns:
                 del self.messages[fault]
                 seconds = round((now_ns - self.began_ns.pop(fault)) / SECOND, 2)
-                self.tell(
-                    "fault_ended", "info", f"Over: {fault.replace('_', ' ')}.", fault=fault, seconds=seconds
-                )
+                message = f"Over after {seconds:g} s: {fault.replace('_', ' ')}."
+                self.tell("fault_ended", "info", message, fault=fault, seconds=seconds)
 
     def tell(self, name: str, level: Level, message: str, **fields: Any) -> None:
         self._events.append(Event(name, level, {"message": message, **fields}))

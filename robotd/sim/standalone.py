@@ -56,6 +56,7 @@ def run_alone(
     place = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(prefix="robotd-sim-")
     with place as name, Server(emulator, Path(name).absolute()) as server:
         ports = {"port": server.base.link, "imu_port": server.imu.link if emulator.imu else None}
-        log(Event("sim_ready", "info", {**ports, "model": profile.name, "baud": profile.baud}))
+        fields = {**ports, "model": profile.name, "baud": profile.baud}
+        log(Event("sim_ready", "info", {"message": "Any Create client can open the port.", **fields}))
         server.serve(lambda: not stops and emulator.truth.time_ns < end_ns)
     log(Event("sim_ended", "info", emulator.truth.as_dict()))
