@@ -15,6 +15,7 @@ from robotd.config.agent import (
 from robotd.config.demons import DemonConfig, LearningConfig
 from robotd.config.emulator import SimConfig
 from robotd.config.hardware import ImuConfig, RobotConfig, SafetyConfig
+from robotd.config.learners import LearnerConfig, ModelConfig, OptionConfig
 from robotd.config.model import Positive, Section
 from robotd.config.storage import CheckpointConfig, RecordConfig
 
@@ -68,6 +69,9 @@ class Config(Section):
     signals: dict[str, Formula] = {}
     features: list[TileGroup] | None = None
     policies: dict[str, Policy] = {}
+    options: dict[str, OptionConfig] = {}
+    learners: dict[str, LearnerConfig] = Field({}, max_length=64)
+    models: dict[str, ModelConfig] = {}
     behavior: BehaviorConfig = BehaviorConfig()
     learning: LearningConfig = LearningConfig()
     demons: dict[str, DemonConfig] = {}

@@ -12,6 +12,7 @@ from robotd.core.excursions import Excursions
 from robotd.core.footprint import require_memory
 from robotd.core.health import Health
 from robotd.core.layout import BEHAVIOR_ROW
+from robotd.core.learners import Learners, warm_up_learners
 from robotd.core.scope import ACTION, CHOSEN, SENSED, VALUED
 from robotd.core.trials import warm_up_trials
 from robotd.core.watch import Watch
@@ -55,6 +56,8 @@ class Agent:
         self.watch = Watch(blueprint, self.excursions)
         self.pilot: Pilot | None = self.excursions.steer if self.excursions else None
         self.frozen = False  # on this tick an excursion is driving, and nothing learns
+        self.learners = Learners(blueprint, horde, self.machine.values, self.keepsakes, seed)
+        self._has_learners = bool(blueprint.learners)
         self.steps = 0
         self.listen(reading_names, readings)
 
@@ -92,13 +95,22 @@ class Agent:
         probed = len(self._action_values) > 0
         if probed:
             wiring.load(values, self._probe_registers, self._probe_values.ravel(), self._probe_places)
+        if self._has_learners:
+            self.learners.report()
         self.machine.run(SENSED)
         self._has_features = blueprint.tiles.encode(values, horde.active)
+        deciding = not self.ticks_to_decision
+        if self._has_learners:
+            self.learners.propose(deciding, self.steps)
         if probed:
             self._probe()
+        elif self._has_stage[VALUED]:
+            self.machine.run(VALUED)
 
-        self.own_choice = self._held[self.choice.action] if self.ticks_to_decision else self._decide()
+        self.own_choice = self._decide() if deciding else self._held[self.choice.action]
         self.choice = follow or self.own_choice
+        if deciding and self._has_learners:
+            self.learners.commit(self.choice.action, self._own_behavior, self.steps)
         if self.choice.behavior is not None:
             self.ticks_to_decision = blueprint.decide_every
         self.ticks_to_decision = max(self.ticks_to_decision - 1, 0)
@@ -132,6 +144,8 @@ class Agent:
             horde.beta[:] = np.nan
         decision = self.choice.behavior is not None
         limit = horde.step(self.choice.action, decision, deadline_ns, limit)
+        if self._has_learners and self._has_features and not self.frozen:
+            self.learners.learn(self.tape, deadline_ns)
         self.watch.record(horde)
         self.health.check(horde, self.machine.values, decision and not self.frozen)
         if not self._has_features:  # Nor is there a state for the next tick to follow from.
@@ -142,6 +156,7 @@ class Agent:
         """Ticks were lost: the next one does not follow from the last."""
         self.horde.cut()
         self.watch.cut()
+        self.learners.cut()
         if self.excursions:
             self.excursions.interrupt()
 
@@ -164,6 +179,7 @@ class Agent:
         self.pose_questions()
         self.restore(before)
         self.keepsakes.fill(kept)
+        warm_up_learners()
         self.watch.warm_up(self.horde)
         warm_up_trials(self.horde)
         self.health.warm_up(self.horde, self.machine.values)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from robotd.config.loader import ConfigFile
 from robotd.core.catalog import Catalog
 from robotd.core.identity import Identity
+from robotd.core.learner_specs import LearnerSpec
 from robotd.core.wiring import Indices, Policies, Probes, Sources
 from robotd.horde.banks import Banks, Shape
 from robotd.robot.hardware import Hardware
@@ -37,6 +38,7 @@ class Blueprint:
     policies: Policies
     fresh_behavior: Indices  # the behavior's registers when it does not repeat
     explore: float
+    learners: tuple[LearnerSpec, ...]
     sources: Sources
     probes: Probes
     banks: Banks

@@ -15,6 +15,8 @@ from robotd.core.catalog import Catalog
 from robotd.core.excursions import prepare_excursions
 from robotd.core.identity import Group, group_key, identify, ranged_key
 from robotd.core.layout import BEHAVIOR_ROW, Draw, Layout, Planner, Ranged
+from robotd.core.learner_specs import check_options_and_models, compile_learners, settle
+from robotd.core.option_models import with_model_demons
 from robotd.core.scope import Scope, Shares
 from robotd.core.wiring import UNUSED, Indices, Policies, Probes, Sources
 from robotd.errors import suggest
@@ -56,10 +58,12 @@ class Body(NamedTuple):
 
 
 def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
+    config = with_model_demons(config, body.sensors)
     value = config.value
     catalog = Catalog(value.demons)
     _check_names(config, body, catalog)
     scope = Scope(config, catalog, list(body.actions), body.sensors, body.explain_missing)
+    check_options_and_models(config, scope)
     signals = {name: scope.signal(name) for name in value.signals}
     groups = _feature_groups(config, scope, body)
     explore, fresh_behavior, behavior = _behavior(config, scope, body)
@@ -69,6 +73,8 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
     layout = Planner(config, scope, behavior, tiled, x_squared).lay_out(catalog)
     watched = _watched(config, catalog)
     prepare_excursions(config, scope, catalog, watched)
+    free_share = (1 - explore) * (1 - value.behavior.repeat) if body.hardware else 0
+    learners = compile_learners(config, scope, catalog, body.sensors, free_share)
     program = scope.compiler.finish()
 
     banks, sources = _banks(layout)
@@ -76,12 +82,15 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
     slot_of[layout.demon_at] = np.arange(catalog.count)
     actions = list(body.actions.values() if body.hardware else body.actions)
     setting = key_of(actions, body.decide_every, value.loop.period_ns, float(shared))
-    identity = identify(scope, program, layout, groups, banks, sources, slot_of, setting)
+    identity = identify(scope, program, layout, groups, banks, sources, slot_of, setting, learners)
 
     # A greedy bank is one demon, and so is told apart by its target too.
     own_target = np.where(banks.policy == GREEDY, identity.target[banks.first_target], np.uint64(0))
     banks.key = mix(identity.question, identity.method, own_target, [part for *_, part in layout.banks])
     tiles = _tile_coder(groups, identity.registers)
+    shape = Shape(
+        tiles.n_features, tiles.n_active, len(actions), len(layout.policies), layout.n_targets, shared
+    )
     targets = (
         random_targets(_palette(draw, identity.registers), draw.seed, np.arange(draw.size))
         for draw in layout.target_draws
@@ -102,12 +111,14 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
         policies=_policies(layout, identity.registers, len(body.actions)),
         fresh_behavior=_indices(fresh_behavior),
         explore=explore,
+        learners=tuple(
+            settle(config, spec, key, identity.registers, shape)
+            for spec, key in zip(learners, identity.learners, strict=True)
+        ),
         sources=sources._replace(generated=np.concatenate([sources.generated, *targets])),
         probes=_probes(scope, banks, slot_of, len(body.actions)),
         banks=banks,
-        shape=Shape(
-            tiles.n_features, tiles.n_active, len(actions), len(layout.policies), layout.n_targets, shared
-        ),
+        shape=shape,
         catalog=catalog,
         slot_of=slot_of,
         demon_at=layout.demon_at,
@@ -129,10 +140,13 @@ def _check_names(config: ConfigFile, body: Body, catalog: Catalog) -> None:
     value = config.value
     built_in = {"tick", *names.AGENT_SIGNALS, names.ACTION, *(body.hardware.signals if body.hardware else ())}
     keywords = {names.BEHAVIOR, names.GREEDY}
+    policies = {*value.policies, *value.options}
     taken = {
         "actions": {"a keyword": keywords},
         "signals": {"a built-in signal": built_in, "an action": body.actions},
         "policies": {"a keyword": keywords, "an action": body.actions},
+        "options": {"a keyword": keywords, "an action": body.actions, "a policy": value.policies},
+        "learners": {"a keyword": keywords, "an action": body.actions, "a policy": policies},
         "demons": {"a built-in signal": built_in, "a signal": value.signals, "a column": body.sensors},
     }
     for section, kinds in taken.items():
@@ -141,7 +155,7 @@ def _check_names(config: ConfigFile, body: Body, catalog: Catalog) -> None:
                 if name in others:
                     raise config.error((section, name), f"'{name}' is already {kind}", "Choose another name.")
     for name, declared in value.demons.items():
-        if declared.pi == names.GREEDY and name in {*keywords, *body.actions, *value.policies}:
+        if declared.pi == names.GREEDY and name in {*keywords, *body.actions, *policies, *value.learners}:
             cause = f"a greedy demon is also a policy, and '{name}' is already one"
             raise config.error(("demons", name), cause, "Choose another name.")
         if "[" in name and any(f.axes and f.find(name) is not None for f in catalog.families.values()):
@@ -260,6 +274,10 @@ def _essential_banks(blueprint: Blueprint) -> NDArray[np.bool_]:
     probes, sources = blueprint.probes, blueprint.sources
     essential = np.zeros(len(blueprint.banks), np.bool_)
     needed = set(blueprint.policies.registers[BEHAVIOR_ROW].tolist())
+    for spec in blueprint.learners:
+        needed.update(spec.needs(), blueprint.tiled.tolist())
+        slots = blueprint.slot_of[spec.demons.ravel()]
+        essential[np.searchsorted(blueprint.first_slots, slots, side="right") - 1] = True
     waiting = set(range(len(probes.slots)))
     while True:
         inputs = blueprint.program.inputs_of(needed)

@@ -5,12 +5,13 @@ A *question* is what has a true answer: π, β, z and r, over given features and
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from robotd.core.layout import Draw, Layout, Ranged
+from robotd.core.learner_specs import LearnerSpec, meanings
 from robotd.core.scope import Scope
 from robotd.core.wiring import Indices, Sources
 from robotd.horde.banks import Banks
@@ -35,6 +36,7 @@ class Identity:
     question: Keys  # by bank: all of the question but its target
     method: Keys  # by bank
     target: Keys
+    learners: Sequence[int] = ()
 
     def demon_keys(self, banks: Banks) -> tuple[Keys, Keys]:
         """The question and the method of every slot."""
@@ -66,13 +68,22 @@ def identify(
     sources: Sources,
     slot_of: Indices,
     setting: int,
+    learners: Sequence[LearnerSpec],
 ) -> Identity:
     """`setting` is a key for what every question depends on besides the features."""
     inputs = {register: key_of(name) for name, register in (scope.readings | scope.agent_inputs).items()}
     read = {prediction.demon for prediction in scope.predictions} | scope.greedy.keys()
     demon_keys = dict.fromkeys(read, 0)
     first_slot = banks.first_slot
+    registers, learner_keys = np.zeros(len(program.registers), np.uint64), [0] * len(learners)
     for _ in range(ROUNDS):
+        written = {
+            register: meaning
+            for spec, key in zip(learners, learner_keys, strict=True)
+            for register, meaning in spec.input_keys(registers, key).items()
+        }
+        learners_settled = written.items() <= inputs.items()
+        inputs |= written
         for (demon, action), register in scope.predictions.items():
             inputs[register] = key_of("value", demon_keys[demon], action)
         for demon, shares in scope.greedy.items():
@@ -85,9 +96,11 @@ def identify(
             bank = np.searchsorted(first_slot, slot_of[demon], side="right") - 1
             target = banks.first_target[bank] + slot_of[demon] - first_slot[bank]
             demon_keys[demon] = int(mix(identity.question[bank], identity.target[target])[0])
-        if demon_keys == before:
+        features = key_of(sorted(group_key(group, registers) for group in groups))
+        learner_keys = meanings(learners, registers, features)
+        if demon_keys == before and learners_settled:
             break
-    return identity
+    return replace(identity, learners=learner_keys)
 
 
 def _from_registers(

@@ -1,12 +1,14 @@
 """Gives every name in a config its meaning: readings, signals, actions, policies and predictions."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
 from typing import NamedTuple
 
 from robotd.config.agent import Rule
 from robotd.config.loader import ConfigFile
 from robotd.config.yaml_values import KeyPath
 from robotd.core.catalog import Catalog
+from robotd.core.option_models import choices_of
 from robotd.errors import InputError, suggest
 from robotd.expressions.syntax import ExpressionError, Op
 from robotd.state.compiler import Compiler
@@ -17,6 +19,7 @@ SENSED, VALUED, CHOSEN = range(3)
 AGENT_SIGNALS = ("last_action", "ticks_to_decision")
 ACTION = "action"
 BEHAVIOR, GREEDY = "behavior", "greedy"
+LEARNER_REPORTS = ("value", "error")
 
 Shares = tuple[int, ...]  # a policy: the register of each action's probability
 
@@ -40,12 +43,19 @@ class Scope:
         self._actions = list(actions)
         self._sensors = [name for name in sensors if name not in AGENT_SIGNALS]
         self._explain_missing = explain_missing
+        self._reportable = {
+            f"{learner}.{what}": learner
+            for learner in config.value.learners
+            for what in (*LEARNER_REPORTS, *choices_of(config, learner, actions))
+        }
         self._policies: dict[str, Shares] = {}
         self._policies_open: list[str] = []
         self.compiler = Compiler(config.value.loop.rate_hz, config.value.signals, self._lookup, self._knows)
         self.readings: dict[str, int] = {}
         self.predictions: dict[Prediction, int] = {}
         self.greedy: dict[int, Shares] = {}
+        self.reports: dict[str, int] = {}  # what expressions read of the learners
+        self._chances: dict[str, dict[str, int]] = {}
         self.agent_inputs = {name: self.compiler.input(SENSED) for name in AGENT_SIGNALS}
         self.agent_inputs[ACTION] = self.compiler.input(CHOSEN)
 
@@ -94,6 +104,19 @@ class Scope:
                 total = tuple(apply(Op.ADD, *pair) for pair in zip(total, terms, strict=True))
         return total
 
+    def weighted_sum(self, terms: Sequence[tuple[int, int]]) -> int:
+        """Of pairs of registers. Terms that are always 0 cost nothing."""
+        apply, zero = self.compiler.apply, self.compiler.constant(0.0)
+        products = [apply(Op.MUL, *term) for term in terms if zero not in term]
+        return reduce(partial(apply, Op.ADD), products) if products else zero
+
+    def chances(self, learner: str) -> dict[str, int]:
+        """For each of a learner's choices, the register of the chance that it is followed."""
+        if learner not in self._chances:
+            choices = sorted(choices_of(self._config, learner, self._actions))
+            self._chances[learner] = {choice: self.compiler.input(VALUED) for choice in choices}
+        return self._chances[learner]
+
     def repeat_last_action(self) -> Shares:
         last, constant = self.agent_inputs["last_action"], self.compiler.constant
         return tuple(self.compiler.apply(Op.EQ, last, constant(a)) for a in range(len(self._actions)))
@@ -102,6 +125,10 @@ class Scope:
         config = self._config.value
         if name in self._actions:
             return tuple(self.compiler.constant(float(action == name)) for action in self._actions)
+        if name in config.options:
+            return self.policy(config.options[name].pi, ("options", name, "pi"))
+        if name in config.learners:
+            return self._learned_policy(name, path)
         if name in config.policies:
             declared = config.policies[name]
             if isinstance(declared, list):
@@ -111,12 +138,20 @@ class Scope:
         if demon is None:
             keywords = [BEHAVIOR, GREEDY] if path[0] == "demons" else []
             greedy = [known for known in self._catalog.some_names() if self._is_greedy(known)]
-            known = [*keywords, *self._actions, *config.policies, *greedy]
+            known = [*keywords, *self._actions, *config.policies, *config.options, *config.learners, *greedy]
             raise self._config.error(path, f"no action or policy is named '{name}'", suggest(name, known))
         if not self._is_greedy(name):
             cause = f"the demon '{name}' is no option, since it learns no policy of its own"
             raise self._config.error(path, cause, "Name a demon that has 'pi: greedy'.")
         return self.greedy.setdefault(demon, tuple(self.compiler.input(VALUED) for _ in self._actions))
+
+    def _learned_policy(self, name: str, path: KeyPath) -> Shares:
+        if not (chances := self.chances(name)):
+            cause = f"the critic '{name}' only predicts, and so is no policy"
+            raise self._config.error(path, cause, "Use 'kind: actor-critic'.")
+        policies = [self.policy(choice, ("learners", name, "over")) for choice in chances]
+        by_action = zip(*policies, strict=True)
+        return tuple(self.weighted_sum([*zip(chances.values(), shares, strict=True)]) for shares in by_action)
 
     def _is_greedy(self, name: str) -> bool:
         demon = self._catalog.find(name)
@@ -141,7 +176,7 @@ class Scope:
         return otherwise
 
     def _knows(self, name: str) -> bool:
-        plain = (self._sensors, self.agent_inputs, self._actions)
+        plain = (self._sensors, self.agent_inputs, self._actions, self._reportable)
         return any(name in names for names in plain) or self._catalog.find(name) is not None
 
     def _lookup(self, name: str, argument: str | None) -> int:
@@ -150,6 +185,7 @@ class Scope:
             "a signal": name in self._sensors or name in self.agent_inputs,
             "an action": name in self._actions,
             "a demon": demon is not None,
+            "a learner's report": name in self._reportable,
         }
         if sum(kinds.values()) > 1:
             both = " and ".join(kind for kind, holds in kinds.items() if holds)
@@ -166,6 +202,10 @@ class Scope:
             return self.compiler.constant(self._actions.index(name))
         if name in self.agent_inputs:
             return self.agent_inputs[name]
+        if name in self._reportable:
+            if name not in self.reports:
+                self.reports[name] = self.compiler.input(SENSED)
+            return self.reports[name]
         if name not in self.readings:
             self.readings[name] = self.compiler.input(SENSED)
         return self.readings[name]
@@ -182,10 +222,13 @@ class Scope:
         if name in self._catalog.families:
             member = self._catalog.name(self._catalog.families[name].first)
             return ExpressionError(f"'{name}' is a family of demons", f"Name one member, such as {member}.")
+        if name in self._config.value.learners:
+            return ExpressionError(f"'{name}' is a learner", f"Read {name}.value, say.")
         if reason := self._explain_missing(name):
             cause, _, next_step = reason.partition(". ")
             return ExpressionError(f"this hardware has no '{name}': {cause.rstrip('.')}", next_step)
         known = [*self._config.value.signals, *self._sensors, *self.agent_inputs, *self._actions]
+        known += self._reportable
         return ExpressionError(
             f"unknown signal '{name}'", suggest(name, [*known, *self._catalog.some_names()])
         )

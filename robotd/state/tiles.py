@@ -39,7 +39,7 @@ class TileCoder:
         axes, scales = [], []
         features = 0
         for group in groups:
-            shifts = _shifts(group.tilings)
+            shifts = tile_shifts(group.tilings)
             stride = 1
             for register, low, high, bins in zip(*group[:4], strict=True):
                 cells = (bins - 1) * group.tilings + 1
@@ -58,7 +58,7 @@ class TileCoder:
         return encoded
 
 
-def _shifts(tilings: int) -> Iterator[int]:
+def tile_shifts(tilings: int) -> Iterator[int]:
     """Cells by which successive tilings move along each axis: 1, 3, 5, ..., to avoid diagonal artefacts.
 
     A shift that shared a factor with the number of tilings would give some of them the same offset.
