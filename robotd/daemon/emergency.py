@@ -35,7 +35,7 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
             done.append(f"Paused the daemon in {state_dir}. `robotd resume` starts it again.")
         except NoAnswerError:
             done.append(f"The daemon in {state_dir} does not answer. It will be paused when it next runs.")
-            hung_ports += _hold_hung_daemon(state_dir)
+            hung_ports += _hold_hung_daemon(state_dir, failures)
         except RobotdError as error:
             if not isinstance(error, NotRunningError):
                 failures.append(error)
@@ -62,11 +62,14 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
     return done
 
 
-def _hold_hung_daemon(state_dir: Path) -> list[PortNote]:
+def _hold_hung_daemon(state_dir: Path, failures: list[RobotdError]) -> list[PortNote]:
     """Its port. The pause is also put on disk, since the daemon may be killed before it reads its socket."""
     for emulated in (True, False):  # A real run removes the note of an emulated one.
         if note := read_port(port_file(state_dir, emulated=emulated)):
-            write_note(hold_file(state_dir, emulated=emulated), "user")
+            hold = hold_file(state_dir, emulated=emulated)
+            if not hold.exists() and write_note(hold, "user"):
+                cause = f"the pause could not be noted in {state_dir}, so a restarted daemon may drive again"
+                failures.append(RobotdError(cause, "Run `robotd stop` again, with sudo."))
             return [note]
     return []
 

@@ -25,6 +25,7 @@ from robotd.daemon.telemetry import Telemetry
 from robotd.daemon.wiring import Wiring
 from robotd.errors import RobotdError
 from robotd.events import Event
+from robotd.headlines import count
 from robotd.robot.controls import Control
 from robotd.sim.process import SimProcess
 from robotd.store.state_dir import hold_file, port_file
@@ -53,6 +54,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
     assert hardware is not None
     errands = realtime.errand_thread("errands")
     log = LogQueue(errands)
+    terminals = [stream for stream in range(3) if os.isatty(stream)]
     loop: Loop | None = None
     try:
         with contextlib.ExitStack() as cleanup:
@@ -61,6 +63,8 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             cleanup.callback(lambda: log.add(storage.close()))
             wiring = Wiring(hardware, run.sim, blueprint.period_ns, errands)
             cleanup.callback(wiring.close)  # For a start that fails. After a run, it is closed already.
+            if not run.emulated:
+                wiring.stop_early(patient=run.wait_for_port)
             log.add([_starting(blueprint, run, wiring.base.path), *_note_port(run, wiring)])
             log.poll(time.monotonic_ns())
 
@@ -80,6 +84,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             loop = Loop(core, surroundings, [Control("pause", (held,))] if held else [])
             telemetry = cleanup.enter_context(contextlib.closing(Telemetry(run.state_dir, loop)))
             loop.chores.append(telemetry.tick)
+            _obey_signals(loop, terminals)
             _drive(loop, surroundings, run)
             log.add(storage.finish())
             log.add(core.events)
@@ -100,7 +105,6 @@ def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
     """Every way out of here stops the wheels before it does anything else."""
     wiring, log = around.wiring, around.log
     last_bytes = loop.core.robot.shutdown()  # Taken now, while the core is known to be sound.
-    _obey_signals(loop)
     locked = realtime.lock_memory()
     realtime.freeze_garbage()
     try:
@@ -110,27 +114,35 @@ def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
         log.add(realtime.refusals(priority=loop.real_time, locked=locked))
         if not run.wait_for_port and not wiring.base.ever_opened:
             loop.chores.append(_give_up_on_port(loop, wiring))
-        log.add([Event("started", "info", {"pid": os.getpid(), "real_time": loop.real_time})])
+        log.add([_started(loop)])
         around.notifier.send("READY=1")
         loop.run(run.seconds)
     finally:
         wiring.close(last_bytes)
         demote(os.getpid())
         around.notifier.send("STOPPING=1")
-    log.add([Event("stopping", "info", {"reason": loop.stop_reason or "time is up"})])
+    reason = loop.stop_reason or "time is up"
+    log.add([Event("stopping", "info", {"message": f"Ending the run: {reason}.", "reason": reason})])
     log.poll(time.monotonic_ns())
 
 
-def _obey_signals(loop: Loop) -> None:
+def _obey_signals(loop: Loop, terminals: list[int]) -> None:
     def stop(number: int, _frame: object) -> None:
         loop.stop_reason = signal.Signals(number).name
 
+    def stop_if_hung_up() -> None:
+        """SIGHUP also comes when an SSH session drops, and then nobody is left to press Ctrl-C."""
+        if not all(map(os.isatty, terminals)):
+            loop.stop_reason = "the terminal was closed"
+
     def reload(_number: int, _frame: object) -> None:
-        loop.reload_requested = True
+        stop_if_hung_up()
+        loop.reload_requested = loop.stop_reason is None
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
         signal.signal(number, stop)
     signal.signal(signal.SIGHUP, reload)
+    stop_if_hung_up()
 
 
 def _note_port(run: LiveRun, wiring: Wiring) -> list[Event]:
@@ -162,8 +174,9 @@ def _require_connection(loop: Loop, wiring: Wiring, run: LiveRun) -> None:
 
 
 def _starting(blueprint: Blueprint, run: LiveRun, port: str) -> Event:
+    about = f"robotd {__version__}, with {count(blueprint.n_demons, 'demon')}"
     fields = {
-        "message": "Warming up. The first start compiles the learning code, which takes a while.",
+        "message": f"{about}. The first start compiles the learning code, which takes a while.",
         "version": __version__,
         "config": blueprint.config.file,
         "demons": blueprint.n_demons,
@@ -173,3 +186,9 @@ def _starting(blueprint: Blueprint, run: LiveRun, port: str) -> Event:
         "seed": run.seed,
     }
     return Event("starting", "info", fields)
+
+
+def _started(loop: Loop) -> Event:
+    rate_hz = loop.core.blueprint.config.value.loop.rate_hz
+    message = f"Ticking at {rate_hz:g} Hz{', at real-time priority' if loop.real_time else ''}."
+    return Event("started", "info", {"message": message, "pid": os.getpid(), "real_time": loop.real_time})

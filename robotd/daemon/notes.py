@@ -38,12 +38,19 @@ def read_hold(file: Path) -> str | None:
         return "user"
 
 
+def _says(file: Path, text: str) -> bool:
+    try:
+        return file.read_bytes() == f"{text}\n".encode()
+    except OSError:
+        return False
+
+
 def write_note(file: Path, text: str | None) -> list[Event]:
     """None removes the note."""
     try:
         if text is None:
             file.unlink(missing_ok=True)
-        else:
+        elif not _says(file, text):  # Another user may have made it, with `robotd stop`.
             # Overwritten in place, which needs no free space once the note exists.
             with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT, 0o644), "wb", buffering=0) as note:
                 note.truncate(note.write(f"{text}\n".encode()))

@@ -5,10 +5,11 @@ from concurrent.futures import Executor
 import serial
 
 from robotd.daemon.guard import Guard
+from robotd.daemon.guard_process import write_all
 from robotd.daemon.port import Port
-from robotd.daemon.serial_line import PortAbsentError
+from robotd.daemon.serial_line import PortAbsentError, PortError, open_line
 from robotd.events import Event
-from robotd.protocol.commands import EMERGENCY_STOP
+from robotd.protocol.commands import EMERGENCY_STOP, PAUSE_STREAM
 from robotd.robot.controls import Control, LineRequest
 from robotd.robot.hardware import Hardware
 from robotd.sim.process import SimProcess
@@ -35,12 +36,19 @@ class Wiring:
         self._controls: list[Control] = []
         self._event_lists = [self.guard.events, self.base.events, *([self.imu.events] if self.imu else [])]
 
+    def stop_early(self, *, patient: bool) -> None:
+        """Before the warm-up, which can take minutes: an earlier host may have left the base driving."""
+        try:
+            with open_line(self.base.path, self.baud) as line:
+                write_all(line.fileno(), EMERGENCY_STOP + PAUSE_STREAM)
+        except PortError as problem:
+            _raise_if_lasting(problem, patient)
+
     def open(self, now_ns: int, *, patient: bool) -> None:
-        """Unless patient, raises for a port that waiting will not mend."""
         for port in filter(None, (self.imu, self.base)):
             port.open_now(now_ns)
-            if port.problem and not patient and not isinstance(port.problem, PortAbsentError):
-                raise port.problem
+            if port.problem:
+                _raise_if_lasting(port.problem, patient)
 
     def explain(self, event: Event) -> Event:
         """The core knows that a port is missing, but neither which nor why."""
@@ -90,3 +98,9 @@ class Wiring:
 
     def _imu_changed(self, descriptor: int | None) -> None:
         self._controls.append(Control("imu_lost" if descriptor is None else "imu_opened"))
+
+
+def _raise_if_lasting(problem: PortError, patient: bool) -> None:
+    """A port that is absent may yet be plugged in. A service waits for any other too."""
+    if not patient and not isinstance(problem, PortAbsentError):
+        raise problem

@@ -51,7 +51,7 @@ def test_sim_drives_by_itself_never_opens_the_configs_port_and_drains_on_ctrl_c(
         lambda: not any(os.access(f"/proc/{pid}/exe", os.F_OK) for pid in helpers), "every helper to end"
     )
     (trace,) = daemon.state_dir.glob("traces/*.mcap")
-    replay = robotd("replay", trace, "--verify", "--state-dir", daemon.state_dir)
+    replay = robotd("replay", trace, "--verify")
     assert replay.returncode == 0, replay.stdout + replay.stderr
     assert json.loads(replay.stdout.splitlines()[-1])["ticks"] == summary["ticks"]
 
@@ -109,6 +109,7 @@ def test_drive_follows_the_keys_and_stops_when_they_do(tmp_path, base):
                 base.wait_until_still()
             finally:
                 os.write(keyboard, b"q")
+            assert b"The robot is paused" in client.stdout.read()
         assert client.returncode == 0
         assert daemon.ask("status")["hold"] == "user"
 
