@@ -8,6 +8,7 @@ import numpy as np
 from robotd.behavior.choice import Choice, draw_action
 from robotd.core import wiring
 from robotd.core.blueprint import Blueprint
+from robotd.core.curiosity import Curiosity
 from robotd.core.excursions import Excursions
 from robotd.core.footprint import require_memory
 from robotd.core.health import Health
@@ -51,6 +52,7 @@ class Agent:
         self.machine = Machine(blueprint.program)
         self.events: list[Event] = []
         self.health = Health(blueprint, self.events)
+        self.curiosity = Curiosity(blueprint, self.machine.values, self.keepsakes, self.tape, self.events)
         tested = blueprint.config.value.excursions is not None
         self.excursions = Excursions(blueprint, self.keepsakes, self.events) if tested else None
         self.watch = Watch(blueprint, self.excursions)
@@ -142,12 +144,15 @@ class Agent:
             self.frozen = self.excursions.observe(horde, action, action == self.own_choice.action)
         if self.frozen or not self._has_features:  # Every bank sits the tick out.
             horde.beta[:] = np.nan
+        else:
+            self.curiosity.observe(horde, self.choice.action)
         decision = self.choice.behavior is not None
         limit = horde.step(self.choice.action, decision, deadline_ns, limit)
         if self._has_learners and self._has_features and not self.frozen:
             self.learners.learn(self.tape, deadline_ns)
         self.watch.record(horde)
-        self.health.check(horde, self.machine.values, decision and not self.frozen)
+        if len(diverged := self.health.check(horde, self.machine.values, decision and not self.frozen)):
+            self.curiosity.meter.forget(diverged)
         if not self._has_features:  # Nor is there a state for the next tick to follow from.
             horde.cut()
         return limit
@@ -180,6 +185,7 @@ class Agent:
         self.restore(before)
         self.keepsakes.fill(kept)
         warm_up_learners()
+        self.curiosity.meter.warm_up(self.horde)
         self.watch.warm_up(self.horde)
         warm_up_trials(self.horde)
         self.health.warm_up(self.horde, self.machine.values)

@@ -139,6 +139,7 @@ def _check_names(config: ConfigFile, body: Body, catalog: Catalog) -> None:
         raise config.error(("demons",), cause, "Declare fewer.")
     value = config.value
     built_in = {"tick", *names.AGENT_SIGNALS, names.ACTION, *(body.hardware.signals if body.hardware else ())}
+    built_in.add(names.CURIOSITY)
     keywords = {names.BEHAVIOR, names.GREEDY}
     policies = {*value.policies, *value.options}
     taken = {

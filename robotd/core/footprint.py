@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from robotd.core.blueprint import Blueprint
+from robotd.core.curiosity import progress_bytes
 from robotd.horde.banks import memory_bytes
 
 # Python, numba and the side processes need room too.
@@ -22,8 +23,12 @@ def available_bytes() -> int:
     return int(fields["MemAvailable"].split()[0]) * 1024
 
 
+def demon_bytes(blueprint: Blueprint) -> int:
+    return memory_bytes(blueprint.banks, blueprint.shape) + progress_bytes(blueprint)
+
+
 def require_memory(blueprint: Blueprint, reused_bytes: int = 0) -> None:
-    needed = memory_bytes(blueprint.banks, blueprint.shape) - reused_bytes
+    needed = demon_bytes(blueprint) - reused_bytes
     available = max(available_bytes() - RESERVE_BYTES, 10**7)
     if needed > available:
         cause = (

@@ -49,7 +49,8 @@ class Health:
         self._uncovered = np.zeros(blueprint.shape.n_policies + 1)
         self._told_uncovered = np.zeros(len(blueprint.banks), np.bool_)
 
-    def check(self, horde: Horde, values: Floats, decision: bool) -> None:
+    def check(self, horde: Horde, values: Floats, decision: bool) -> NDArray[np.int64]:
+        """Gives the slots of the demons that diverged on this tick."""
         self._ticks += 1
         if count_non_finite(values, self._used):
             if self._non_finite_until is None:
@@ -65,6 +66,7 @@ class Health:
             self._decisions += 1
             if self._decisions == COVERAGE_DECISIONS:
                 self._judge_coverage()
+        return slots
 
     def warm_up(self, horde: Horde, values: Floats) -> None:
         count_non_finite(values, self._used)

@@ -18,6 +18,7 @@ SENSED, VALUED, CHOSEN = range(3)
 
 AGENT_SIGNALS = ("last_action", "ticks_to_decision")
 ACTION = "action"
+CURIOSITY = "curiosity"
 BEHAVIOR, GREEDY = "behavior", "greedy"
 LEARNER_REPORTS = ("value", "error")
 
@@ -176,10 +177,12 @@ class Scope:
         return otherwise
 
     def _knows(self, name: str) -> bool:
-        plain = (self._sensors, self.agent_inputs, self._actions, self._reportable)
+        plain = (self._sensors, self.agent_inputs, self._actions, self._reportable, [CURIOSITY])
         return any(name in names for names in plain) or self._catalog.find(name) is not None
 
     def _lookup(self, name: str, argument: str | None) -> int:
+        if name == CURIOSITY and name not in (*self._sensors, *self.agent_inputs):
+            self._add_curiosity()
         demon = self._catalog.find(name)
         kinds = {
             "a signal": name in self._sensors or name in self.agent_inputs,
@@ -210,6 +213,14 @@ class Scope:
             self.readings[name] = self.compiler.input(SENSED)
         return self.readings[name]
 
+    def _add_curiosity(self) -> None:
+        """Only on demand, since a recording must hold its values."""
+        if not self._config.value.curiosity.measure:
+            raise ExpressionError("'curiosity' is not measured", "Set curiosity.measure to true.")
+        if not self._catalog.count:
+            raise ExpressionError("'curiosity' is the demons' progress, and there are none", "Declare some.")
+        self.agent_inputs[CURIOSITY] = self.compiler.input(SENSED)
+
     def _prediction(self, demon: int, action: str | None) -> int:
         if action is not None and action not in self._actions:
             raise ExpressionError(f"no action is named '{action}'", suggest(action, self._actions))
@@ -227,7 +238,7 @@ class Scope:
         if reason := self._explain_missing(name):
             cause, _, next_step = reason.partition(". ")
             return ExpressionError(f"this hardware has no '{name}': {cause.rstrip('.')}", next_step)
-        known = [*self._config.value.signals, *self._sensors, *self.agent_inputs, *self._actions]
+        known = [*self._config.value.signals, *self._sensors, *self.agent_inputs, CURIOSITY, *self._actions]
         known += self._reportable
         return ExpressionError(
             f"unknown signal '{name}'", suggest(name, [*known, *self._catalog.some_names()])

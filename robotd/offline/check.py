@@ -12,8 +12,7 @@ from robotd.core.advice import AtRest, advise
 from robotd.core.blueprint import Blueprint
 from robotd.core.build import build_for_robot, build_for_table
 from robotd.core.catalog import Family, label_of
-from robotd.core.footprint import format_bytes, require_memory
-from robotd.horde.banks import memory_bytes
+from robotd.core.footprint import demon_bytes, format_bytes, require_memory
 from robotd.logs import printable
 from robotd.offline.cost import tick_cost_ms
 
@@ -37,7 +36,7 @@ def print_check(blueprint: Blueprint, console: Console) -> None:
         f"Demons:    {blueprint.n_demons:,} in {len(blueprint.banks):,} banks",
         f"Features:  {shape.n_features:,}, of which {shape.n_active:,} are active",
         f"Actions:   {actions}",
-        f"Memory:    {format_bytes(memory_bytes(blueprint.banks, shape))} for the demons",
+        f"Memory:    {format_bytes(demon_bytes(blueprint))} for the demons",
     ]
     warnings = [str(advice) for advice in advise(blueprint)]
     if blueprint.hardware is not None:

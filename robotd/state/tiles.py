@@ -36,6 +36,8 @@ class TileCoder:
             cause = f"the tiles make {self.n_features:,} features, and the limit is {MAX_FEATURES:,}"
             raise InputError(cause, "Tile fewer signals jointly, or use fewer bins.")
         first_features: list[int] = []
+        # Of each group: its first place among the active features, its first feature, and a tiling's size.
+        self.first_tilings: list[tuple[int, int, int]] = []
         axes, scales = [], []
         features = 0
         for group in groups:
@@ -46,6 +48,7 @@ class TileCoder:
                 axes.append((register, cells, stride, len(first_features), group.tilings, next(shifts)))
                 scales.append((low, high - low))
                 stride *= bins
+            self.first_tilings.append((len(first_features), features, stride))
             first_features += range(features, features + group.tilings * stride, stride)
             features += group.tilings * stride
         self._first_features = np.array(first_features, dtype=np.int32)

@@ -1,0 +1,97 @@
+"""Learning progress: how steadily each demon's weights keep moving the same way. See docs/curiosity.md.
+
+A *cell* is an action and a tile of one tiling of a feature group. Every few seconds that the robot spends
+in a cell, the cell's weight is looked at in every demon. Learning moves it the same way look after look;
+noise moves it back and forth, and a rare event moves it once.
+"""
+
+import mmap
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from robotd.horde import progress_look as look
+from robotd.horde.banks import MAX_BANK_SIZE, Shape
+from robotd.horde.horde import Horde
+from robotd.horde.progress_look import CELL, CLOCK, NEWS
+
+# Longer than noise stays correlated, so that it gives no two moves in a row the same sign.
+GAP_S = 3.0
+LEAST_DWELL_S = 0.3
+FADING_S = 30.0
+# A tick looks at one weight of this share of the demons, or at this many if that is more.
+WORK_SHARE, LEAST_WORK = 1 / 24, 8192
+
+# The tilings whose tiles are cells: each one's place among the active features, first feature and size.
+Tracked = Sequence[tuple[int, int, int]]
+
+
+def memory_bytes(n_demons: int, n_actions: int, tracked: Tracked) -> int:
+    n_cells = n_actions * sum(n_tiles for *_, n_tiles in tracked)
+    return n_cells * (10 * n_demons + CELL.itemsize) + 12 * n_demons
+
+
+class Progress:
+    """Call `step` once a tick, just before the horde's. `progress` and `surprise` are by slot."""
+
+    def __init__(self, n_demons: int, shape: Shape, tracked: Tracked, rate_hz: float) -> None:
+        places, firsts, sizes = np.array(tracked, np.int64).reshape(-1, 3).T
+        self._groups = np.column_stack([places, firsts, np.cumsum(sizes) - sizes])
+        features = np.arange(sizes.sum()) + np.repeat(firsts - self._groups[:, 2], sizes)
+        self.cells = np.zeros(len(features) * shape.n_actions, CELL)
+        self.cells["row"] = (features[:, None] + shape.n_features * np.arange(shape.n_actions)).ravel()
+        self.clock = np.zeros(1, CLOCK)
+        self.clock["gap"], self.clock["least_dwell"] = GAP_S * rate_hz, LEAST_DWELL_S * rate_hz
+        self.clock["minute"], self.clock["fading"] = 60 * rate_hz, FADING_S * rate_hz
+        self.clock["work"] = max(LEAST_WORK, WORK_SHARE * n_demons)
+        self.anchors = np.zeros((len(self.cells), n_demons), np.float32)
+        self.moves = np.zeros((len(self.cells), 3, n_demons), np.uint16)
+        self.demons = np.zeros((3, n_demons), np.float32)
+        self.progress, self.surprise = self.demons[look.PROGRESS], self.demons[look.SURPRISE]
+        self._rows = self.cells["row"].copy()
+        self._scratch = np.zeros((2, MAX_BANK_SIZE), np.float32)
+        self._news = np.zeros(1, NEWS)
+        self.surprised = self._news["count"]  # how many demons, since `take_surprises`
+
+    def step(self, horde: Horde, action: int) -> float:
+        """Gives the sum over all demons of their progress at this state and action."""
+        level: float = look.step(
+            horde.context, action, self.clock, self._news, self.cells, self._groups,
+            self._scratch, self.anchors, self.moves, self.demons,
+        )  # fmt: skip
+        return level
+
+    def forget(self, slots: ArrayLike) -> None:
+        """These demons start afresh, which is neither progress nor a surprise."""
+        self.demons[:, slots] = 0
+        self.demons[look.FRESH_SINCE, slots] = self.clock["tick"]
+
+    def take_surprises(self) -> dict[int, float]:
+        """By slot, the few greatest since the last call."""
+        news = self._news[0]
+        order = np.argsort(-news["surprises"], kind="stable")[: news["count"]]
+        greatest = dict(zip(news["slots"][order].tolist(), news["surprises"][order].tolist(), strict=True))
+        self._news.fill(0)
+        return greatest
+
+    def history(self) -> dict[str, NDArray[Any]]:
+        """The live arrays of all that was seen in the cells. Call `mend` after filling them."""
+        records = {"clock": self.clock.view(np.int64), "cells": self.cells.view(np.int64)}
+        fresh_since = self.demons[look.FRESH_SINCE]
+        return {**records, "anchors": self.anchors, "moves": self.moves, "fresh_since": fresh_since}
+
+    def mend(self, n_banks: int) -> None:
+        """The history may come from a file, and the kernel indexes by some of it unchecked."""
+        self.cells["row"] = self._rows
+        self.cells["queue"] %= max(1, len(self.cells))
+        self.clock["head"] %= max(1, len(self.cells))
+        self.clock["count"] %= len(self.cells) + 1
+        self.clock["bank"] %= max(1, n_banks)
+
+    def warm_up(self, horde: Horde) -> None:
+        """Loads the kernel, and faults in the memory. Changes nothing."""
+        Progress(0, horde.shape, (), 1).step(horde, 0)
+        for array in (self.anchors, self.moves):
+            array.reshape(-1)[:: mmap.PAGESIZE // array.itemsize] *= 1
