@@ -105,7 +105,7 @@ class Agent:
         if self._has_learners:
             self.learners.propose(deciding, self.steps)
         if probed:
-            self._probe()
+            self.probe()
         elif self._has_stage[VALUED]:
             self.machine.run(VALUED)
 
@@ -178,7 +178,7 @@ class Agent:
         before = self.snapshot()
         kept = {name: array.copy() for name, array in self.keepsakes.arrays(passing=True).items()}
         self.horde.warm_up()
-        self._probe()
+        self.probe()
         self.ticks_to_decision = 0
         self.act()
         self.pose_questions()
@@ -209,7 +209,8 @@ class Agent:
         self._probe_values[:] = np.reshape(snapshot["predictions"], self._probe_values.shape)
         self.horde.active[:] = snapshot["features"]
 
-    def _probe(self) -> None:
+    def probe(self) -> None:
+        """Reads the demons that the config's expressions and policies use."""
         probes, policies, values = self.blueprint.probes, self.blueprint.policies, self.machine.values
         self.horde.action_values(probes.slots, self._action_values)
         wiring.load_greedy(probes, self._action_values, values, self._scratch)

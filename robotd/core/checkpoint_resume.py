@@ -1,6 +1,7 @@
 """Starting demons from what they learned before, and telling beforehand what a config will keep."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,12 +9,13 @@ import numpy as np
 
 from robotd.core.agent import Agent
 from robotd.core.blueprint import Blueprint
+from robotd.core.checkpoint_contents import demon_keys, write_demons
 from robotd.core.core import Core
 from robotd.events import Event
-from robotd.store.checkpoint_file import CheckpointFile, Keys
-from robotd.store.checkpoint_store import CheckpointStore, copy_weights, match_files
+from robotd.store.checkpoint_file import CheckpointFile, Extras, Keys
+from robotd.store.checkpoint_store import CheckpointStore, copy_weights, match_files, newest_extras
 from robotd.store.lineage import Lineage
-from robotd.store.matching import Match, Saved, left_behind
+from robotd.store.matching import FRESH, Match, Saved, left_behind
 
 MAX_NAMES = 20
 
@@ -35,10 +37,6 @@ class Continuity(NamedTuple):
     files: list[CheckpointFile]
 
 
-def demon_keys(blueprint: Blueprint) -> Keys:
-    return np.stack(blueprint.keys(), axis=1)
-
-
 def resume(core: Core, state_dir: Path, lineage: Lineage) -> Resumed:
     blueprint = core.blueprint
     config = blueprint.config.value.checkpoints
@@ -46,12 +44,13 @@ def resume(core: Core, state_dir: Path, lineage: Lineage) -> Resumed:
         return Resumed(lineage)
     store = CheckpointStore(state_dir, lineage, config)
     keys = demon_keys(blueprint)
-    files, found = store.fetch(keys, blueprint.shape.n_rows, core.agent.horde.write_weights)
+    files, found, extras = store.fetch(keys, blueprint.shape.n_rows, partial(write_demons, core.agent))
+    events = store.events + _fill_keepsakes(core.agent, extras)
     own = [file for file in files if file.path.parent == store.folder]
-    continuity = _continuity(blueprint, keys, files, found, own)
+    continuity = continuity_of(blueprint, keys, files, found, _last_keys(own))
     running_s = max((file.header.running_s for file in own), default=0.0)
     ids = [file.header.id for file in continuity.files]
-    return Resumed(lineage, running_s, ids, store.events + _tell(continuity, config.keep_unused_hours))
+    return Resumed(lineage, running_s, ids, events + tell(continuity, config.keep_unused_hours))
 
 
 def preview(blueprint: Blueprint, state_dir: Path, lineage: Lineage) -> Continuity:
@@ -60,24 +59,43 @@ def preview(blueprint: Blueprint, state_dir: Path, lineage: Lineage) -> Continui
     store = CheckpointStore(state_dir, lineage, config, read_only=True)
     files, keys = store.sources() if config.enabled else [], demon_keys(blueprint)
     own = [file for file in files if file.path.parent == store.folder]
-    return _continuity(blueprint, keys, files, match_files(files, keys, blueprint.shape.n_rows), own)
+    found = match_files(files, keys, blueprint.shape.n_rows)
+    return continuity_of(blueprint, keys, files, found, _last_keys(own))
 
 
 def start_from(agent: Agent, files: Sequence[CheckpointFile]) -> list[Event]:
     blueprint = agent.blueprint
     keys = demon_keys(blueprint)
-    found = copy_weights(files, keys, blueprint.shape.n_rows, agent.horde.write_weights)
-    return _tell(_continuity(blueprint, keys, files, found, ()), 0)
+    found = copy_weights(files, keys, blueprint.shape.n_rows, partial(write_demons, agent))
+    events = _fill_keepsakes(agent, newest_extras(files))
+    return events + tell(continuity_of(blueprint, keys, files, found, None), 0)
 
 
-def _continuity(
+def _fill_keepsakes(agent: Agent, extras: Extras) -> list[Event]:
+    filled = [part.name for part in agent.keepsakes.fill(extras)]
+    agent.keepsakes.restored()
+    return tell_parts(agent, filled)
+
+
+def tell_parts(agent: Agent, filled: Sequence[str]) -> list[Event]:
+    if fresh := [part.name for part in agent.keepsakes.parts if part.learned and part.name not in filled]:
+        message = "Nothing was saved for these as they are now defined, so they start fresh."
+        return [Event("fresh_learners", "info", {"message": message, "names": fresh})]
+    return []
+
+
+def _last_keys(own: Sequence[CheckpointFile]) -> Keys | None:
+    return next((file.keys for file in own if not file.header.unused), None)
+
+
+def continuity_of(
     blueprint: Blueprint,
     keys: Keys,
     files: Sequence[CheckpointFile],
     found: Match,
-    own: Sequence[CheckpointFile],
+    last_keys: Keys | None,
 ) -> Continuity:
-    is_fresh = (found.source < 0)[blueprint.slot_of]
+    is_fresh = (found.source == FRESH)[blueprint.slot_of]
     names: list[str] = []
     for family in blueprint.catalog.families.values():
         members = np.flatnonzero(is_fresh[family.first : family.first + family.size]) + family.first
@@ -85,23 +103,25 @@ def _continuity(
             names.append(family.name)
         elif len(names) < MAX_NAMES:
             names += map(family.member_name, members[:MAX_NAMES].tolist())
-    last = next((file for file in own if not file.header.unused), None)
-    unused = len(left_behind(Saved(last.keys), [Saved(keys)])) if last else 0
+    unused = 0 if last_keys is None else len(left_behind(Saved(last_keys), [Saved(keys)]))
     used = [files[number] for number in np.unique(found.source).tolist() if number >= 0]
     fresh = int(is_fresh.sum())
     return Continuity(len(keys) - fresh, fresh, names[:MAX_NAMES], unused, used)
 
 
-def _tell(continuity: Continuity, keep_unused_hours: float) -> list[Event]:
+def tell(continuity: Continuity, keep_unused_hours: float) -> list[Event]:
     events = []
-    if continuity.kept:
+    if continuity.files:
         files = [str(file.path) for file in continuity.files]
-        events.append(Event("resumed", "info", {"demons": continuity.kept, "files": files}))
+        fields = {"message": "Loaded saved weights.", "demons": continuity.kept, "files": files}
+        events.append(Event("resumed", "info", fields))
     if continuity.fresh:
-        message = "No saved weights answer these demons' questions, so they start fresh"
+        message = "No saved weights answer these demons' questions, so they start fresh."
         fields = {"message": message, "demons": continuity.fresh, "names": continuity.fresh_names}
         events.append(Event("fresh_start", "info", fields))
     if continuity.unused:
-        message = f"Weights that this config does not use are kept for {keep_unused_hours:g} hours of running"
+        message = (
+            f"Weights that this config does not use are kept for {keep_unused_hours:g} hours of running."
+        )
         events.append(Event("unused_weights", "info", {"message": message, "demons": continuity.unused}))
     return events

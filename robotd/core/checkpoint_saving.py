@@ -2,9 +2,8 @@
 
 import time
 import uuid
-from collections import deque
-from collections.abc import Iterator
-from itertools import starmap
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,17 +12,17 @@ import numpy as np
 from robotd import __version__
 from robotd.core.agent import Agent
 from robotd.core.blueprint import Blueprint
-from robotd.core.checkpoint_resume import Resumed, demon_keys
+from robotd.core.checkpoint_contents import SLICE_BYTES, demon_keys, read_demons, slices, trait_types
+from robotd.core.checkpoint_resume import Resumed
 from robotd.core.core import Core
 from robotd.errors import RobotdError
-from robotd.horde.horde import Horde
-from robotd.store.checkpoint_file import READ_BLOCK_BYTES, Header, Keys, Scales, Weights, writing
+from robotd.events import Event
+from robotd.store.checkpoint_file import READ_BLOCK_BYTES, Extras, Header, Keys, writing
 from robotd.store.checkpoint_writer import END_MESSAGE, begin_message, keys_message, weights_message
 from robotd.store.lineage import Lineage
 from robotd.store.matching import Indices
 from robotd.store.pieces import Outbox, Send
 
-SLICE_BYTES = 250_000
 DEFAULT_EVERY_S = 300.0
 DEFAULT_BYTES_PER_DAY = 10e9
 # A robot that stands this long may be about to be switched off.
@@ -53,19 +52,24 @@ def checkpoint_cost(blueprint: Blueprint) -> Cost:
     return Cost(file_bytes, every_s, file_bytes * _DAY_S / every_s, peak_bytes)
 
 
-def weight_slices(horde: Horde, slots: Indices, rows: int) -> Iterator[tuple[Weights, Scales]]:
-    """Each demon's w and v are of one moment. Demons do not share weights, so no more is needed."""
-    per_slice = max(1, SLICE_BYTES // (8 * rows))
-    for start in range(0, len(slots), per_slice):
-        yield horde.read_weights(slots[start : start + per_slice])
-
-
 def save_now(agent: Agent, path: Path, lineage: Lineage) -> None:
-    keys, rows = demon_keys(agent.blueprint), agent.blueprint.shape.n_rows
-    header = Header(robotd=__version__, id=uuid.uuid4().hex, lineage=lineage, running_s=0, rows=rows)
-    with writing(path, header, keys, {}) as add:
-        for weights, scales in weight_slices(agent.horde, np.arange(len(keys)), rows):
-            add(weights, scales)
+    keys, slots = demon_keys(agent.blueprint), np.arange(agent.blueprint.n_demons)
+    header = _header(agent, lineage, running_s=0, unused=False)
+    with writing(path, header, keys, agent.keepsakes.arrays(passing=False)) as add:
+        for some in slices(len(slots), header.rows):
+            add(*read_demons(agent, slots[some]))
+
+
+def _header(agent: Agent, lineage: Lineage, *, running_s: float, unused: bool) -> Header:
+    return Header(
+        robotd=__version__,
+        id=uuid.uuid4().hex,
+        lineage=lineage,
+        running_s=running_s,
+        rows=agent.blueprint.shape.n_rows,
+        traits=trait_types(agent),
+        unused=unused,
+    )
 
 
 class Checkpointer:
@@ -76,10 +80,17 @@ class Checkpointer:
         self._running_before_s = resumed.running_s
         self._first_ns: int | None = None
         self._elapsed_ns = self._learned_at_ns = self._paid_until_ns = 0
-        self._unsaved = False
+        self._unsaved = self._overdue = False
         self._save: Iterator[bytes] | None = None
-        self._handovers: deque[Iterator[bytes]] = deque()
+        self._aside: Callable[[], Iterator[bytes]] | None = None
+        # Set while a reload has yet to load some demons' weights: a save would replace them with none.
+        self.held = False
         self.reloaded(demon_keys(core.blueprint))
+
+    @property
+    def keeping_aside(self) -> bool:
+        """Until the writer has said how it went, the old horde is needed and the file may be missing."""
+        return self._aside is not None
 
     def tick(self, time_ns: int, deadline_ns: int | None = None) -> None:
         """Copies until the deadline, but one slice at least, so that an overloaded robot is saved too."""
@@ -88,79 +99,84 @@ class Checkpointer:
         self._elapsed_ns = elapsed_ns = time_ns - self._first_ns
         if self._core.learning:
             self._unsaved, self._learned_at_ns = True, elapsed_ns
-        if self._save or self._handovers or self._outbox.waiting_bytes:
+        if self._save or self._outbox.waiting_bytes:
             while self._advance() and (deadline_ns is None or time.monotonic_ns() < deadline_ns):
                 pass
-        elif self._unsaved and self._enabled:
+        elif self._unsaved and self._enabled and not (self.held or self._aside):
             # A save at a standstill takes the place of the next periodic one, so the daily total holds.
             standing = elapsed_ns - self._learned_at_ns >= STANDSTILL_NS
-            if elapsed_ns >= self._paid_until_ns + (0 if standing else self._every_ns):
-                self._paid_until_ns = max(self._paid_until_ns + self._every_ns, elapsed_ns)
+            if self._overdue or elapsed_ns >= self._paid_until_ns + (0 if standing else self._every_ns):
+                if not self._overdue:
+                    self._paid_until_ns = max(self._paid_until_ns + self._every_ns, elapsed_ns)
                 self._begin()
 
     def reloaded(self, keys: Keys) -> None:
-        """The core has a new blueprint. Its keys take a while for a large horde: make them beforehand."""
-        self._keys, self._slots = keys, np.arange(len(keys))
-        self._enabled = self._core.blueprint.config.value.checkpoints.enabled and len(keys) > 0
-        self._every_ns = round(checkpoint_cost(self._core.blueprint).every_s * 1e9)
-        if self._save:
-            self._save = None
-            if self._enabled:
-                self._begin()
+        """The core has a new agent. Its keys take a while for a large horde: make them beforehand."""
+        self.keys = keys
+        agent = self._core.agent
+        has_knowledge = len(keys) > 0 or bool(agent.keepsakes.parts)
+        self._enabled = agent.blueprint.config.value.checkpoints.enabled and has_knowledge
+        self._every_ns = round(checkpoint_cost(agent.blueprint).every_s * 1e9)
+        self._abandon()
 
-    def keep_aside(self, horde: Horde, rows: int, keys: Keys, slots: Indices) -> None:
-        """Saves demons that a reload removed, from their old horde. `CheckpointStore.fetch` finds them again."""
-        if self._enabled and len(slots):
-            self._handovers.append(self._messages(horde, rows, keys, slots, unused=True))
-            if self._save:
-                self._begin()
+    def keep_aside(self, agent: Agent, keys: Keys, slots: Indices, extras: Extras) -> None:
+        """Saves what a reload removed, from the old agent. `CheckpointStore.fetch` finds it again."""
+        if agent.blueprint.config.value.checkpoints.enabled and (len(slots) or extras):
+            self._abandon()
+            self._aside = partial(self._messages, agent, keys, slots, extras)
+            self._save = self._aside()
+
+    def hear(self, events: Iterable[Event]) -> None:
+        """Takes the writer's events."""
+        if any(event.fields.get("unused") is True for event in events):
+            self._aside = self._save = None
 
     def restart(self) -> None:
         """The writer was replaced, and what it was saving is lost."""
         self._outbox.clear()
-        if self._enabled:
-            self._begin()
+        self._save = self._aside() if self._aside else None
+        self._unsaved = self._overdue = True
 
     def close(self) -> None:
-        if self._unsaved and self._enabled:
+        if self._aside:
+            self._send_all()
+        if (self._unsaved or self._save) and self._enabled:
             self._begin()
+        self._send_all()
+
+    def _send_all(self) -> None:
         while self._outbox.drain():
             if not self._advance() and not self._outbox.waiting_bytes:
                 return
         raise RobotdError("the last checkpoint could not be saved", "The one before it is intact.")
 
+    def _abandon(self) -> None:
+        if self._save:
+            self._save, self._unsaved, self._overdue = None, True, True
+
     def _begin(self) -> None:
-        rows = self._core.blueprint.shape.n_rows
-        self._save = self._messages(self._core.agent.horde, rows, self._keys, self._slots, unused=False)
-        self._unsaved = False
+        agent = self._core.agent
+        self._save = self._messages(agent, self.keys, None, agent.keepsakes.arrays(passing=False))
+        self._unsaved = self._overdue = False
 
     def _advance(self) -> bool:
         """False once there is nothing to do, or the writer has no room."""
         if not self._outbox.waiting_bytes:
-            if (messages := self._handovers[0] if self._handovers else self._save) is None:
-                return False
-            if (message := next(messages, None)) is not None:
-                self._outbox.put(message)
-            elif self._handovers:
-                self._handovers.popleft()
-            else:
+            if (message := next(self._save, None) if self._save else None) is None:
                 self._save = None
+                return False
+            self._outbox.put(message)
         return self._outbox.pump(_PIECES_PER_SLICE)
 
-    def _messages(
-        self, horde: Horde, rows: int, keys: Keys, slots: Indices, *, unused: bool
-    ) -> Iterator[bytes]:
+    def _messages(self, agent: Agent, keys: Keys, unused: Indices | None, extras: Extras) -> Iterator[bytes]:
+        """Of all the agent's demons, or else of those in the `unused` slots."""
         per_slice = SLICE_BYTES // _KEY_BYTES
-        for start in range(0, len(keys), per_slice):
+        for start in range(0, max(len(keys), 1), per_slice):
             yield keys_message(keys[start : start + per_slice], first=start == 0)
-        header = Header(
-            robotd=__version__,
-            id=uuid.uuid4().hex,
-            lineage=self._lineage,
-            running_s=self._running_before_s + self._elapsed_ns / 1e9,
-            rows=rows,
-            unused=unused,
-        )
-        yield begin_message(header, {})
-        yield from starmap(weights_message, weight_slices(horde, slots, rows))
+        running_s = self._running_before_s + self._elapsed_ns / 1e9
+        header = _header(agent, self._lineage, running_s=running_s, unused=unused is not None)
+        yield begin_message(header, extras)
+        for some in slices(len(keys), header.rows):
+            slots = np.arange(*some.indices(len(keys))) if unused is None else unused[some]
+            yield weights_message(*read_demons(agent, slots))
         yield END_MESSAGE

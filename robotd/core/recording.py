@@ -60,9 +60,9 @@ class Recorder:
         if self._outbox.waiting_bytes:
             self._outbox.pump(_PIECES_PER_TICK)
 
-    def reloaded(self) -> None:
-        """The core has a new blueprint. The `record` section stays as it was at the start."""
-        self._scribe = Scribe(self._core, self._resumed.lineage, (), self._scribe.run)
+    def reloaded(self, checkpoint_ids: Sequence[str]) -> None:
+        """The core has a new agent, some of whose demons have started from these checkpoints."""
+        self._scribe = Scribe(self._core, self._resumed.lineage, checkpoint_ids, self._scribe.run)
         if self._config.enabled and not self._in_gap:
             self._send_batch()
             self._put(self._frame(Kind.SETUP, self._scribe.setup()))

@@ -4,11 +4,15 @@ import time
 import uuid
 import zlib
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robotd import __version__
+from robotd.core.agent import Agent
 from robotd.core.blueprint import Blueprint
+from robotd.core.checkpoint_contents import read_demons
 from robotd.core.core import Core
 from robotd.core.recording_build import build_id, cpu_id
 from robotd.horde import excerpt
@@ -20,7 +24,17 @@ from robotd.store.trace_format import HordePart, Reason, Setup, Sync, Tick
 MAX_SAMPLE_BYTES = 2_000_000
 SMALL_HORDE = 64
 LARGE_HORDE_SAMPLE = 16
-EXACT = "exact/"
+EXACT, KEPT = "exact/", "kept/"
+
+
+def included_slots(blueprint: Blueprint) -> NDArray[np.intp]:
+    """The demons whose state a recording holds."""
+    sample = blueprint.slot_of[np.array(sample_demons(blueprint), np.intp)]
+    return np.union1d(sample, blueprint.probes.slots).astype(np.intp)
+
+
+def exact_state(agent: Agent, slots: NDArray[np.intp]) -> dict[str, NDArray[Any]]:
+    return {EXACT + name: array for name, array in excerpt.take(agent.horde, slots).items()}
 
 
 def sample_demons(blueprint: Blueprint) -> list[int]:
@@ -55,7 +69,7 @@ class Scribe:
         assert blueprint.hardware is not None
         sample = np.array(sample_demons(blueprint), np.intp)
         self._sample_slots = blueprint.slot_of[sample].astype(np.intp)
-        self._included_slots = np.union1d(self._sample_slots, blueprint.probes.slots)
+        self._included_slots = included_slots(blueprint)
         self._included_names = [blueprint.slot_name(slot) for slot in self._included_slots]
         self._layout = horde_layout(blueprint)
         self.run = run or uuid.uuid4().hex
@@ -82,11 +96,12 @@ class Scribe:
     def sync(self, reason: Reason, horde_part: HordePart) -> bytes:
         core, slots = self._core, self._included_slots
         sync = Sync(reason, core.tick, core.snapshot(), horde_part)
+        if horde_part != "unchanged":
+            sync.arrays = {KEPT + name: a for name, a in core.agent.keepsakes.arrays(passing=True).items()}
         if horde_part == "included":
-            horde = core.agent.horde
             sync.names, sync.slots, sync.layout = self._included_names, slots.tolist(), self._layout
-            exact = {EXACT + name: array for name, array in excerpt.take(horde, slots).items()}
-            sync.arrays = {"weights": horde.read_weights(slots)[0], **exact}
+            sync.arrays["weights"], sync.arrays["traits"] = read_demons(core.agent, slots)
+            sync.arrays |= exact_state(core.agent, slots)
         return sync.encode()
 
     def tick(
@@ -100,4 +115,5 @@ class Scribe:
             core.tick - 1, 0, base, imu, controls, sent, core.learning, action,
             b"" if behavior is None else behavior.tobytes(), limit, work_us, input_crc(base, imu),
             zlib.crc32(core.robot.readings), agent.horde.predictions[self._sample_slots].tobytes(),
+            agent.tape.notes if core.learning else {},
         ).encode()  # fmt: skip

@@ -66,12 +66,12 @@ class ControlClient:
         return _not_running([self.state_dir])
 
 
-def connect(given_state_dir: Path | None) -> ControlClient:
+def connect(given_state_dir: Path | None, timeout_s: float = 5.0) -> ControlClient:
     """The first daemon found: one that this user started, or else the service."""
     state_dirs = known_state_dirs(given_state_dir)
     for state_dir in state_dirs:
         with contextlib.suppress(NotRunningError):
-            return ControlClient(state_dir)
+            return ControlClient(state_dir, timeout_s)
     raise _not_running(state_dirs)
 
 

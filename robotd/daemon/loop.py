@@ -14,10 +14,10 @@ from robotd.daemon.control_server import ControlServer
 from robotd.daemon.desk import Desk
 from robotd.daemon.log_queue import LogQueue
 from robotd.daemon.notify import Notifier
+from robotd.daemon.reload import Reloader
 from robotd.daemon.schedule import Schedule
 from robotd.daemon.storage import Storage
 from robotd.daemon.wiring import Wiring
-from robotd.events import Event
 from robotd.robot.controls import Control
 
 STATUS_EVERY_NS = 3_000_000_000
@@ -35,6 +35,7 @@ class Surroundings:
     notifier: Notifier
     hold_file: Path
     emulated: bool
+    reloader: Reloader
 
 
 class Loop:
@@ -42,12 +43,12 @@ class Loop:
         self.core = core
         self.meter = Meter(core)
         self.desk = Desk(surroundings.server, self.status, first_controls)
+        self.desk.handlers["reload"] = surroundings.reloader.request
         # Called in the slack after each tick, with the time. None may block. Between two ticks, one may
         # read the core for an onlooker, or give it another agent.
         self.chores: list[Callable[[int], None]] = [self._keep_notes, self._report]
         # Set by signal handlers.
         self.stop_reason: str | None = None
-        self.reload_requested = False
         self.ever_connected = False
         self.real_time = False
         self.latest_tick = (0, 0)  # its duration in ns, and the ticks missed before it
@@ -67,6 +68,7 @@ class Loop:
             now_ns = time.monotonic_ns()
             for chore in self.chores:
                 chore(now_ns)
+            self._around.reloader.advance(schedule.next_due_ns)
             self._pass_on_events(now_ns)
             realtime.collect_garbage(schedule.next_due_ns - time.monotonic_ns())
             time.sleep(max(0, schedule.next_due_ns - time.monotonic_ns()) / 1e9)
@@ -116,10 +118,6 @@ class Loop:
         notifier, log = self._around.notifier, self._around.log
         if now_ns >= self._watchdog_due_ns and notifier.send("WATCHDOG=1"):
             self._watchdog_due_ns = now_ns + _WATCHDOG_EVERY_NS
-        if self.reload_requested:
-            self.reload_requested = False
-            message = "The config is read only at the start. Restart robotd to apply an edit."
-            log.add([Event("reload_refused", "warning", {"message": message})])
         if now_ns >= self._status_due_ns:
             self._status_due_ns = now_ns + STATUS_EVERY_NS
             event = self.meter.status()

@@ -23,7 +23,7 @@ _EXIT_PATIENCE_S = 120.0
 class Storage:
     def __init__(self, state_dir: Path, config: Config, errands: Executor) -> None:
         """The processes start now, so that they load while the core warms up."""
-        self._state_dir = state_dir
+        self.state_dir = state_dir
         self._traces = SideProcess("recording", partial(TraceWriter, state_dir, config), errands)
         self._checkpoints = SideProcess("checkpoint", partial(CheckpointWriter, state_dir, config), errands)
         self._notes = SideProcess("notes", NoteWriter, errands)
@@ -34,7 +34,8 @@ class Storage:
 
     def attach(self, core: Core, lineage: Lineage) -> list[Event]:
         """Loads the last checkpoint into the core, and begins to record it."""
-        resumed = resume(core, self._state_dir, lineage)
+        self.lineage = lineage
+        resumed = resume(core, self.state_dir, lineage)
         self.recorder = Recorder(core, self._traces.send, resumed)
         self.checkpointer = Checkpointer(core, self._checkpoints.send, resumed)
         self._traces.on_replaced = self.recorder.restart
@@ -51,7 +52,10 @@ class Storage:
         for file in list(self._unsent):
             if self._notes.send(pickle.dumps((file, self._noted[file]))):
                 self._unsent.remove(file)
-        return [event for process in self._processes for event in process.poll(now_ns)]
+        events = [event for process in self._processes for event in process.poll(now_ns)]
+        if events:
+            self.checkpointer.hear(events)
+        return events
 
     def finish(self) -> list[Event]:
         """Ends the recording and makes the last checkpoint. This waits, so stop the wheels first."""

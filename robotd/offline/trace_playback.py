@@ -112,6 +112,7 @@ class TracePlayback:
             if not 0 <= tick.action < n_actions or len(tick.behavior) not in (0, 8 * n_actions):
                 raise self._error(f"tick {tick.number} holds an action that its config lacks")
             follow = Choice(tick.action, np.frombuffer(tick.behavior).copy() if tick.behavior else None)
+        core.agent.tape.replayed = tick.notes if self._as_recorded else None
         bad_frames = core.robot.bad_frames
         sent = core.act(tick.time_ns, tick.base, tick.imu, controls, follow)
         core.learn(limit=tick.limit if self._as_recorded and tick.learning else None)
@@ -131,6 +132,7 @@ class TracePlayback:
             raise self._error("its hardware profile cannot be read") from error
         recorded = build_for_hardware(parse_config(setup.config, f"the config in {self.path}"), hardware)
         robot = Robot(hardware, setup.streamed, recorded.period_ns, started=False)
+        self._recorded_readings = recorded.readings
         if self._config:
             return robot, build_for_recording(self._config, recorded, robot.signal_names)
         return robot, recorded
@@ -140,15 +142,17 @@ class TracePlayback:
         if all(getattr(setup, part) == getattr(earlier, part) for part in ("config", "hardware", "streamed")):
             return False
         robot, blueprint = self._build(setup)
-        agent = Agent(blueprint, robot.signal_names, robot.readings, setup.seed)
-        trace_weights.carry_over(self.core.agent, agent)
-        self.core.agent = agent
+        if (setup.hardware, setup.streamed) == (earlier.hardware, earlier.streamed):
+            robot = self.core.robot
+        self.core.robot = robot
+        trace_weights.carry_over(self.core, blueprint)
         self._install(robot)
         self._rebuilt = True
         return True
 
     def _install(self, robot: Robot) -> None:
         self.core.robot, self._rebuilt = robot, False
+        robot.want(self._recorded_readings)  # The robot waited for the sensors that it used then.
         self.core.agent.listen(robot.signal_names, robot.readings)
         blueprint = self.core.blueprint
         computed = {name: blueprint.agent_inputs[name] for name in ("last_action", "ticks_to_decision")}
@@ -163,6 +167,8 @@ class TracePlayback:
         follows_on = same_run and sync.tick == core.tick
         if follows_on and sync.reason in ("rotation", "pause") and not self._rebuilt:
             return False
+        if follows_on and not self._as_recorded and sync.reason in ("rotation", "pause", "reload"):
+            return False
         if sync.reason == "gap":
             self._warn("recording_gap", f"Ticks before {sync.tick} were lost while recording")
         elif same_run and sync.reason == "rotation" and not follows_on:
@@ -170,7 +176,7 @@ class TracePlayback:
         self._rebuilt = False
         core.agent.seed = setup.seed
         if self._as_recorded and sync.horde == "fresh" and self.elapsed_ns:
-            trace_weights.forget(core.agent)
+            trace_weights.forget(core)
         try:
             state = sync.core
             if self._config:

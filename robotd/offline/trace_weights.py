@@ -7,12 +7,14 @@ import numpy as np
 
 from robotd.core.agent import Agent
 from robotd.core.blueprint import Blueprint
-from robotd.core.checkpoint_resume import demon_keys, start_from
-from robotd.core.checkpoint_saving import weight_slices
-from robotd.core.recording_records import EXACT, horde_layout
+from robotd.core.checkpoint_contents import demon_keys, write_demons, write_traits
+from robotd.core.checkpoint_resume import start_from
+from robotd.core.core import Core
+from robotd.core.recording_records import EXACT, KEPT, exact_state, horde_layout
+from robotd.core.reload_succession import Succession, plan_inheritance
 from robotd.events import Event
 from robotd.horde import excerpt
-from robotd.horde.horde import Horde
+from robotd.state.keepsakes import Arrays
 from robotd.store.checkpoint_file import DamagedCheckpointError
 from robotd.store.checkpoint_store import find_by_id
 from robotd.store.matching import Indices, Saved, match
@@ -24,36 +26,49 @@ def slots_named(blueprint: Blueprint, names: list[str]) -> Indices:
     return blueprint.slot_of[np.array(demons, np.intp)].astype(np.intp)
 
 
-def carry_over(old: Agent, new: Agent) -> None:
-    """Demons whose question a changed config still asks keep their weights."""
-    found = match(demon_keys(new.blueprint), [Saved(demon_keys(old.blueprint))])
-    kept, start = np.flatnonzero(found.source == 0), 0
-    for weights, scales in weight_slices(old.horde, found.place[kept], old.blueprint.shape.n_rows):
-        new.horde.write_weights(kept[start : start + len(weights)], weights, scales)
-        start += len(weights)
-    old.horde.close()
+def carry_over(core: Core, blueprint: Blueprint) -> None:
+    """Gives the core another config's agent, as a reload does."""
+    sources = match(demon_keys(blueprint), [Saved(demon_keys(core.blueprint))]).place
+    succession = Succession(core, blueprint, plan_inheritance(core.blueprint, blueprint, sources))
+    succession.build_agent()
+    succession.swap()
+    succession.new.keepsakes.restored()
+    succession.handover.release()
 
 
-def forget(agent: Agent) -> None:
-    blueprint = agent.blueprint
-    agent.horde.close()
-    agent.horde = Horde(blueprint.banks, blueprint.shape, threads=blueprint.config.value.loop.threads)
+def forget(core: Core) -> None:
+    core.agent.horde.close()
+    core.agent = Agent(core.blueprint, core.robot.signal_names, core.robot.readings, core.agent.seed)
 
 
 def restore(agent: Agent, path: Path, setup: Setup, sync: Sync, *, same_run: bool) -> list[Event]:
-    if sync.horde != "included":
-        return []
-    blueprint, events = agent.blueprint, []
-    slots = slots_named(blueprint, sync.names)
-    if len(slots) < blueprint.n_demons and not same_run:
-        events = _restore_the_rest(agent, path, setup, sync)
-    agent.horde.cut()
-    if sync.layout == horde_layout(blueprint) and sync.slots == slots.tolist():
-        exact = {name.removeprefix(EXACT): a for name, a in sync.arrays.items() if name.startswith(EXACT)}
-        excerpt.put(agent.horde, slots, exact)
-    else:
-        agent.horde.write_weights(slots, sync.arrays["weights"])
+    events = []
+    if sync.horde == "included":
+        slots = slots_named(agent.blueprint, sync.names)
+        if len(slots) < agent.blueprint.n_demons and not same_run:
+            events = _restore_the_rest(agent, path, setup, sync)
+        elif len(slots) < agent.blueprint.n_demons and sync.reason == "reload" and setup.resumed_from:
+            message = "A reload brought back saved weights. Demons outside the sample learn without them."
+            events = [Event("starting_weights_gone", "warning", {"message": message, "file": str(path)})]
+        _restore_the_included(agent, slots, sync)
+    agent.keepsakes.fill(_under(KEPT, sync.arrays))
+    agent.keepsakes.restored()
     return events
+
+
+def _restore_the_included(agent: Agent, slots: Indices, sync: Sync) -> None:
+    write_traits(agent, slots, sync.arrays["traits"])
+    if sync.layout != horde_layout(agent.blueprint) or sync.slots != slots.tolist():
+        agent.horde.cut()
+        write_demons(agent, slots, sync.arrays["weights"], sync.arrays["traits"])
+    # Putting them in place costs the other demons their traces, so it is not done without need.
+    elif any(a.tobytes() != sync.arrays[name].tobytes() for name, a in exact_state(agent, slots).items()):
+        agent.horde.cut()
+        excerpt.put(agent.horde, slots, _under(EXACT, sync.arrays))
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def _restore_the_rest(agent: Agent, path: Path, setup: Setup, sync: Sync) -> list[Event]:
@@ -64,6 +79,6 @@ def _restore_the_rest(agent: Agent, path: Path, setup: Setup, sync: Sync) -> lis
     others = agent.blueprint.n_demons - len(sync.names)
     message = (
         f"The starting weights of {others:,} demons are gone, so they learn without them. "
-        f"The file holds those of the other {len(sync.names)}, which replay as recorded"
+        f"The file holds those of the other {len(sync.names)}, which replay as recorded."
     )
     return [Event("starting_weights_gone", "warning", {"message": message, "file": str(path)})]

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.state.hashing import key_of
+
 Arrays = Mapping[str, NDArray[Any]]
 
 
@@ -36,7 +38,8 @@ class Keepsakes:
     def by_prefix(self) -> dict[str, Keepsake]:
         named: dict[str, Keepsake] = {}
         for part in self.parts:
-            prefix = f"{int(part.key):016x}"
+            shapes = [(name, array.shape, array.dtype.str) for name, array in sorted(part.learned.items())]
+            prefix = f"{key_of(int(part.key), shapes):016x}"
             while prefix in named:
                 prefix += "+"
             named[prefix] = part

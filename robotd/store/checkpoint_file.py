@@ -5,7 +5,7 @@ import errno
 import io
 import json
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,13 +22,15 @@ FORMAT_VERSION = 1
 READ_BLOCK_BYTES = 8 * 2**20
 # Syncing as it goes keeps a large save from holding up the recording's own syncs on the same card.
 SYNC_EVERY_BYTES = 8 * 2**20
-_HEADER, _KEYS, _WEIGHTS, _SCALES, _EXTRAS = "header.json", "keys.npy", "weights.npy", "scales.npy", "extras/"
+_HEADER, _KEYS, _WEIGHTS, _TRAITS = "header.json", "keys.npy", "weights.npy", "traits.npy"
+_EXTRAS = "extras/"
+SCALE = "scale"  # The size of a demon's targets, against which divergence is judged
 
 Keys = NDArray[np.uint64]  # [demon, question or method]
 Weights = NDArray[np.float32]  # [demon, w or v, row]
-Scales = NDArray[np.float32]  # The size of each demon's targets, against which divergence is judged
-AddWeights = Callable[[Weights, Scales], None]
-Extras = Mapping[str, NDArray[Any]]
+Traits = NDArray[np.void]  # A record a demon, of the numbers that go with its weights
+AddWeights = Callable[[Weights, Traits], None]
+Extras = Mapping[str, NDArray[Any]]  # named PART/ARRAY
 
 
 class Header(BaseModel):
@@ -38,10 +40,19 @@ class Header(BaseModel):
     lineage: Lineage
     running_s: float
     rows: int
+    traits: dict[str, str] = {SCALE: "<f4"}
     unused: bool = False
+
+    @property
+    def traits_type(self) -> np.dtype[np.void]:
+        return np.dtype(list(self.traits.items()))
 
 
 class DamagedCheckpointError(InputError):
+    pass
+
+
+class MissingCheckpointError(InputError):
     pass
 
 
@@ -57,13 +68,13 @@ def writing(path: Path, header: Header, keys: Keys, extras: Extras) -> Iterator[
         with archive.open(_WEIGHTS, "w", force_zip64=True) as member:
             layout = {"descr": "<f4", "fortran_order": False, "shape": (len(keys), 2, header.rows)}
             npy.write_array_header_1_0(member, layout)
-            all_scales = bytearray()
+            all_traits = bytearray()
             written_values = unsynced_bytes = 0
 
-            def add(weights: Weights, scales: Scales) -> None:
+            def add(weights: Weights, traits: Traits) -> None:
                 nonlocal written_values, unsynced_bytes
                 member.write(weights.tobytes())
-                all_scales.extend(scales.tobytes())
+                all_traits.extend(traits.tobytes())
                 written_values += weights.size
                 unsynced_bytes += weights.nbytes
                 if unsynced_bytes >= SYNC_EVERY_BYTES:
@@ -73,8 +84,8 @@ def writing(path: Path, header: Header, keys: Keys, extras: Extras) -> Iterator[
             yield add
             if written_values != len(keys) * 2 * header.rows:
                 raise OSError(errno.EIO, "part of the weights never arrived")
-        with archive.open(_SCALES, "w") as member:
-            npy.write_array(member, np.frombuffer(all_scales, np.float32))
+        with archive.open(_TRAITS, "w", force_zip64=True) as member:
+            npy.write_array(member, np.frombuffer(all_traits, header.traits_type))
 
 
 class CheckpointFile:
@@ -91,25 +102,30 @@ class CheckpointFile:
             self.keys: Keys = _array(archive, _KEYS)
             if self.keys.dtype != np.uint64 or self.keys.shape[1:] != (2,):
                 raise ValueError("the keys have the wrong type")
+            members = (name for name in archive.namelist() if name.startswith(_EXTRAS))
+            self._extras = [name.removeprefix(_EXTRAS).removesuffix(".npy") for name in members]
+            self.parts = {name.partition("/")[0] for name in self._extras}
 
-    def extras(self) -> Extras:
+    def extras(self, parts: Collection[str]) -> Extras:
         with self._archive() as archive:
-            names = (name for name in archive.namelist() if name.startswith(_EXTRAS))
-            return {name.removeprefix(_EXTRAS).removesuffix(".npy"): _array(archive, name) for name in names}
+            names = (name for name in self._extras if name.partition("/")[0] in parts)
+            return {name: _array(archive, f"{_EXTRAS}{name}.npy") for name in names}
 
-    def blocks(self) -> Iterator[tuple[int, Weights, Scales]]:
+    def blocks(self) -> Iterator[tuple[int, Weights, Traits]]:
         """The weights of a few demons at a time, each time with the index of the first."""
         rows = self.header.rows
         with self._archive() as archive, archive.open(_WEIGHTS) as member:
             npy.read_magic(member)
             if npy.read_array_header_1_0(member) != ((len(self.keys), 2, rows), False, np.float32):
                 raise ValueError("the weights have the wrong shape")
-            scales = _array(archive, _SCALES).reshape(len(self.keys))
+            traits = _array(archive, _TRAITS).reshape(len(self.keys))
+            if SCALE not in (traits.dtype.names or ()):
+                raise ValueError("the traits have the wrong type")
             per_block = max(1, READ_BLOCK_BYTES // (8 * rows))
             for first in range(0, len(self.keys), per_block):
                 count = min(per_block, len(self.keys) - first)
                 weights = np.frombuffer(member.read(count * 8 * rows), np.float32).reshape(count, 2, rows)
-                yield first, weights, scales[first : first + count]
+                yield first, weights, traits[first : first + count]
             # The checksum is tested on reaching the end.
             if member.read(1):
                 raise ValueError("the weights are too long")
@@ -121,7 +137,8 @@ class CheckpointFile:
             file = self.path.open("rb")
         except OSError as error:
             cause = f"cannot open this checkpoint: {error.strerror}"
-            raise InputError(cause, "Check its path and who may read it.", location) from error
+            kind = MissingCheckpointError if isinstance(error, FileNotFoundError) else InputError
+            raise kind(cause, "Check its path and who may read it.", location) from error
         try:
             with file, zipfile.ZipFile(file) as archive:
                 yield archive

@@ -4,57 +4,85 @@ import contextlib
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robotd.config.storage import CheckpointConfig
 from robotd.errors import InputError
 from robotd.events import Event
 from robotd.store.checkpoint_file import (
+    SCALE,
     CheckpointFile,
     DamagedCheckpointError,
+    Extras,
     Keys,
-    Scales,
+    MissingCheckpointError,
+    Traits,
     Weights,
     writing,
 )
 from robotd.store.files import next_sequence_number
 from robotd.store.lineage import Lineage
-from robotd.store.matching import Indices, Match, Saved, left_behind, match
+from robotd.store.matching import FRESH, RUNNING, Indices, Match, Saved, left_behind, match
 from robotd.store.state_dir import CHECKPOINTS
 
 IMPORT = "import"
 UNUSED_SUFFIX = ".unused.npz"
 OWN_NAME = re.compile(r"\d{8}(\.unused)?\.npz")
 
-PutWeights = Callable[[Indices, Weights, Scales], None]
+PutWeights = Callable[[Indices, Weights, Traits], None]
 
 
-def copy_weights(files: Sequence[CheckpointFile], keys: Keys, rows: int, put: PutWeights) -> Match:
+class Fetched(NamedTuple):
+    files: list[CheckpointFile]
+    found: Match
+    extras: Extras
+
+
+def copy_weights(
+    files: Sequence[CheckpointFile], keys: Keys, rows: int, put: PutWeights, running: Keys | None = None
+) -> Match:
     """Hands `put` the saved weights of the wanted demons. Takes them back if a file proves damaged."""
-    found = match_files(files, keys, rows)
+    found = match_files(files, keys, rows, running)
     per_put = max(1, 2**20 // rows)
     try:
         for number, file in enumerate(files):
             wanted = np.flatnonzero(found.source == number)
             wanted = wanted[np.argsort(found.place[wanted], kind="stable")]
             places = found.place[wanted]
-            for first, block, scales in file.blocks() if len(wanted) else ():
+            for first, block, traits in file.blocks() if len(wanted) else ():
                 low, high = np.searchsorted(places, [first, first + len(block)])
                 for start in range(low, high, per_put):
                     part = slice(start, min(start + per_put, high))
-                    put(wanted[part], block[places[part] - first], scales[places[part] - first])
+                    put(wanted[part], block[places[part] - first], traits[places[part] - first])
     except DamagedCheckpointError:
         touched = np.flatnonzero(found.source >= 0)
         for start in range(0, len(touched), per_put):
             batch = touched[start : start + per_put]
-            put(batch, np.zeros((len(batch), 2, rows), np.float32), np.zeros(len(batch), np.float32))
+            put(batch, np.zeros((len(batch), 2, rows), np.float32), np.zeros(len(batch), [(SCALE, "<f4")]))
         raise
     return found
 
 
-def match_files(files: Sequence[CheckpointFile], keys: Keys, rows: int) -> Match:
-    return match(keys, [_saved(file) if file.header.rows == rows else Saved(keys[:0]) for file in files])
+def match_files(files: Sequence[CheckpointFile], keys: Keys, rows: int, running: Keys | None = None) -> Match:
+    """The `running` demons are newer than any file's."""
+    saved = [_saved(file) if file.header.rows == rows else Saved(keys[:0]) for file in files]
+    found = match(keys, [Saved(keys[:0] if running is None else running), *saved])
+    return Match(
+        np.select([found.source > 0, found.source == 0], [found.source - 1, RUNNING], FRESH), found.place
+    )
+
+
+def newest_extras(files: Sequence[CheckpointFile]) -> Extras:
+    extras: dict[str, NDArray[Any]] = {}
+    seen: set[str] = set()
+    for file in files:
+        if file.parts - seen:
+            extras |= file.extras(file.parts - seen)
+            seen |= file.parts
+    return extras
 
 
 class CheckpointStore:
@@ -87,15 +115,18 @@ class CheckpointStore:
                 self.events.append(Event("checkpoint_ignored", "warning", {"message": message}))
         return [file for file in files if trusts_all or file.header.lineage == "robot"]
 
-    def fetch(self, keys: Keys, rows: int, put: PutWeights) -> tuple[list[CheckpointFile], Match]:
+    def fetch(self, keys: Keys, rows: int, put: PutWeights, running: Keys | None = None) -> Fetched:
         """Loads the newest sound weights of these demons, be they in a checkpoint or kept aside."""
         files = self.sources()
         while True:
             try:
-                return files, copy_weights(files, keys, rows, put)
+                extras = newest_extras(files)
+                return Fetched(files, copy_weights(files, keys, rows, put, running), extras)
             except DamagedCheckpointError as error:
                 self._set_aside(error)
                 files = [file for file in files if file.path not in self._damaged]
+            except MissingCheckpointError:  # A running daemon has just tidied it away.
+                files = self.sources()
 
     def next_path(self, *, unused: bool) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -107,46 +138,52 @@ class CheckpointStore:
         kept = [file for file in files if not file.header.unused][: self._config.keep]
         # The newest does not count as a successor: it may yet be found damaged.
         successors: list[Saved] = []
+        later_parts: set[str] = set()
         for file in files:
             if file not in kept:
-                places = left_behind(_saved(file), successors)
+                places, parts = left_behind(_saved(file), successors), file.parts - later_parts
                 age_s = files[0].header.running_s - file.header.running_s
-                if not len(places):
+                if not (len(places) or parts):
                     file.path.unlink()
                     continue
                 if file.header.unused and age_s > self._config.keep_unused_hours * 3600:
                     file.path.unlink()
-                    fields = {"file": str(file.path), "demons": len(places)}
+                    message = "Deleted weights that no config had used for checkpoints.keep_unused_hours."
+                    fields = {"message": message, "file": str(file.path), "demons": len(places)}
                     self.events.append(Event("unused_weights_deleted", "info", fields))
                     continue
-                if not file.header.unused and not self._keep_aside(file, places, files[0].header.running_s):
-                    continue
-                successors.append(Saved(file.keys[places], unused=True))
+                if file.header.unused or self._keep_aside(file, places, parts, files[0].header.running_s):
+                    successors.append(Saved(file.keys[places], unused=True))
+                    later_parts |= parts
             elif file is not kept[0]:
                 successors.append(_saved(file))
+                later_parts |= file.parts
 
-    def _keep_aside(self, file: CheckpointFile, places: Indices, running_s: float) -> bool:
+    def _keep_aside(self, file: CheckpointFile, places: Indices, parts: set[str], running_s: float) -> bool:
         path = file.path.with_suffix(UNUSED_SUFFIX)
         changes = {"id": f"{file.header.id}-unused", "running_s": running_s, "unused": True}
         header = file.header.model_copy(update=changes)
         try:
-            with writing(path, header, file.keys[places], file.extras()) as add:
-                for first, block, scales in file.blocks():
+            with writing(path, header, file.keys[places], file.extras(parts)) as add:
+                for first, block, traits in file.blocks():
                     low, high = np.searchsorted(places, [first, first + len(block)])
-                    add(block[places[low:high] - first], scales[places[low:high] - first])
+                    add(block[places[low:high] - first], traits[places[low:high] - first])
         except DamagedCheckpointError as error:
             self._set_aside(error)
             return False
         file.path.unlink()
-        fields = {"file": str(path), "demons": len(places), "hours": self._config.keep_unused_hours}
+        hours = self._config.keep_unused_hours
+        message = f"Weights that the config no longer uses are kept for {hours:g} hours of running."
+        fields = {"message": message, "file": str(path), "demons": len(places), "hours": hours}
         self.events.append(Event("unused_weights_kept", "info", fields))
         return True
 
     def _open(self, paths: Sequence[Path]) -> list[CheckpointFile]:
         files = []
-        for path in paths:
+        for path in (path for path in paths if path not in self._damaged):
             try:
-                files.append(CheckpointFile(path))
+                with contextlib.suppress(MissingCheckpointError):
+                    files.append(CheckpointFile(path))
             except DamagedCheckpointError as error:
                 self._set_aside(error)
         return files

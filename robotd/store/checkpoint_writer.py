@@ -11,7 +11,7 @@ import numpy as np
 from robotd.config.schema import Config
 from robotd.errors import InputError
 from robotd.events import Event
-from robotd.store.checkpoint_file import AddWeights, Extras, Header, Keys, Scales, Weights, writing
+from robotd.store.checkpoint_file import AddWeights, Extras, Header, Keys, Traits, Weights, writing
 from robotd.store.checkpoint_store import CheckpointStore
 from robotd.store.files import PARTIAL_SUFFIX
 from robotd.store.pieces import Inbox
@@ -34,8 +34,8 @@ def begin_message(header: Header, extras: Extras) -> bytes:
     return buffer.getvalue()
 
 
-def weights_message(weights: Weights, scales: Scales) -> bytes:
-    return b"".join((_WEIGHTS, scales.data, weights.data))
+def weights_message(weights: Weights, traits: Traits) -> bytes:
+    return b"".join((_WEIGHTS, traits.tobytes(), weights.data))
 
 
 class _AbandonedError(Exception):
@@ -52,6 +52,7 @@ class CheckpointWriter:
         self._keys = bytearray()
         self._file = contextlib.ExitStack()
         self._add: AddWeights | None = None
+        self._unused = False
 
     def handle(self, piece: bytes) -> list[Event]:
         if (message := self._inbox.take(piece)) is None:
@@ -64,15 +65,15 @@ class CheckpointWriter:
             elif message.startswith(_BEGIN):
                 self._begin(io.BytesIO(message[1:]))
             elif self._add and message.startswith(_WEIGHTS):
-                values = np.frombuffer(message, np.float32, offset=1)
-                demons = len(values) // (1 + 2 * self._rows)
-                self._add(values[demons:], values[:demons])
+                demons = (len(message) - 1) // (self._traits_type.itemsize + 8 * self._rows)
+                traits = np.frombuffer(message, self._traits_type, demons, offset=1)
+                self._add(np.frombuffer(message, np.float32, offset=1 + traits.nbytes), traits)
             elif self._add:
                 return self._end()
         except (OSError, InputError) as error:
             self.close()
             text = f"Saving a checkpoint failed: {error}. Earlier ones are intact, and the next tries again"
-            return [Event("checkpoint_failed", "error", {"message": text})]
+            return [Event("checkpoint_failed", "error", {"message": text, "unused": self._unused})]
         return []
 
     def poll(self) -> list[Event]:
@@ -87,6 +88,7 @@ class CheckpointWriter:
     def _begin(self, message: io.BytesIO) -> None:
         fields = json.loads(message.readline())
         header = Header.model_validate(fields["header"])
+        self._unused, self._traits_type = header.unused, header.traits_type
         extras = {name: np.load(message, allow_pickle=False) for name in fields["extras"]}
         self._store = CheckpointStore(self._state_dir, header.lineage, self._config)
         self._path = self._store.next_path(unused=header.unused)
@@ -100,6 +102,10 @@ class CheckpointWriter:
         self._add = None
         self._file.close()
         fields = {
+            "message": "Kept aside what the config no longer uses."
+            if self._unused
+            else "Saved a checkpoint.",
+            "unused": self._unused,
             "file": str(self._path),
             "bytes": self._path.stat().st_size,
             "seconds": round(time.monotonic() - self._began_s, 3),

@@ -10,11 +10,12 @@ from robotd.store.checkpoint_file import Keys
 
 Indices = NDArray[np.intp]
 Hashes = NDArray[np.uint64]
+FRESH, RUNNING = -1, -2  # in place of a source
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Match(NamedTuple):
-    """Per wanted demon: the source that holds its weights (-1: none does), and their place there."""
+    """Per wanted demon: the source that holds its weights (or FRESH), and their place there."""
 
     source: Indices
     place: Indices

@@ -28,7 +28,7 @@ TOPICS = {Kind.SETUP: "/robotd/setup", Kind.SYNC: "/robotd/sync", Kind.TICK: "/r
 ENCODINGS = {Kind.SETUP: "json", Kind.SYNC: "robotd.sync", Kind.TICK: "robotd.tick"}
 
 _FRAME = struct.Struct("<BQI")
-_TICK = struct.Struct("<QqIIIh?B4I")
+_TICK = struct.Struct("<QqIIIh?B5I")
 
 
 class Setup(BaseModel):
@@ -101,15 +101,18 @@ class Tick(NamedTuple):
     input_crc: int
     readings_crc: int
     predictions: bytes  # float32 per demon of the sample
+    notes: dict[str, Any]  # what the agent put on its tape
 
     def encode(self) -> bytes:
         controls = json.dumps(self.controls).encode() if self.controls else b""
+        notes = json.dumps(self.notes).encode() if self.notes else b""
         head = _TICK.pack(
             self.number, self.limit, self.work_us, self.input_crc, self.readings_crc, self.action,
             self.learning, len(self.behavior) // 8,
-            len(self.base), len(self.imu), len(self.sent), len(controls),
+            len(self.base), len(self.imu), len(self.sent), len(controls), len(notes),
         )  # fmt: skip
-        return b"".join((head, self.base, self.imu, self.sent, controls, self.behavior, self.predictions))
+        parts = (head, self.base, self.imu, self.sent, controls, notes, self.behavior, self.predictions)
+        return b"".join(parts)
 
     @classmethod
     def decode(cls, time_ns: int, data: bytes) -> "Tick":
@@ -119,15 +122,17 @@ class Tick(NamedTuple):
         imu_at = _TICK.size + lengths[0]
         sent_at = imu_at + lengths[1]
         controls_at = sent_at + lengths[2]
-        behavior_at = controls_at + lengths[3]
+        notes_at = controls_at + lengths[3]
+        behavior_at = notes_at + lengths[4]
         predictions_at = behavior_at + 8 * n_actions
         if predictions_at > len(data) or (len(data) - predictions_at) % 4:
             raise ValueError("a tick has the wrong length")
         return cls(
             number, time_ns, data[_TICK.size : imu_at], data[imu_at:sent_at],
-            json.loads(data[controls_at:behavior_at]) if lengths[3] else (), data[sent_at:controls_at],
+            json.loads(data[controls_at:notes_at]) if lengths[3] else (), data[sent_at:controls_at],
             learning, action, data[behavior_at:predictions_at],
             limit, work_us, input_crc, readings_crc, data[predictions_at:],
+            dict(json.loads(data[notes_at:behavior_at])) if lengths[4] else {},
         )  # fmt: skip
 
 

@@ -28,7 +28,11 @@ def save(state_dir, values, *, lineage="robot", running_s=0.0, unused=False, end
     outbox.put(messages.keys_message(keys_of(*values), first=True))
     outbox.put(messages.begin_message(header, {}))
     for value in values.values():
-        outbox.put(messages.weights_message(np.full((1, 2, ROWS), value, np.float32), np.float32([-value])))
+        outbox.put(
+            messages.weights_message(
+                np.full((1, 2, ROWS), value, np.float32), np.array([-value], "<f4").view(header.traits_type)
+            )
+        )
     if end:
         outbox.put(messages.END_MESSAGE)
     outbox.drain()
@@ -40,9 +44,9 @@ def load(state_dir, *demons, lineage="robot", config=None):
     store = CheckpointStore(state_dir, lineage, (config or Config()).checkpoints)
     weights = np.zeros((len(demons), 2, ROWS), np.float32)
 
-    def put(slots, loaded, scales):
-        assert len(scales) == len(loaded)
-        weights[slots], all_scales[slots] = loaded, scales
+    def put(slots, loaded, traits):
+        assert len(traits) == len(loaded)
+        weights[slots], all_scales[slots] = loaded, traits["scale"]
 
     all_scales = np.zeros(len(demons))
     store.fetch(keys_of(*demons), ROWS, put)

@@ -1,5 +1,7 @@
 """A run on the virtual clock with the real recorder and checkpointer, whose disk can stall."""
 
+import pickle
+
 import numpy as np
 from mcap.reader import make_reader
 from mcap.writer import Writer
@@ -9,6 +11,8 @@ from robotd.core.build import build_for_robot
 from robotd.core.checkpoint_resume import resume
 from robotd.core.checkpoint_saving import Checkpointer
 from robotd.core.recording import Recorder
+from robotd.core.reload import Reload
+from robotd.core.reload_plan import Running, plan_reload
 from robotd.offline.simulate import Simulation
 from robotd.store.checkpoint_writer import CheckpointWriter
 from robotd.store.trace_format import Setup, Tick
@@ -43,13 +47,15 @@ def blueprint_of(text):
 
 class Run:
     def __init__(self, state_dir, text=SMALL, *, seed=0, lineage="emulator"):
-        self.state_dir = state_dir
+        self.state_dir, self.lineage = state_dir, lineage
+        self.reloading = None
         self.simulation = Simulation(blueprint_of(text), seed)
         self.core = self.simulation.core
         config = self.core.blueprint.config.value
         resumed = resume(self.core, state_dir, lineage)
         self.events = list(resumed.events)
         self.stalled = False
+        self._unheard = []
         self.traces = TraceWriter(state_dir, config, lambda: self.simulation.time_ns / 1e9)
         self.checkpoints = CheckpointWriter(state_dir, config)
         self.recorder = Recorder(self.core, lambda piece: self._send(self.traces, piece), resumed)
@@ -57,7 +63,8 @@ class Run:
 
     def _send(self, writer, piece):
         if not self.stalled:
-            self.events += writer.handle(piece)
+            self.events += (events := writer.handle(piece))
+            self._unheard += events
         return not self.stalled
 
     def step(self, controls=(), limit=None):
@@ -65,6 +72,10 @@ class Run:
         sim.step(controls, limit)
         self.recorder.tick(sim.time_ns, sim.base, sim.imu, sim.controls, sim.sent, sim.limit)
         self.saver.tick(sim.time_ns, deadline_ns=0)
+        self.saver.hear(self._unheard)
+        self._unheard.clear()
+        if self.reloading and self.reloading.advance(deadline_ns=0):
+            self.reloading = None
         self.events += self.core.events + self.traces.poll()
         self.core.events.clear()
 
@@ -73,7 +84,23 @@ class Run:
             self.step(limit=limit)
         return self
 
+    def begin_reload(self, text):
+        """The reload then takes its smallest steps, one after each tick."""
+        running = Running.of(self.core, self.state_dir, self.lineage)
+        plan = pickle.loads(pickle.dumps(plan_reload(running, parse_config(text, "test.yaml"))))
+        self.reloading = Reload(self.core, self.recorder, self.saver, plan)
+        return self
+
+    def reload(self, text):
+        """Runs on until the reload is over."""
+        self.begin_reload(text)
+        while self.reloading:
+            self.step()
+        return self
+
     def close(self):
+        if self.reloading:
+            self.reloading.close()
         self.recorder.close()
         self.saver.close()
         self.events += self.traces.close()

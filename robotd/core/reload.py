@@ -1,0 +1,80 @@
+"""The half of a reload that runs in the loop: a little between each two ticks, and never waiting."""
+
+import time
+from collections.abc import Iterator
+
+from robotd.core.checkpoint_contents import slices, write_demons
+from robotd.core.checkpoint_resume import tell_parts
+from robotd.core.checkpoint_saving import Checkpointer
+from robotd.core.core import Core
+from robotd.core.recording import Recorder
+from robotd.core.reload_plan import ReloadPlan
+from robotd.core.reload_succession import Succession
+from robotd.events import Event
+
+
+class Reload:
+    """Call `advance` between ticks until it says that all is done."""
+
+    def __init__(self, core: Core, recorder: Recorder, saver: Checkpointer, plan: ReloadPlan) -> None:
+        self._core, self._recorder, self._saver, self._plan = core, recorder, saver, plan
+        self.report: list[Event] = []  # filled once the new config runs, with all its weights
+        self._deadline_ns: int | None = None
+        self._loads = plan.later_loads
+        self._swapped = False
+        self._steps = self._run()
+
+    def advance(self, deadline_ns: int | None = None) -> bool:
+        self._deadline_ns = deadline_ns
+        return next(self._steps, True)
+
+    def close(self) -> None:
+        """The run is ending. Its last checkpoint must hold the weights that were still to be loaded."""
+        while self._swapped and not self.report:
+            self.advance()
+
+    def _run(self) -> Iterator[bool]:
+        plan = self._plan
+        succession = Succession(self._core, plan.blueprint, plan.inheritance)
+        yield False
+        succession.build_agent()
+        yield False
+        while not succession.handover.advance(self._deadline_ns):
+            yield False
+        events = self._swap(succession)
+        yield from self._load_the_rest()
+        self._saver.held = False
+        fields = {"message": "The edited config is running.", "config": plan.blueprint.config.file}
+        self.report = [Event("reloaded", "info", fields | plan.counts), *plan.events, *events]
+        self._core.events += self.report
+        yield False
+        while self._saver.keeping_aside or not succession.handover.release(self._deadline_ns):
+            yield False
+
+    def _swap(self, succession: Succession) -> list[Event]:
+        plan, old, new = self._plan, succession.old, succession.new
+        filled = [part.name for part in new.keepsakes.fill(plan.extras)] + succession.swap()
+        for load in plan.first_loads:
+            write_demons(new, *load)
+        new.keepsakes.restored()
+        self._swapped = self._saver.held = True
+        self._saver.reloaded(plan.keys)
+        carried_on = new.keepsakes.arrays(passing=False)
+        left = {name: a for name, a in old.keepsakes.arrays(passing=False).items() if name not in carried_on}
+        self._saver.keep_aside(old, plan.removed_keys, plan.removed_slots, left)
+        self._recorder.reloaded(plan.checkpoint_ids)
+        return tell_parts(new, filled)
+
+    def _load_the_rest(self) -> Iterator[bool]:
+        agent = self._core.agent
+        if not self._loads:
+            return
+        yield False
+        while self._loads:
+            slots, weights, traits = self._loads.popleft()
+            for some in slices(len(slots), agent.blueprint.shape.n_rows):
+                write_demons(agent, slots[some], weights[some], traits[some])
+                if self._deadline_ns is not None and time.monotonic_ns() >= self._deadline_ns:
+                    agent.keepsakes.restored()
+                    yield False
+        agent.keepsakes.restored()

@@ -1,0 +1,84 @@
+"""Serves `robotd reload` and SIGHUP, one reload at a time, in the slack between ticks."""
+
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future
+from pathlib import Path
+from typing import Any
+
+from robotd.core.core import Core
+from robotd.core.reload import Reload
+from robotd.core.reload_plan import Running
+from robotd.daemon.control_server import Request
+from robotd.daemon.reload_process import Planner
+from robotd.daemon.storage import Storage
+from robotd.errors import RobotdError
+from robotd.events import Event
+
+
+class Reloader:
+    def __init__(self, core: Core, storage: Storage, errands: Executor) -> None:
+        self._core = core
+        self._storage = storage
+        self._errands = errands
+        self._config_file = Path(core.blueprint.config.file).absolute()
+        self._wanted = False
+        self._waiting: list[Request] = []
+        self._planner: Future[Planner] | None = None
+        self._reload: Reload | None = None
+        self._steps: Iterator[None] | None = None
+        self._deadline_ns = 0
+
+    def request(self, request: Request | None = None) -> None:
+        """One that comes during a reload gets a reload of its own, since the file may have changed again."""
+        self._wanted = True
+        if request:
+            self._waiting.append(request)
+
+    def advance(self, deadline_ns: int) -> None:
+        if self._steps is None:
+            if not self._wanted:
+                return
+            self._steps = self._run(self._waiting)
+            self._wanted, self._waiting = False, []
+        self._deadline_ns = deadline_ns
+        if next(self._steps, self) is self:
+            self._steps = None
+
+    def close(self) -> None:
+        if self._planner and not self._planner.exception():
+            self._planner.result().close()
+        if self._reload:
+            self._reload.close()
+
+    def _run(self, requests: list[Request]) -> Iterator[None]:
+        core, storage = self._core, self._storage
+        running = Running.of(core, storage.state_dir, storage.lineage)
+        self._planner = starting = self._errands.submit(Planner, self._config_file, running)
+        while not (starting.done() and (starting.exception() or starting.result().done())):
+            yield
+        try:
+            plan = starting.result().plan()
+        except OSError as error:
+            self._reject(requests, RobotdError(f"cannot prepare the config: {error.strerror}", "Try again."))
+        except RobotdError as error:
+            self._reject(requests, error)
+        else:
+            yield
+            self._reload = reload = Reload(core, storage.recorder, storage.checkpointer, plan)
+            while not reload.advance(self._deadline_ns):
+                if requests and reload.report:
+                    _reply(requests, {"events": [{"event": e.name, **e.fields} for e in reload.report]})
+                yield
+        self._reload = self._planner = None
+        if not starting.exception():
+            self._errands.submit(starting.result().close)
+
+    def _reject(self, requests: list[Request], error: RobotdError) -> None:
+        message = f"The config was not reloaded, and the old one runs on. {error}"
+        self._core.events.append(Event("reload_rejected", "warning", {"message": message}))
+        _reply(requests, {"rejected": str(error), "exit_status": error.exit_status})
+
+
+def _reply(requests: list[Request], fields: dict[str, Any]) -> None:
+    while requests:
+        requests.pop().reply(fields)

@@ -1,0 +1,106 @@
+"""Plans a reload in a process of its own, since a busy Python thread would delay the loop.
+
+The answer comes back in shared memory, where the loop uses its arrays without copying them.
+"""
+
+import mmap
+import os
+import pickle
+import struct
+import subprocess
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from robotd.config.loader import load_config
+from robotd.errors import RobotdError
+
+if TYPE_CHECKING:
+    from robotd.core.reload_plan import ReloadPlan
+
+_ALIGNMENT = 64
+_INDEX_AT = struct.Struct("<Q")
+_NICENESS = 5
+
+
+class Planner:
+    def __init__(self, config_file: Path, running: object) -> None:
+        """Starting a process can block, so do this on an errand thread."""
+        # The plan's memory lasts as long as its config runs. That of the saved weights is soon given back.
+        self._plan, self._weights = _memory_file("plan"), _memory_file("weights")
+        descriptors = [self._plan.fileno(), self._weights.fileno()]
+        with _memory_file("running") as question:
+            pickle.dump(running, question)
+            question.seek(0)
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, config_file, *map(str, descriptors)],
+                stdin=question,
+                pass_fds=descriptors,
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,
+            )
+
+    def done(self) -> bool:
+        return self._process.poll() is not None
+
+    def plan(self) -> "ReloadPlan":
+        """Raises the error that rejects the config."""
+        if status := self._process.returncode:
+            cause = f"preparing the config failed with status {status}"
+            raise RobotdError(cause, "Memory may have run out; otherwise the daemon's log says why.")
+        plan: ReloadPlan | RobotdError = _read(self._plan)
+        if isinstance(plan, RobotdError):
+            raise plan
+        plan.later_loads = _read(self._weights)
+        return plan
+
+    def close(self) -> None:
+        """Giving much memory back takes a while, so do this on an errand thread too."""
+        self._process.kill()
+        self._process.wait()
+        self._plan.close()
+        self._weights.close()
+
+
+def _memory_file(name: str) -> BinaryIO:
+    return os.fdopen(os.memfd_create(name), "w+b")
+
+
+def _read(file: BinaryIO) -> Any:
+    view = memoryview(mmap.mmap(file.fileno(), 0))
+    (index_at,) = _INDEX_AT.unpack(view[-_INDEX_AT.size :])
+    data, spans = pickle.loads(view[index_at:])
+    return pickle.loads(data, buffers=[view[start:end] for start, end in spans])
+
+
+def _write(answer: object, descriptor: str) -> None:
+    buffers: list[pickle.PickleBuffer] = []
+    data, spans = pickle.dumps(answer, 5, buffer_callback=buffers.append), []
+    with os.fdopen(int(descriptor), "wb") as file:
+        for buffer in buffers:
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            spans.append((file.tell(), file.tell() + file.write(buffer.raw())))
+        file.write(pickle.dumps((data, spans)) + _INDEX_AT.pack(file.tell()))
+
+
+def main() -> None:
+    os.nice(_NICENESS)
+    Path("/proc/self/oom_score_adj").write_text(
+        "1000"
+    )  # If memory runs out, the robot must not be what dies.
+    config_file, plan_file, weights_file = sys.argv[1:]
+    try:
+        config = load_config(Path(config_file))  # A typo is told before numba has loaded.
+        from robotd.core.reload_plan import plan_reload
+
+        plan = plan_reload(pickle.load(sys.stdin.buffer), config)
+    except RobotdError as error:
+        _write(error, plan_file)
+    else:
+        _write(plan.later_loads, weights_file)
+        plan.later_loads.clear()
+        _write(plan, plan_file)
+
+
+if __name__ == "__main__":
+    main()
