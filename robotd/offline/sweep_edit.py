@@ -30,6 +30,10 @@ def _read(text: str) -> tuple[Any, Place]:
     return read_values(read_tree(text, ""), Config, "")
 
 
+def _child(place: Place, key: str | int) -> Place | None:
+    return place.children.get(key) or place.children.get(str(key).lower())
+
+
 def _expand(values: Any, place: Place, pattern: KeyPath, path: KeyPath) -> Iterator[KeyPath]:
     """The paths that a pattern stands for, with each key under its proper name."""
     if not pattern:
@@ -39,7 +43,7 @@ def _expand(values: Any, place: Place, pattern: KeyPath, path: KeyPath) -> Itera
     present = (
         list(values) if isinstance(values, dict) else range(len(values)) if isinstance(values, list) else []
     )
-    found = place.children.get(part) or (place.children.get(str(part).lower()) if len(path) != 1 else None)
+    found = _child(place, part)
     keys = [key for key in present if part == EVERY or place.children[key] is found]
     for key in keys:
         yield from _expand(values[key], place.children[key], pattern[1:], (*path, key))
@@ -77,8 +81,8 @@ def _spliced(text: str, path: KeyPath, value: Any) -> str:
             continue
         if not isinstance(node, yaml.MappingNode):
             raise LookupError(part)
-        known = place.children.get(part)
-        own = [child for key, child in node.value if known and place.children.get(key.value) is known]
+        known = _child(place, part)
+        own = [child for key, child in node.value if known and _child(place, key.value) is known]
         if not (known and own):
             for key in reversed(path[depth + 1 :]):
                 value = {key: value}

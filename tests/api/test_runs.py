@@ -1,0 +1,57 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from robotd import api
+from tests.support.recordings import AGENT, Run
+
+
+def test_importing_the_package_loads_neither_numpy_nor_numba():
+    code = "import sys, robotd; sys.exit(bool({'numpy', 'numba'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_recording_loads_as_what_the_robot_saw_did_and_predicted(tmp_path):
+    live, seen = Run(tmp_path), []
+    core = live.core
+    slot = core.blueprint.slot_of[core.blueprint.catalog.find("ahead")]
+    for _ in range(300):
+        live.step()
+        wheel = core.robot.readings[core.robot.signal_names.index("wheel_left")]
+        seen.append((wheel, core.agent.horde.predictions[slot], core.status()["action"] or ""))
+    live.close()
+    wheel, predicted, actions = zip(*seen, strict=True)
+    run = api.load_recording(str(tmp_path))
+    np.testing.assert_array_equal(run.signals["wheel_left"], wheel)
+    np.testing.assert_array_equal(run.predictions["ahead"], predicted)
+    assert run.action.tolist() == list(actions) and "" in actions and any(predicted)
+    assert (run.tick[-1], run.time_s[-1]) == (299, 2.99)
+    decisions = np.flatnonzero(np.isfinite(run.behavior["left"]))
+    assert set(np.diff(decisions)) == {10}
+    assert run.behavior["left"][decisions] == pytest.approx(0.2)
+
+    part = api.load_recording(live.files, demons="speed", to_s=1)
+    assert (len(part.tick), list(part.predictions)) == (100, ["speed[beta=0.1]", "speed[beta=0.02]"])
+
+
+def test_what_a_config_lacked_is_nan(tmp_path):
+    Run(tmp_path).run(1).close()
+    Run(tmp_path, AGENT + "demons: {later: {beta: 0.1, z: wall}}").run(1).close()
+    predictions = api.load_recording(tmp_path).predictions
+    assert np.isnan(predictions["later"]).tolist() == [True] * 100 + [False] * 100
+    assert np.isnan(predictions["ahead"]).tolist() == [False] * 100 + [True] * 100
+
+
+def test_a_config_may_be_a_mapping_and_the_data_a_table(tmp_path):
+    (table := tmp_path / "log.csv").write_text("level\n" + "3\n" * 500)
+    config = {"features": [], "demons": {"sum": {"β": np.float32(0.5), "r": "level", "rate": 0.1}}}
+    run = api.run_config(config, table)
+    assert run.predictions["sum"][[0, -1]] == pytest.approx([0, 6], abs=1e-3)
+    assert "no_features" in [event.name for event in run.events]
+    with pytest.raises(api.InputError, match="Did you mean 'level'"):
+        api.run_config({"demons": {"a": {"beta": 0.1, "z": "levl"}}}, table)
+    with pytest.raises(api.InputError, match="no input"):
+        api.load_recording(Path(tmp_path).glob("*.mcap"))

@@ -1,0 +1,68 @@
+"""A lab's Dask cluster on loopback: a scheduler and two workers, each in a process and folder of its own."""
+
+import contextlib
+import itertools
+import json
+import os
+import signal
+from pathlib import Path
+
+from tests.support.forks import fork
+from tests.support.live import wait_for
+
+LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+
+
+def _scheduler(folder, allowed_failures):
+    import dask
+    from distributed.cli.dask_scheduler import main
+
+    dask.config.set({"distributed.scheduler.allowed-failures": allowed_failures})
+    main([*LOOPBACK, "--port", "0", "--scheduler-file", str(folder / "scheduler.json")])
+
+
+def _worker(folder, address, fatal_job):
+    """It is killed in the midst of the cluster's job of that number, if that falls to it."""
+    from distributed.cli.dask_worker import main
+
+    from robotd.offline import sweep_job
+
+    ticks = sweep_job._ticks
+
+    def doomed_ticks(*arguments):
+        for number in itertools.count():
+            with contextlib.suppress(FileExistsError):
+                Path(f"../started-{number}").mkdir()
+                break
+        for tick, agent in enumerate(ticks(*arguments)):
+            if (number, tick) == (fatal_job, 100):
+                os.kill(os.getpid(), signal.SIGKILL)
+            yield agent
+
+    sweep_job._ticks = doomed_ticks
+    folder.mkdir()
+    os.chdir(folder)
+    main([address, *LOOPBACK, "--no-nanny", "--nthreads", "1", "--local-directory", "."])
+
+
+@contextlib.contextmanager
+def cluster(folder, *, fatal_job, allowed_failures):
+    """Gives the scheduler's address and the workers' processes."""
+    from distributed import Client
+
+    def address():
+        with contextlib.suppress(OSError, ValueError):
+            return json.loads((folder / "scheduler.json").read_text())["address"]
+
+    folder.mkdir()
+    processes = [fork(_scheduler, folder, allowed_failures)]
+    try:
+        found = wait_for(address, "the scheduler")
+        processes += [fork(_worker, folder / name, found, fatal_job) for name in ("first", "second")]
+        with Client(found, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+        yield found, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
