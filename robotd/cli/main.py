@@ -10,8 +10,8 @@ from robotd.errors import RobotdError
 from robotd.logs import printable
 
 VERBS = (
-    "run", "check", "replay", "sweep", "sim", "stop", "status", "pause", "resume", "reload", "drive", "doctor",
-    "dashboard",
+    "run", "check", "replay", "sweep", "sim", "stop", "status", "pause", "resume", "reload", "drive",
+    "doctor", "dashboard",
 )  # fmt: skip
 
 

@@ -13,7 +13,7 @@ PATIENCE_S = 600.0
 
 
 def command(state_dir: StateDir = None) -> None:
-    """Make the running daemon take up its edited config. Demons that it leaves alone keep what they learned."""
+    """Make the running daemon take up its edited config. Unchanged demons keep what they learned."""
     with connect(state_dir, PATIENCE_S) as daemon:
         reply = daemon.ask("reload")
     if "rejected" in reply:

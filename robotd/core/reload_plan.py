@@ -1,4 +1,4 @@
-"""The slow half of a reload: it judges and compiles the edited config, and fetches the weights that it needs."""
+"""The slow half of a reload: judges and compiles the edited config, and fetches its saved weights."""
 
 import re
 from collections import deque

@@ -72,7 +72,7 @@ class Succession:
         )
 
     def swap(self) -> list[str]:
-        """Between two ticks. Returns the names of the keepsakes that carry on. Call `restored` on them next."""
+        """Between two ticks. Returns the names of the keepsakes that carry on. Call `restored` next."""
         old, new = self.old, self.new
         self.handover.finish()
         self._carry_state()

@@ -20,6 +20,7 @@ from robotd.daemon.log_queue import LogQueue
 from robotd.daemon.loop import Loop, Surroundings
 from robotd.daemon.notes import PortNote, read_hold, write_note
 from robotd.daemon.notify import Notifier
+from robotd.daemon.reload import Reloader
 from robotd.daemon.storage import Storage
 from robotd.daemon.telemetry import Telemetry
 from robotd.daemon.wiring import Wiring
@@ -80,12 +81,16 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
 
             holds = hold_file(run.state_dir, emulated=run.emulated)
             held = read_hold(holds)
-            surroundings = Surroundings(wiring, storage, log, run.server, notifier, holds, run.emulated)
+            reloader = cleanup.enter_context(contextlib.closing(Reloader(core, storage, errands)))
+            surroundings = Surroundings(
+                wiring, storage, log, run.server, notifier, holds, run.emulated, reloader
+            )
             loop = Loop(core, surroundings, [Control("pause", (held,))] if held else [])
             telemetry = cleanup.enter_context(contextlib.closing(Telemetry(run.state_dir, loop)))
             loop.chores.append(telemetry.tick)
-            _obey_signals(loop, terminals)
+            _obey_signals(loop, reloader, terminals)
             _drive(loop, surroundings, run)
+            reloader.close()
             log.add(storage.finish())
             log.add(core.events)
     except RobotdError:
@@ -126,7 +131,7 @@ def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
     log.poll(time.monotonic_ns())
 
 
-def _obey_signals(loop: Loop, terminals: list[int]) -> None:
+def _obey_signals(loop: Loop, reloader: Reloader, terminals: list[int]) -> None:
     def stop(number: int, _frame: object) -> None:
         loop.stop_reason = signal.Signals(number).name
 
@@ -137,7 +142,8 @@ def _obey_signals(loop: Loop, terminals: list[int]) -> None:
 
     def reload(_number: int, _frame: object) -> None:
         stop_if_hung_up()
-        loop.reload_requested = loop.stop_reason is None
+        if loop.stop_reason is None:
+            reloader.request()
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
         signal.signal(number, stop)

@@ -14,6 +14,9 @@ from robotd.daemon.storage import Storage
 from robotd.errors import RobotdError
 from robotd.events import Event
 
+# The last piece of work overruns its deadline, and the swap comes on top of that.
+_MARGIN_NS = 4_000_000
+
 
 class Reloader:
     def __init__(self, core: Core, storage: Storage, errands: Executor) -> None:
@@ -34,21 +37,23 @@ class Reloader:
         if request:
             self._waiting.append(request)
 
-    def advance(self, deadline_ns: int) -> None:
+    def advance(self, next_tick_ns: int) -> None:
         if self._steps is None:
             if not self._wanted:
                 return
             self._steps = self._run(self._waiting)
             self._wanted, self._waiting = False, []
-        self._deadline_ns = deadline_ns
+        self._deadline_ns = next_tick_ns - _MARGIN_NS
         if next(self._steps, self) is self:
             self._steps = None
 
     def close(self) -> None:
-        if self._planner and not self._planner.exception():
-            self._planner.result().close()
-        if self._reload:
-            self._reload.close()
+        planner, reload = self._planner, self._reload
+        self._planner = self._reload = None
+        if planner and not planner.exception():
+            planner.result().close()
+        if reload:
+            reload.close()
 
     def _run(self, requests: list[Request]) -> Iterator[None]:
         core, storage = self._core, self._storage
