@@ -4,6 +4,7 @@ import fcntl
 import json
 import os
 import pty
+import select
 import signal
 import stat
 import subprocess
@@ -13,7 +14,7 @@ import time
 import pytest
 
 from robotd.daemon.notes import claim_state_dir
-from tests.support.live import SPINNING, Daemon, children, robotd, wait_for
+from tests.support.live import PATIENCE_S, SPINNING, Daemon, children, robotd, wait_for
 
 NOT_AUTOSTARTED = SPINNING.replace("autostart: true", "autostart: false")
 
@@ -185,6 +186,46 @@ def test_a_mistake_gets_one_message(tmp_path, arguments, complaint):
     with claim_state_dir(tmp_path / "state"), Daemon(tmp_path, *arguments) as daemon:
         assert daemon.wait() == 2
     assert daemon.stderr.count("\n") == 1 and complaint in daemon.stderr
+
+
+@pytest.mark.parametrize(
+    ("line", "complaint"),
+    [
+        ("demonz: {}", "Did you mean 'demons'?"),
+        ("demons: {soon: {beta: 0.1, z: bunp}}", "Did you mean 'bump'?"),
+        ("demons: {soon: {beta: 1.5, z: bump}}", "1.5"),
+        ("policies: {odd: {go: 0.7, halt: 0.7}}", "1.4"),
+    ],
+)
+def test_a_bad_config_gets_one_message_and_the_base_not_a_byte(tmp_path, line, complaint):
+    robot_side, port = pty.openpty()
+    config = f"robot: {{autostart: true}}\nactions: {{go: [200, 200], halt: [0, 0]}}\n{line}\n"
+    with Daemon(tmp_path, "--port", os.ttyname(port), config=config) as daemon:
+        assert daemon.wait() == 2
+    assert (
+        daemon.stderr.count("\n") == 1 and "config.yaml:3: " in daemon.stderr and complaint in daemon.stderr
+    )
+    assert not select.select([robot_side], [], [], 0)[0]
+
+
+def test_a_base_left_driving_is_stopped_before_the_warm_up(tmp_path, base):
+    base.remote.inject("left_streaming,value=100")
+    base.wait_until_moving(50)
+    with Daemon(tmp_path, "--port", base.port, warm_up_s=PATIENCE_S * 2) as daemon:
+        base.wait_until_passive()
+        daemon.signal(signal.SIGKILL)
+
+
+def test_a_run_ends_when_its_terminal_is_closed(tmp_path, base):
+    window, terminal = pty.openpty()
+    with Daemon(tmp_path, "--port", base.port, stdout=os.ttyname(terminal)) as daemon:
+        daemon.wait_for_status()
+        daemon.signal(signal.SIGHUP)  # While the terminal is there, that only reloads.
+        base.wait_until_moving()
+        os.close(window)
+        daemon.signal(signal.SIGHUP)
+        assert daemon.wait() == 0
+    base.wait_until_passive()
 
 
 def test_doctor_checks_a_hook_up_without_moving_it(base):

@@ -153,6 +153,13 @@ def test_a_hold_outlives_a_cut_write(tmp_path):
     assert read_hold(file) == "user"
 
 
+def test_a_note_that_is_right_already_is_left_alone_since_it_may_be_another_users(tmp_path):
+    (hold := tmp_path / "hold").write_text("user\n")
+    os.utime(hold, (0, 0))
+    assert write_note(hold, "user") == []
+    assert hold.stat().st_mtime == 0
+
+
 def test_a_blocked_log_keeps_the_newest_events_and_counts_the_rest():
     reader, writer = os.pipe()
     real_stdout = os.dup(1)

@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import multiprocessing
-import multiprocessing.forkserver
 import os
 import signal
 import subprocess
@@ -17,6 +15,7 @@ from robotd.daemon.serial_line import open_line
 from robotd.errors import RobotdError
 from robotd.protocol.commands import set_baud
 from robotd.sim.process import SimProcess
+from tests.support.forks import fork
 from tests.support.sabotage import run_daemon
 
 ROOT = Path(__file__).parents[2]
@@ -106,21 +105,16 @@ class Daemon:
 
     RAISE, SPIN = signal.SIGUSR1, signal.SIGUSR2
 
-    def __init__(self, folder, *arguments, config=SPINNING, stdout=None, file_size_limit=None):
+    def __init__(self, folder, *arguments, config=SPINNING, stdout=None, file_size_limit=None, warm_up_s=0):
         self.state_dir = folder / "state"
         self._stdout, self._stderr = stdout or folder / "stdout", folder / "stderr"
         (folder / "config.yaml").write_text(config)
         for output in (folder / "stdout", self._stderr):
             output.write_bytes(b"")
-        context = multiprocessing.get_context("forkserver")
-        context.set_forkserver_preload(["tests.support.preload"])
-        with contextlib.chdir(ROOT):
-            multiprocessing.forkserver.ensure_running()
         argv = ["run", folder / "config.yaml", "--state-dir", self.state_dir, *arguments]
-        self._process = context.Process(
-            target=run_daemon, args=(list(map(str, argv)), self._stdout, self._stderr, file_size_limit)
+        self._process = fork(
+            run_daemon, list(map(str, argv)), self._stdout, self._stderr, file_size_limit, warm_up_s
         )
-        self._process.start()
         self.pid = self._process.pid
 
     def __enter__(self):

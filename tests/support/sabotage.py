@@ -34,7 +34,7 @@ def spin_on_every_core():
         thread.join()
 
 
-def run_daemon(argv, stdout, stderr, file_size_limit):
+def run_daemon(argv, stdout, stderr, file_size_limit, warm_up_s):
     from robotd.cli.main import main
     from robotd.core.core import Core
 
@@ -46,6 +46,8 @@ def run_daemon(argv, stdout, stderr, file_size_limit):
     orders = []
     for number in (signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda number, _frame: orders.append(number))
+    if warm_up_s:
+        Core.warm_up = lambda _core: time.sleep(warm_up_s)
     learn = Core.learn
 
     def sabotaged_learn(core, *arguments):
