@@ -11,7 +11,7 @@ from robotd.logs import printable
 
 VERBS = (
     "run", "check", "replay", "sweep", "sim", "stop", "status", "pause", "resume", "reload", "drive",
-    "doctor", "dashboard",
+    "doctor", "dashboard", "report",
 )  # fmt: skip
 
 

@@ -64,6 +64,7 @@ class Feed:
         head = {
             "generation": self._generation,
             "config_file": Path(blueprint.config.file).absolute(),
+            "sensors": blueprint.hardware.signals,
             "signals": signals,
             "actions": blueprint.actions,
             "watched": blueprint.watched,
@@ -96,14 +97,20 @@ class Feed:
 
     def _put_ticks(self) -> None:
         head = {"ticks": self._rows, "demons": self._tap.demons, "status": self._loop.status()}
-        history = self._history.astype(np.float32)
+        head["learners"] = self._agent.learners.status()
+        with np.errstate(over="ignore"):
+            history = self._history.astype(np.float32)
         self._outbox.put(wire.encode("ticks", head, self._robot.tobytes(), history.tobytes()))
         self._rows = 0
 
     def _put_demons(self, now_ns: int) -> None:
         agent, first = self._agent, self._swept
         slots = agent.blueprint.slot_of[first : first + DEMONS_PER_TICK]
-        columns = (agent.horde.predictions[slots], np.zeros(len(slots)), np.zeros(len(slots)))
+        columns = (
+            agent.horde.predictions[slots],
+            agent.curiosity.progress[slots],
+            agent.curiosity.surprise[slots],
+        )
         self._outbox.put(wire.encode("demons", {"first": first}, np.array(columns, np.float32).tobytes()))
         self._swept += len(slots)
         if self._swept == agent.blueprint.n_demons:

@@ -11,6 +11,8 @@ from robotd.core.questions import BANK, SLOT, places_of
 from robotd.core.returns import BETA, Floats, note_tick
 from robotd.horde.banks import GREEDY
 
+TRACKS = ("prediction", "r", "z", "beta")
+
 
 class Tap:
     """β is noted as NaN wherever the stream stops answering a demon's question.
@@ -19,7 +21,8 @@ class Tap:
     have made. So a return is known only where it is a true sample of the one that the demon predicts.
     """
 
-    def __init__(self, agent: Agent, demons: Sequence[int]) -> None:
+    def __init__(self, agent: Agent, demons: Sequence[int], *, after_a_tick: bool = False) -> None:
+        """`after_a_tick`: the first note is of a tick that has already run."""
         self.demons = demons
         self._agent = agent
         self._places = places_of(agent.blueprint, demons)
@@ -29,14 +32,15 @@ class Tap:
         self._fixed = np.flatnonzero((policies != GREEDY) & (policies != BEHAVIOR_ROW))
         self._policy_rows = policies[self._fixed]
         self._action_values = np.zeros((len(self._greedy), len(agent.blueprint.actions)))
-        self._steps, self._cuts = agent.steps, agent.watch.cuts
+        self._steps = -1 if after_a_tick and agent.steps else agent.steps
+        self._cuts = -1 if after_a_tick else agent.watch.cuts
 
-    def note(self, history: Floats, at: int) -> None:
-        """Fills history[demon, :, at] with the prediction, r, z and β; all NaN if the agent did not step."""
+    def note(self, history: Floats, at: int) -> bool:
+        """Fills history[demon, :, at] with the TRACKS. False, and NaN, if the agent did not step."""
         agent, horde = self._agent, self._agent.horde
         if agent.steps == self._steps:
             history[:, :, at] = np.nan
-            return
+            return False
         note_tick(history, at, self._places, horde.predictions, horde.r, horde.z, horde.beta)
         if agent.watch.cuts != self._cuts:
             history[:, BETA, at] = np.nan
@@ -45,6 +49,7 @@ class Tap:
             # The action does not matter to a question that ends on this very tick.
             history[strayed[history[strayed, BETA, at] < 1], BETA, at] = np.nan
         self._steps, self._cuts = agent.steps, agent.watch.cuts
+        return True
 
     def _strayed(self, action: int) -> NDArray[np.intp]:
         horde, values = self._agent.horde, self._action_values

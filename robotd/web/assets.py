@@ -8,7 +8,10 @@ from numpy.typing import ArrayLike
 
 STATIC = Path(__file__).parent / "static"
 # Trusted types make the browser refuse any string that a script would turn into markup.
-STRICT_POLICY = "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
+STRICT_POLICY = (
+    "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; "
+    "require-trusted-types-for 'script'"
+)
 
 
 def pack(values: ArrayLike) -> str:

@@ -10,8 +10,10 @@ import numpy as np
 
 from robotd.config.loader import parse_config
 from robotd.core.catalog import Catalog
+from robotd.core.option_models import with_model_demons
 from robotd.core.returns import true_returns
 from robotd.daemon.telemetry_format import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS
+from robotd.daemon.telemetry_tap import TRACKS
 from robotd.web.assets import pack
 from robotd.web.floor import Floor
 from robotd.web.history import History
@@ -21,14 +23,13 @@ SHOWN_S = 120
 # Followed from the start, so that a page opens with their past.
 ALWAYS_FOLLOWED = 8
 _UNWANTED_AFTER_S = 3
-_DEMON_TRACKS = ("prediction", "r", "z", "beta")
 
 
 class Roster:
     """One config's demons, with the latest figures of each."""
 
     def __init__(self, about: dict[str, Any], config_text: str) -> None:
-        self.config = parse_config(config_text, about["config_file"])
+        self.config = with_model_demons(parse_config(config_text, about["config_file"]), about["sensors"])
         self.catalog = Catalog(self.config.value.demons)
         self.columns = np.full((len(DEMON_COLUMNS), self.catalog.count), np.nan, np.float32)
         self._period_s = about["period_s"]
@@ -43,6 +44,7 @@ class Mirror:
     def __init__(self, state_dir: Path, about: dict[str, Any], config_text: str) -> None:
         self.history = History()
         self.status: dict[str, Any] = {}
+        self._learners: dict[str, Any] = {}
         self._questions: dict[str, Question] = {}
         self._asked_s: dict[str, float] = {}
         self.describe(about, config_text)
@@ -63,16 +65,16 @@ class Mirror:
                 self._forget_past(name)
 
     def add_ticks(self, head: dict[str, Any], body: bytes) -> None:
-        ticks, self.status = head["ticks"], head["status"]
+        ticks, self.status, self._learners = head["ticks"], head["status"], head["learners"]
         keys = self._robot_keys()
         robot, demons = np.split(np.frombuffer(body, np.float32), [ticks * len(keys)])
         tracks = dict(zip(keys, robot.reshape(ticks, -1).T, strict=True))
         names = {demon: name for name, demon in self.followed.items()}
-        for demon, rows in zip(head["demons"], demons.reshape(-1, len(_DEMON_TRACKS), ticks), strict=True):
+        for demon, rows in zip(head["demons"], demons.reshape(-1, len(TRACKS), ticks), strict=True):
             if name := names.get(demon):
-                tracks |= {f"{track}/{name}": row for track, row in zip(_DEMON_TRACKS, rows, strict=True)}
+                tracks |= {f"{track}/{name}": row for track, row in zip(TRACKS, rows, strict=True)}
         world = self._floor.world
-        self.history.append(ticks, tracks | self._means | self._floor.places(self.status))
+        self.history.append(ticks, tracks | self._means | self._chances() | self._floor.places(self.status))
         if self._floor.world is not world:
             self.edition = uuid.uuid4().hex
 
@@ -84,20 +86,19 @@ class Mirror:
             self._means = dict(zip(DEMON_COLUMNS[1:], columns[1:].mean(axis=1).tolist(), strict=True))
 
     def news(self, edition: str, since: int, demons: Sequence[str]) -> dict[str, Any]:
-        """What a page lacks that holds this edition's tracks up to `since`. A track is [first tick, values]."""
+        """What a page lacks that has this edition up to `since`. A track is [first tick, values]."""
         history = self.history
         oldest = max(history.start, history.end - round(SHOWN_S / self.about["period_s"]))
         afresh = edition != self.edition or not oldest <= since <= history.end
         since = oldest if afresh else since
-        keys = [*self._robot_keys(), *self._means, *Floor.KEYS]
+        keys = [*self._robot_keys(), *self._means, *self._chances(), *Floor.KEYS]
         tracks = {key: [since, pack(history.read(key, since))] for key in keys}
         shown = {}
         for name in demons:
             if self._follow(name):
                 self._asked_s[name] = time.monotonic()
                 question = self._questions[name]
-                figures = self.roster.columns[:, self.followed[name]].tolist()
-                shown[name] = question._asdict() | dict(zip(DEMON_COLUMNS, figures, strict=True))
+                shown[name] = question._asdict()
                 for track in ("prediction", *question.signals):
                     tracks[f"{track}/{name}"] = [since, pack(history.read(f"{track}/{name}", since))]
                 tracks[f"return/{name}"] = self._new_returns(name, oldest, since)
@@ -107,6 +108,7 @@ class Mirror:
             "edition": self.edition,
             "end": history.end,
             "status": self.status,
+            "learners": self._learners,
             "demons": shown,
             "tracks": tracks,
         }
@@ -121,9 +123,7 @@ class Mirror:
 
     def _new_returns(self, name: str, oldest: int, since: int) -> list[Any]:
         """From the first return that has become known since."""
-        r, z, beta = (
-            self.history.read(f"{track}/{name}", oldest).astype(float) for track in _DEMON_TRACKS[1:]
-        )
+        r, z, beta = (self.history.read(f"{track}/{name}", oldest).astype(float) for track in TRACKS[1:])
         had = since - oldest
         returns = true_returns(r, z, beta)
         fresh = np.isfinite(returns)
@@ -148,8 +148,15 @@ class Mirror:
 
     def _forget_past(self, name: str) -> None:
         self._asked_s.pop(name, None)
-        for track in _DEMON_TRACKS:
+        for track in TRACKS:
             self.history.forget(f"{track}/{name}")
+
+    def _chances(self) -> dict[str, float]:
+        return {
+            f"chance/{name}/{choice}": chance
+            for name, learner in self._learners.items()
+            for choice, chance in learner["chances"].items()
+        }
 
     def _robot_keys(self) -> list[str]:
         return [*ROBOT_COLUMNS, *(f"signal/{name}" for name in self.about["signals"])]

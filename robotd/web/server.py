@@ -106,12 +106,11 @@ class Server(ThreadingTCPServer):
     @property
     def url(self) -> str:
         address = f"[{self._address}]" if self._address.version == 6 else self._address
-        return (
-            f"http://{self._own_name if self._address.is_unspecified else address}:{self.server_address[1]}/"
-        )
+        host = self._own_name if self._address.is_unspecified else address
+        return f"http://{host}:{self.server_address[1]}/"
 
     def answers_to(self, host_header: str) -> bool:
-        """Another site can point its own name at this address. Any port will do, since a tunnel has its own."""
+        """Another site can point its own name at this address. Any port will do, for tunnels."""
         try:
             name = urlsplit(f"//{host_header}").hostname or ""
             return name in self._names or ipaddress.ip_address(name).is_loopback or self.is_public

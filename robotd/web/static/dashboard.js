@@ -6,14 +6,13 @@ const ASK_EVERY_MS = 150;
 const TABLE_EVERY_MS = 1000;
 const MOST_SHOWN = 8;
 const FIRST_SHOWN = 3;
-const OFF_POLICY = "off-policy: a return shows only where the robot kept to π";
 
 const axis = new XAxis(UNITS.seconds);
 const view = { about: null, edition: "", end: 0, tracks: new Map(), frozen: false };
 // What the user chose lives in the address, so that it survives a reload and can be bookmarked.
 const address = new URLSearchParams(location.hash.slice(1));
 const chosen = { demon: address.getAll("demon"), signal: address.getAll("signal") };
-const cards = new Map();
+const cards = { predictions: new Map(), learners: new Map() };
 
 const keptTicks = () => Math.round(KEPT_S / view.about.period_s);
 const blank = () => new Float32Array(keptTicks()).fill(NaN);
@@ -97,32 +96,48 @@ function absorb(news, asked) {
   const tracks = new Map();
   for (const [key, [first, packed]] of Object.entries(news.tracks)) {
     const values = view.tracks.get(key)?.copyWithin(0, passed).fill(NaN, keptTicks() - passed) ?? blank();
-    values.set(unpack(packed), keptTicks() - (news.end - first));
+    values.set(new Float32Array(bytesOf(packed)), keptTicks() - (news.end - first));
     tracks.set(key, values);
   }
-  Object.assign(view, { tracks, edition: news.edition, end: news.end, demons: news.demons });
+  Object.assign(view, { tracks, edition: news.edition, end: news.end, demons: news.demons, learners: news.learners });
   chosen.demon = chosen.demon.filter((name) => Object.hasOwn(news.demons, name) || !asked.includes(name));
   if (asked.length && !Object.keys(news.demons).length && !chosen.demon.length) chosen.demon = firstDemons(view.about.watched);
 }
 
-function newCard(name) {
-  const caption = element("span.note");
-  const remove = element("button.plain", { ariaLabel: `Remove ${name}`, onclick: () => toggle("demon", name) }, "×");
-  const node = element("article.demon", {}, element("header", {}, element("div", {}, element("h3", {}, name), caption), remove));
-  byId("predictions").append(node);
-  return { node, caption, plot: addPlot(node, {}) };
+/** Leaves the section with one titled plot for each name. */
+function cardsFor(section, names, plotOptions, remove) {
+  const known = cards[section];
+  for (const [name, card] of known) {
+    if (names.includes(name)) continue;
+    card.plot.close();
+    card.node.remove();
+    known.delete(name);
+  }
+  for (const name of names.filter((each) => !known.has(each))) {
+    const caption = element("span.note");
+    const header = element("header", {}, element("div", {}, element("h3", {}, name), caption));
+    if (remove) header.append(element("button.plain", { ariaLabel: `Remove ${name}`, onclick: () => remove(name) }, "×"));
+    const node = byId(section).appendChild(element("article.demon", {}, header));
+    known.set(name, { node, caption, plot: addPlot(node, plotOptions) });
+  }
+  return known;
+}
+
+function drawLearners() {
+  const names = Object.keys(view.learners);
+  for (const [name, { caption, plot }] of cardsFor("learners", names, { size: "small", holds: [0], format: percent })) {
+    const { choice, chances, average_reward: reward } = view.learners[name];
+    setText(caption, listed(`average reward ${figure(reward)}`, choice && `follows ${choice}`));
+    plot.set(Object.keys(chances).map((label, place) => (
+      { ...track(`chance/${name}/${label}`), label, color: nthColor(place) }
+    )));
+  }
+  byId("learners").hidden = !names.length;
 }
 
 function drawDemons() {
-  for (const [name, card] of cards) {
-    if (chosen.demon.includes(name)) continue;
-    card.plot.close();
-    card.node.remove();
-    cards.delete(name);
-  }
-  for (const name of chosen.demon.filter((each) => Object.hasOwn(view.demons, each))) {
-    if (!cards.has(name)) cards.set(name, newCard(name));
-    const { caption, plot } = cards.get(name);
+  const names = chosen.demon.filter((name) => Object.hasOwn(view.demons, name));
+  for (const [name, { caption, plot }] of cardsFor("predictions", names, {}, (each) => toggle("demon", each))) {
     const demon = view.demons[name];
     if (demon.crowded_out) {
       setText(caption, "Other browsers follow as many demons as the daemon sends. Close one of them.");
@@ -147,6 +162,7 @@ function drawReadings() {
 function draw() {
   const { actions, budget_ms: budget } = view.about;
   drawDemons();
+  drawLearners();
   plots.action.set([{ ...track("action"), label: "action", color: "muted", shape: "strip", names: actions }]);
   const missed = track("missed");
   const marks = [];

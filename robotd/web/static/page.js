@@ -17,16 +17,16 @@ function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
 
-/** Little-endian float32 values in base64. */
-function unpack(text) {
-  const letters = atob(text);
+function bytesOf(base64) {
+  const letters = atob(base64);
   const bytes = new Uint8Array(letters.length);
   for (let i = 0; i < bytes.length; i++) bytes[i] = letters.charCodeAt(i);
-  return new Float32Array(bytes.buffer);
+  return bytes.buffer;
 }
 
 const NOTHING = "–";
 const withMinus = (text) => text.replaceAll("-", "−");
+const listed = (...parts) => parts.filter(Boolean).join(" · ");
 const count = (value) => value.toLocaleString("en-US");
 const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 
@@ -117,13 +117,15 @@ function showTiles(row, tiles) {
   });
 }
 
+const OFF_POLICY = "off-policy: a return shows only where the robot kept to π";
+
 /** The three lines of a demon's plot, each {values, start, step}. */
 function demonSeries(prediction, trueReturn, signals) {
   return [
     ...Object.entries(signals).map(([label, line], place) => (
       { ...line, label, color: place ? "second-signal" : "signal", shape: "area", rightAxis: true }
     )),
-    { ...trueReturn, label: "true return", color: "return", width: 1.5 },
+    ...(trueReturn ? [{ ...trueReturn, label: "true return", color: "return", width: 1.5 }] : []),
     { ...prediction, label: "prediction", color: "prediction", width: 2 },
   ];
 }

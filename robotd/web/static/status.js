@@ -2,7 +2,6 @@
 "use strict";
 
 const sentence = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_", " ");
-const listed = (...parts) => parts.filter(Boolean).join(" · ");
 
 function robotTile({ wheels_mm_s: [left, right], manual, hold, why }) {
   const value = left || right ? `Driving ${manual ? "by hand" : "by itself"}` : hold ? "Paused" : "Standing still";

@@ -1,0 +1,177 @@
+"""`robotd report`: a recording, replayed and drawn as one self-contained page."""
+
+import contextlib
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from robotd import __version__
+from robotd.config.loader import load_config
+from robotd.core.questions import demons_named
+from robotd.errors import InputError, Location, RobotdError, suggest
+from robotd.events import Event
+from robotd.logs import log
+from robotd.offline.opening import TableOptions, open_playback
+from robotd.offline.playback import Playback
+from robotd.offline.progress import progress_bar
+from robotd.offline.replay_files import check_output, find_inputs
+from robotd.offline.trace_playback import TracePlayback
+from robotd.store.files import written_aside
+from robotd.store.trace_format import Setup
+from robotd.store.trace_reader import TraceReader
+from robotd.web.report_charts import AFTER_EVENT_S, BEFORE_EVENT_S, Charts, ranking
+from robotd.web.report_faults import FaultLog
+from robotd.web.report_page import is_report, render
+from robotd.web.report_run import MOST_PLOTTED, Collector, Spool, Stopwatch
+
+DEFAULT_EVENTS = ("bump", "cliff", "wheel_drop")
+MOST_EVENT_KINDS = 6
+_MOST_CONFIG_LETTERS = 50_000
+_PROGRESS_EVERY_TICKS = 500
+
+
+@dataclass(frozen=True)
+class Report:
+    inputs: Sequence[Path]
+    output: Path
+    config: Path | None = None
+    demons: Sequence[str] = ()
+    events: Sequence[str] = ()
+    from_s: float = 0.0
+    to_s: float | None = None
+    table: TableOptions | None = None
+
+
+def report(request: Report) -> None:
+    paths = find_inputs(request.inputs)
+    _check(request, paths)
+    playback = open_playback(paths, load_config(request.config) if request.config else None, request.table)
+    try:
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(lambda: playback.agent.horde.close())
+            _check_names(request, playback, paths)
+            page = render(_study(request, playback, paths, Spool(request.output.parent, cleanup)))
+            with written_aside(request.output) as file:
+                file.write(page)
+    except OSError as error:
+        raise RobotdError(
+            f"the report could not be made: {error}", "No file was left half-written."
+        ) from error
+    message = "The report is written. Open it in a browser."
+    log(
+        Event("report_written", "info", {"message": message, "file": str(request.output), "bytes": len(page)})
+    )
+
+
+def _check(request: Report, paths: Sequence[Path]) -> None:
+    if not 0 <= request.from_s < (math.inf if request.to_s is None else request.to_s):
+        raise InputError("the span from --from to --to is empty", "Give both in seconds from the start.")
+    for flag, names, most in (
+        ("--demon", request.demons, MOST_PLOTTED),
+        ("--event", request.events, MOST_EVENT_KINDS),
+    ):
+        if len(set(names)) > most:
+            raise InputError(f"{flag} may be given {most} times at most", "Make a second report.")
+    if not is_report(request.output):
+        check_output(request.output, ".html", paths)
+
+
+def _check_names(request: Report, playback: Playback, paths: Sequence[Path]) -> None:
+    """A name that the first config lacks may come with a reload, or with a later run."""
+    blueprint = playback.blueprint
+    unknown = [
+        ("demon", name, blueprint.catalog.some_names())
+        for name in request.demons
+        if not demons_named(blueprint, name)
+    ]
+    unknown += [
+        ("signal", name, list(playback.signal_names))
+        for name in request.events
+        if name not in playback.signal_names
+    ]
+    if unknown and isinstance(playback, TracePlayback) and not request.config:
+        texts = {record.config for path in paths for record in TraceReader(path) if isinstance(record, Setup)}
+        later = "\n".join(texts - {blueprint.config.text})
+        unknown = [entry for entry in unknown if entry[1].partition("[")[0] not in later]
+    for kind, name, known in unknown:
+        raise InputError(f"no {kind} is named '{name}'", suggest(name, known))
+
+
+def _study(request: Report, playback: Playback, paths: Sequence[Path], spool: Spool) -> dict[str, Any]:
+    period_s = playback.blueprint.period_ns / 1e9
+    stopwatch, faults = Stopwatch(playback.blueprint.period_ns), FaultLog()
+    setup = None
+    if isinstance(playback, TracePlayback):
+        playback.observers.append(stopwatch)
+        setup = playback.setup
+    collector = Collector(spool, stopwatch, request.demons, request.events or DEFAULT_EVENTS)
+    with progress_bar("Replaying") as show_progress:
+        start_s = _replay(request, playback, collector, faults, show_progress)
+    scores = collector.finish()
+    if request.demons and not collector.questions:
+        raise InputError(f"no demon is named '{request.demons[0]}' in this span", "See `robotd check`.")
+
+    blueprint, charts = playback.blueprint, Charts(spool, start_s, period_s)
+    events = [charts.event(signal) for signal in collector.events]
+    stride = charts.stride(collector.questions)
+    demons = [charts.demon(name, question, stride) for name, question in collector.questions.items()]
+    for demon in demons:
+        if score := scores.get(demon["name"]):
+            demon |= {"explained": score.explained, "curve": charts.curve(score)}
+    return {
+        "version": __version__,
+        "files": [paths[0].name, len(paths)],
+        "source": setup.lineage if setup else "table",
+        "unix_time": setup and setup.unix_time,
+        "other_config": request.config and request.config.name,
+        "config": blueprint.config.text[:_MOST_CONFIG_LETTERS],
+        "span": [start_s, start_s + spool.ticks * period_s],
+        "ticks": spool.ticks,
+        "period_s": period_s,
+        "budget_ms": blueprint.config.value.loop.budget_ns / 1e6,
+        "learning_share": spool.read("learning").mean(),
+        "horde": blueprint.n_demons,
+        "stride": stride,
+        "demons": demons,
+        "events": events,
+        "event_span": [-BEFORE_EVENT_S, AFTER_EVENT_S],
+        "ranking": ranking(scores, spool.ticks * period_s),
+        "timing": charts.timing(),
+        "faults": faults.summary(),
+    }
+
+
+def _replay(
+    request: Report,
+    playback: Playback,
+    collector: Collector,
+    faults: FaultLog,
+    show_progress: Callable[[float], None],
+) -> float:
+    """Returns the time of the first tick that was collected. Time counts ticks, as in `robotd replay`."""
+    period_ns, start_s, time_s = playback.blueprint.period_ns, None, 0.0
+    for count, _ in enumerate(playback):
+        if playback.blueprint.period_ns != period_ns:
+            raise InputError("these recordings have different tick rates", "Report on them one by one.")
+        time_s = count * period_ns / 1e9
+        if request.to_s is not None and time_s >= request.to_s:
+            playback.events.clear()
+            break
+        if time_s >= request.from_s:
+            start_s = time_s if start_s is None else start_s
+            collector.add(playback)
+            for event in playback.events:
+                faults.add(event, time_s)
+        playback.events.clear()
+        if count % _PROGRESS_EVERY_TICKS == 0:
+            show_progress(playback.progress)
+    if start_s is None:
+        cause = f"the input has no tick in the span asked for; it ends at {time_s:g} s"
+        raise InputError(
+            cause, "Give an earlier --from." if request.from_s else "", Location(str(request.inputs[0]))
+        )
+    for event in playback.events:
+        faults.add(event, time_s)
+    return start_s

@@ -1,0 +1,144 @@
+"""Replays old data once, and keeps what a report is made of."""
+
+import contextlib
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from robotd.core.agent import Agent
+from robotd.core.questions import demons_named, spread
+from robotd.daemon.telemetry_tap import TRACKS, Tap
+from robotd.offline.playback import Playback
+from robotd.offline.scoring import Score, Scorer
+from robotd.store.trace_format import Tick
+from robotd.web.questions import Question, question_of
+
+MOST_PLOTTED = 12
+MOST_SCORED = 256
+_BLOCK_TICKS = 8192
+_ROBOT_TRACKS = ("tick_ms", "missed", "skipped", "learning")
+
+
+class Spool:
+    """Tracks of any length, kept on the disk and read one at a time. One is NaN where it was not given."""
+
+    def __init__(self, folder: Path, cleanup: contextlib.ExitStack) -> None:
+        self.ticks = 0
+        self._folder, self._cleanup = folder, cleanup
+        self._files: dict[str, IO[bytes]] = {}
+
+    def append(self, ticks: int, tracks: Mapping[str, ArrayLike]) -> None:
+        for key in tracks.keys() - self._files.keys():
+            self._files[key] = self._cleanup.enter_context(tempfile.TemporaryFile(dir=self._folder))  # noqa: SIM115
+            self._files[key].write(np.full(self.ticks, np.nan, np.float32).tobytes())
+        with np.errstate(over="ignore"):
+            for key, file in self._files.items():
+                file.write(np.full(ticks, tracks.get(key, np.nan), np.float32).tobytes())
+        self.ticks += ticks
+
+    def read(self, key: str) -> NDArray[np.float64]:
+        self._files[key].seek(0)
+        return np.frombuffer(self._files[key].read(), np.float32).astype(np.float64)
+
+
+class Stopwatch:
+    """Watches a TracePlayback for how the recorded loop kept time."""
+
+    def __init__(self, period_ns: int) -> None:
+        self.tick_ms, self.missed = np.nan, 0
+        self._period_ns = period_ns
+        self._last_period: int | None = None
+
+    def before(self, tick: Tick, synchronised: bool) -> None:
+        period, last = tick.time_ns // self._period_ns, self._last_period
+        self.tick_ms = tick.work_us / 1000 or np.nan  # A virtual clock measures nothing.
+        self.missed = 0 if last is None or synchronised else max(0, period - last - 1)
+        self._last_period = period
+
+    def after(self, tick: Tick, sent: bytes) -> None:
+        pass
+
+
+class Collector:
+    """Call `add` after every tick that is reported on, and then `finish`."""
+
+    def __init__(
+        self, spool: Spool, stopwatch: Stopwatch, demons: Sequence[str], events: Sequence[str]
+    ) -> None:
+        self.spool = spool
+        self.questions: dict[str, Question] = {}
+        self.events: list[str] = []
+        self._stopwatch = stopwatch
+        self._wanted_demons, self._wanted_events = demons, events
+        self._agent: Agent | None = None
+        self._rows = 0
+        self._scorers = [Scorer(most=MOST_SCORED)]
+
+    def add(self, playback: Playback) -> None:
+        agent = playback.agent
+        if agent is not self._agent:
+            self._follow(playback)
+        for scorer in self._scorers:
+            scorer.add(agent)
+        signals, stopwatch = playback.signal_values(), self._stopwatch
+        learning = self._tap.note(self._history, self._rows)
+        self._robot[self._rows] = (
+            stopwatch.tick_ms,
+            stopwatch.missed,
+            agent.horde.skipped / max(1, agent.blueprint.n_demons) if learning else np.nan,
+            learning,
+            *[signals[place] for place in self._event_places.values()],
+        )
+        self._rows += 1
+        if self._rows == _BLOCK_TICKS:
+            self._flush()
+
+    def finish(self) -> dict[str, Score]:
+        self._flush()
+        return {name: score for scorer in self._scorers for name, score in scorer.finish().items()}
+
+    def _follow(self, playback: Playback) -> None:
+        self._flush()
+        first, self._agent, blueprint = self._agent is None, playback.agent, playback.blueprint
+        named = [
+            demon
+            for name in self._wanted_demons
+            for demon in spread(demons_named(blueprint, name), MOST_PLOTTED)
+        ]
+        self._plotted: dict[str, int] = {}
+        for demon in named if self._wanted_demons else _by_default(playback.agent):
+            name = blueprint.catalog.name(demon)
+            if name in self.questions or len(self.questions) < MOST_PLOTTED:
+                self._plotted[name] = demon
+                self.questions[name] = question_of(
+                    blueprint.config.value.demons, blueprint.catalog, demon, blueprint.period_ns / 1e9
+                )
+        if first and blueprint.n_demons > MOST_SCORED and self._plotted:  # The sample may miss them.
+            self._scorers.append(Scorer(list(self._plotted)))
+        names = list(playback.signal_names)
+        self._event_places = {name: names.index(name) for name in self._wanted_events if name in names}
+        self.events = list(dict.fromkeys([*self.events, *self._event_places]))
+        self._tap = Tap(playback.agent, list(self._plotted.values()), after_a_tick=True)
+        self._history = np.empty((len(self._plotted), len(TRACKS), _BLOCK_TICKS))
+        self._robot = np.empty((_BLOCK_TICKS, len(_ROBOT_TRACKS) + len(self._event_places)))
+
+    def _flush(self) -> None:
+        if not (rows := self._rows):
+            return
+        keys = [*_ROBOT_TRACKS, *(f"signal/{name}" for name in self._event_places)]
+        tracks = dict(zip(keys, self._robot[:rows].T, strict=True))
+        for name, history in zip(self._plotted, self._history, strict=True):
+            tracks |= {f"{track}/{name}": row[:rows] for track, row in zip(TRACKS, history, strict=True)}
+        self.spool.append(rows, tracks)
+        self._rows = 0
+
+
+def _by_default(agent: Agent) -> list[int]:
+    blueprint = agent.blueprint
+    if blueprint.config.value.watch is None and blueprint.n_demons <= MOST_PLOTTED:
+        return list(range(blueprint.n_demons))
+    return list(blueprint.watched.tolist())
