@@ -5,9 +5,13 @@ from typing import Annotated
 
 import typer
 
+from robotd.cli.options import StateDir
 
-def command(config: Annotated[Path, typer.Argument(help="The YAML file to check.")]) -> None:
-    """Validate a config without touching a robot, and show its demons and what they cost."""
+
+def command(
+    config: Annotated[Path, typer.Argument(help="The YAML file to check.")], state_dir: StateDir = None
+) -> None:
+    """Validate a config without touching a robot, and show its demons, their cost and what they keep."""
     from rich.console import Console
 
     from robotd.config.loader import load_config
@@ -19,4 +23,4 @@ def command(config: Annotated[Path, typer.Argument(help="The YAML file to check.
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
-    print_check(build_for_check(document), console)
+    print_check(build_for_check(document), state_dir, console)

@@ -12,6 +12,7 @@ from robotd.core.blueprint import Blueprint
 from robotd.core.checkpoint_contents import demon_keys, write_demons
 from robotd.core.core import Core
 from robotd.events import Event
+from robotd.state.keepsakes import Keepsake
 from robotd.store.checkpoint_file import CheckpointFile, Extras, Keys
 from robotd.store.checkpoint_store import CheckpointStore, copy_weights, match_files, newest_extras
 from robotd.store.lineage import Lineage
@@ -53,14 +54,18 @@ def resume(core: Core, state_dir: Path, lineage: Lineage) -> Resumed:
     return Resumed(lineage, running_s, ids, events + tell(continuity, config.keep_unused_hours))
 
 
-def preview(blueprint: Blueprint, state_dir: Path, lineage: Lineage) -> Continuity:
-    """What `resume` would do. It reads no weights and changes no file."""
+def preview(blueprint: Blueprint, state_dir: Path, lineage: Lineage) -> tuple[Continuity, list[str]] | None:
+    """What `resume` would do, and which learners would start fresh. None if nothing is saved.
+
+    It reads no weights and changes no file.
+    """
     config = blueprint.config.value.checkpoints
     store = CheckpointStore(state_dir, lineage, config, read_only=True)
     files, keys = store.sources() if config.enabled else [], demon_keys(blueprint)
     own = [file for file in files if file.path.parent == store.folder]
     found = match_files(files, keys, blueprint.shape.n_rows)
-    return continuity_of(blueprint, keys, files, found, _last_keys(own))
+    continuity = continuity_of(blueprint, keys, files, found, _last_keys(own))
+    return (continuity, _unsaved_learners(blueprint, files)) if files else None
 
 
 def start_from(agent: Agent, files: Sequence[CheckpointFile]) -> list[Event]:
@@ -72,14 +77,20 @@ def start_from(agent: Agent, files: Sequence[CheckpointFile]) -> list[Event]:
 
 
 def _fill_keepsakes(agent: Agent, extras: Extras) -> list[Event]:
-    filled = [part.name for part in agent.keepsakes.fill(extras)]
+    filled = agent.keepsakes.fill(extras)
     agent.keepsakes.restored()
-    return tell_parts(agent, filled)
+    return tell_learners(agent.blueprint, filled)
 
 
-def tell_parts(agent: Agent, filled: Sequence[str]) -> list[Event]:
-    if fresh := [part.name for part in agent.keepsakes.parts if part.learned and part.name not in filled]:
-        message = "Nothing was saved for these as they are now defined, so they start fresh."
+def _unsaved_learners(blueprint: Blueprint, files: Sequence[CheckpointFile]) -> list[str]:
+    saved = {part.partition("-")[0] for file in files for part in file.parts}
+    return [spec.name for spec in blueprint.learners if f"{spec.key:016x}" not in saved]
+
+
+def tell_learners(blueprint: Blueprint, filled: Sequence[Keepsake]) -> list[Event]:
+    keys = {part.key for part in filled}
+    if fresh := [spec.name for spec in blueprint.learners if spec.key not in keys]:
+        message = "Nothing was saved for these learners as they are now defined, so they start fresh."
         return [Event("fresh_learners", "info", {"message": message, "names": fresh})]
     return []
 
@@ -114,7 +125,7 @@ def tell(continuity: Continuity, keep_unused_hours: float) -> list[Event]:
     if continuity.files:
         files = [str(file.path) for file in continuity.files]
         fields = {"message": "Loaded saved weights.", "demons": continuity.kept, "files": files}
-        events.append(Event("resumed", "info", fields))
+        events.append(Event("weights_loaded", "info", fields))
     if continuity.fresh:
         message = "No saved weights answer these demons' questions, so they start fresh."
         fields = {"message": message, "demons": continuity.fresh, "names": continuity.fresh_names}

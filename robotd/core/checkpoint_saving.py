@@ -86,6 +86,7 @@ class Checkpointer:
         # Set while a reload has yet to load some demons' weights: a save would replace them with none.
         self.held = False
         self.reloaded(demon_keys(core.blueprint))
+        self._edited = False
 
     @property
     def keeping_aside(self) -> bool:
@@ -103,16 +104,16 @@ class Checkpointer:
             while self._advance() and (deadline_ns is None or time.monotonic_ns() < deadline_ns):
                 pass
         elif self._unsaved and self._enabled and not (self.held or self._aside):
-            # A save at a standstill takes the place of the next periodic one, so the daily total holds.
-            standing = elapsed_ns - self._learned_at_ns >= STANDSTILL_NS
-            if self._overdue or elapsed_ns >= self._paid_until_ns + (0 if standing else self._every_ns):
+            # A save at a standstill or after an edit replaces the next periodic one, so the daily total holds.
+            early = self._edited or elapsed_ns - self._learned_at_ns >= STANDSTILL_NS
+            if self._overdue or elapsed_ns >= self._paid_until_ns + (0 if early else self._every_ns):
                 if not self._overdue:
                     self._paid_until_ns = max(self._paid_until_ns + self._every_ns, elapsed_ns)
                 self._begin()
 
     def reloaded(self, keys: Keys) -> None:
         """The core has a new agent. Its keys take a while for a large horde: make them beforehand."""
-        self.keys = keys
+        self._keys, self._edited = keys, True
         agent = self._core.agent
         has_knowledge = len(keys) > 0 or bool(agent.keepsakes.parts)
         self._enabled = agent.blueprint.config.value.checkpoints.enabled and has_knowledge
@@ -156,8 +157,8 @@ class Checkpointer:
 
     def _begin(self) -> None:
         agent = self._core.agent
-        self._save = self._messages(agent, self.keys, None, agent.keepsakes.arrays(passing=False))
-        self._unsaved = self._overdue = False
+        self._save = self._messages(agent, self._keys, None, agent.keepsakes.arrays(passing=False))
+        self._unsaved = self._overdue = self._edited = False
 
     def _advance(self) -> bool:
         """False once there is nothing to do, or the writer has no room."""

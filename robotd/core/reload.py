@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 
 from robotd.core.checkpoint_contents import slices, write_demons
-from robotd.core.checkpoint_resume import tell_parts
+from robotd.core.checkpoint_resume import tell_learners
 from robotd.core.checkpoint_saving import Checkpointer
 from robotd.core.core import Core
 from robotd.core.recording import Recorder
@@ -53,7 +53,7 @@ class Reload:
 
     def _swap(self, succession: Succession) -> list[Event]:
         plan, old, new = self._plan, succession.old, succession.new
-        filled = [part.name for part in new.keepsakes.fill(plan.extras)] + succession.swap()
+        filled = new.keepsakes.fill(plan.extras) + succession.swap()
         for load in plan.first_loads:
             write_demons(new, *load)
         new.keepsakes.restored()
@@ -63,7 +63,7 @@ class Reload:
         left = {name: a for name, a in old.keepsakes.arrays(passing=False).items() if name not in carried_on}
         self._saver.keep_aside(old, plan.removed_keys, plan.removed_slots, left)
         self._recorder.reloaded(plan.checkpoint_ids)
-        return tell_parts(new, filled)
+        return tell_learners(plan.blueprint, filled)
 
     def _load_the_rest(self) -> Iterator[bool]:
         agent = self._core.agent

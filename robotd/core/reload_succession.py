@@ -10,6 +10,7 @@ from robotd.core.core import Core
 from robotd.expressions.syntax import Op
 from robotd.horde.handover import Handover
 from robotd.horde.handover_plan import HandoverPlan, plan_handover
+from robotd.state.keepsakes import Keepsake
 from robotd.store.matching import Indices
 
 
@@ -71,8 +72,8 @@ class Succession:
             self._blueprint, robot.signal_names, robot.readings, self.old.seed, self.handover.horde
         )
 
-    def swap(self) -> list[str]:
-        """Between two ticks. Returns the names of the keepsakes that carry on. Call `restored` next."""
+    def swap(self) -> list[Keepsake]:
+        """Between two ticks. Returns the keepsakes that carry on. Call `restored` next."""
         old, new = self.old, self.new
         self.handover.finish()
         self._carry_state()
@@ -84,7 +85,7 @@ class Succession:
             new.interrupt()
         self._core.agent = new
         self._core.robot.want(new.blueprint.readings)
-        return [part.name for part in new.keepsakes.fill(old.keepsakes.arrays(passing=True))]
+        return new.keepsakes.fill(old.keepsakes.arrays(passing=True))
 
     def _carry_state(self) -> None:
         old, new, inheritance = self.old, self.new, self._inheritance

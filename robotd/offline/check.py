@@ -1,6 +1,7 @@
 """What `robotd check` prints about a config."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 from rich.console import Console
@@ -12,8 +13,9 @@ from robotd.core.advice import AtRest, advise
 from robotd.core.blueprint import Blueprint
 from robotd.core.build import build_for_robot, build_for_table
 from robotd.core.catalog import Family, label_of
-from robotd.core.footprint import demon_bytes, format_bytes, require_memory
+from robotd.core.footprint import require_memory
 from robotd.logs import printable
+from robotd.offline.check_storage import cost_lines, weight_lines
 from robotd.offline.cost import tick_cost_ms
 
 LISTED_MEMBERS = 12
@@ -27,7 +29,7 @@ def build_for_check(config: ConfigFile) -> Blueprint:
     return build_for_table(config, value.columns, list(value.actions) if off_policy else [])
 
 
-def print_check(blueprint: Blueprint, console: Console) -> None:
+def print_check(blueprint: Blueprint, state_dir: Path | None, console: Console) -> None:
     require_memory(blueprint)
     console.print(_demon_table(blueprint))
     shape, loop = blueprint.shape, blueprint.config.value.loop
@@ -36,7 +38,7 @@ def print_check(blueprint: Blueprint, console: Console) -> None:
         f"Demons:    {blueprint.n_demons:,} in {len(blueprint.banks):,} banks",
         f"Features:  {shape.n_features:,}, of which {shape.n_active:,} are active",
         f"Actions:   {actions}",
-        f"Memory:    {format_bytes(demon_bytes(blueprint))} for the demons",
+        *cost_lines(blueprint),
     ]
     warnings = [str(advice) for advice in advise(blueprint)]
     if blueprint.hardware is not None:
@@ -46,7 +48,11 @@ def print_check(blueprint: Blueprint, console: Console) -> None:
             warnings.append(
                 f"demons will take turns: about {1 - budget_ms / cost_ms:.0%} of learning is skipped."
             )
-    for line in [*lines, *(f"Warning: {warning}" for warning in warnings)]:
+    for line in [
+        *lines,
+        *weight_lines(blueprint, state_dir),
+        *(f"Warning: {warning}" for warning in warnings),
+    ]:
         console.print(printable(line), soft_wrap=True)
     console.print(f"{printable(blueprint.config.file)} is valid.", soft_wrap=True)
 

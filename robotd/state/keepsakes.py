@@ -39,7 +39,7 @@ class Keepsakes:
         named: dict[str, Keepsake] = {}
         for part in self.parts:
             shapes = [(name, array.shape, array.dtype.str) for name, array in sorted(part.learned.items())]
-            prefix = f"{key_of(int(part.key), shapes):016x}"
+            prefix = f"{int(part.key):016x}-{key_of(shapes) >> 32:08x}"
             while prefix in named:
                 prefix += "+"
             named[prefix] = part

@@ -61,9 +61,9 @@ def run_and_kill(blueprint, state_dir, seed, delay_s):
 def faults_of(blueprint, state_dir, last_finished):
     core = Core(blueprint, seed=0, started=False)
     events = {event.name: event.fields for event in resume(core, state_dir, "emulator").events}
-    if events.keys() != {"resumed"}:
+    if events.keys() != {"weights_loaded"}:
         return [f"resuming logged {list(events)}"]
-    (used,) = events["resumed"]["files"]
+    (used,) = events["weights_loaded"]["files"]
     faults = [f"{used} is older than {last_finished}"] * (used < last_finished)
     with np.load(used) as archive:
         loaded = core.agent.horde.read_weights(np.arange(blueprint.n_demons))[0]

@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from robotd.core import checkpoint_saving
-from robotd.core.checkpoint_resume import demon_keys, preview
+from robotd.core import checkpoint_contents
+from robotd.core.checkpoint_resume import preview
 from robotd.core.checkpoint_saving import checkpoint_cost
 from robotd.robot.controls import Control
 from tests.conftest import ROOT
@@ -42,14 +42,14 @@ def test_a_resumed_run_makes_the_same_predictions_for_the_same_states(tmp_path):
     states = [run.run(0.2).core.agent.horde.active.copy() for _ in range(30)]
     before = action_values(run.close().core.agent, states)
     resumed = Run(tmp_path, LARGE)
-    assert resumed.logged("resumed")[0]["demons"] == 164
+    assert resumed.logged("weights_loaded")[0]["demons"] == 164
     assert abs(before).max() > 10
     np.testing.assert_allclose(action_values(resumed.core.agent, states), before, rtol=1e-4, atol=1e-3)
 
 
 def test_weights_follow_the_question_through_a_rewrite_and_back(tmp_path):
     learned = weights_by_name(Run(tmp_path).run(4).close().core.agent)
-    foreseen = preview(blueprint_of(REWRITTEN), tmp_path, "emulator")
+    foreseen, _ = preview(blueprint_of(REWRITTEN), tmp_path, "emulator")
     assert foreseen[:4] == (2, 1, ["changed"], 1)
 
     run = Run(tmp_path, REWRITTEN + "checkpoints: {every_s: 1}")
@@ -72,7 +72,7 @@ def test_changed_features_reset_all_until_the_change_is_undone(tmp_path):
 
 
 def test_saving_takes_a_slice_a_tick_and_changes_no_bit_of_learning(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint_saving, "SLICE_BYTES", 10_000)
+    monkeypatch.setattr(checkpoint_contents, "SLICE_BYTES", 10_000)
     saving = Run(tmp_path / "a", LARGE + "checkpoints: {every_s: 2}").run(2.1)
     assert not saving.logged("checkpoint")
     assert len(saving.run(4.9).close().logged("checkpoint")) == 4
@@ -99,15 +99,6 @@ def test_a_robot_that_stands_is_saved_once(tmp_path):
     assert len(run.run(6).logged("checkpoint")) == 1
     assert len(run.run(50).close().logged("checkpoint")) == 1
     assert weights_by_name(Run(tmp_path).core.agent) == weights_by_name(run.core.agent)
-
-
-def test_weights_that_a_reload_hands_over_are_found_again(tmp_path):
-    run = Run(tmp_path).run(3)
-    blueprint, slots = run.core.blueprint, np.array([1])
-    run.saver.keep_aside(run.core.agent.horde, blueprint.shape.n_rows, demon_keys(blueprint)[slots], slots)
-    run.run(0.1)
-    assert preview(blueprint, tmp_path, "emulator")[:2] == (1, 2)
-    run.close()
 
 
 @pytest.mark.parametrize(("demons", "every_s"), [(10, 300), (1_000_000, 21_700)])

@@ -38,7 +38,7 @@ def test_every_checkpoint_format_opens_whole(version, tmp_path):
     (tmp_path / "checkpoints/emulator").mkdir(parents=True)
     shutil.copyfile(path, tmp_path / "checkpoints/emulator/00000001.npz")
     run = Run(tmp_path)
-    assert [event.name for event in run.events] == ["resumed"]
+    assert [event.name for event in run.events] == ["weights_loaded"]
     with np.load(path) as saved:
         loaded = run.core.agent.horde.read_weights(np.arange(3))[0]
         assert sorted(loaded.tolist()) == sorted(saved["weights"].tolist())

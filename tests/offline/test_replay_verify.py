@@ -5,15 +5,12 @@ import numpy as np
 import pytest
 
 from robotd.core import recording
-from robotd.core.agent import Agent
-from robotd.core.checkpoint_resume import demon_keys
 from robotd.core.recording_records import input_crc
 from robotd.offline.replay import Replay, replay
 from robotd.offline.trace_playback import TracePlayback
-from robotd.offline.trace_weights import carry_over
 from robotd.offline.verify import DifferenceError
 from robotd.robot.controls import Control
-from tests.support.recordings import LARGE, SMALL, Run, blueprint_of, rewrite, ticks_in, weights_by_name
+from tests.support.recordings import LARGE, SMALL, Run, rewrite, ticks_in, weights_by_name
 
 ROTATING = "record: {max_file_mb: 0.04}\n"
 
@@ -103,18 +100,6 @@ def test_a_stalled_disk_loses_nothing_at_first_and_then_leaves_a_marked_gap(tmp_
         assert len(run.run(1).logged("recording_gap")) == gaps
     assert 700 < verify(*run.close().files)["ticks"] < 900
     assert logged(capsys).count("recording_gap") == 1
-
-
-def test_a_run_that_was_reloaded_verifies(tmp_path):
-    run = Run(tmp_path).run(3)
-    core = run.core
-    agent = Agent(blueprint_of(LARGE), core.robot.signal_names, core.robot.readings, 0)
-    carry_over(core.agent, agent)
-    core.agent = agent
-    run.recorder.reloaded()
-    run.saver.reloaded(demon_keys(core.blueprint))
-    summary = verify(*run.run(3).close().files)
-    assert (summary["ticks"], summary["demons"], len(run.files)) == (600, 164, 1)
 
 
 def test_a_killed_run_verifies_up_to_its_last_two_seconds(tmp_path, capsys):

@@ -14,7 +14,7 @@ demons: {next: {beta: 1, z: doubled, rate: 0.5}}
 """
 OFF_POLICY = """
 features: [{tiles: {lit: [0, 1]}, tilings: 1, bins: 2}]
-demons: {waiting: {pi: [press, wait], beta: 0.5, z: lit, rate: 0.02}}
+demons: {waiting: {pi: [press, wait], beta: 0.5, z: lit, rate: 0.1}}
 """
 
 

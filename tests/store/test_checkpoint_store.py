@@ -164,4 +164,4 @@ def test_named_extra_arrays_travel_with_the_weights(tmp_path):
     header = Header(robotd="", id="", lineage="robot", running_s=0, rows=ROWS)
     with writing(tmp_path / "a.npz", header, keys_of(), {"actor/preferences": np.arange(3.0)}):
         pass
-    assert CheckpointFile(tmp_path / "a.npz").extras()["actor/preferences"].tolist() == [0, 1, 2]
+    assert CheckpointFile(tmp_path / "a.npz").extras({"actor"})["actor/preferences"].tolist() == [0, 1, 2]

@@ -24,8 +24,9 @@ SETUP = Setup(
 def tick(number, noise_bytes=2):
     base = np.random.default_rng(number).bytes(noise_bytes)
     controls = [["pause", ["why"]]] * (number == 3)
+    notes = {"backups": 7, "reward": 0.1} if number == 4 else {}
     return Tick(
-        number, number * 10**8, base, b"i", controls or (), b"s", True, 2, bytes(16), -1, 5, 6, 7, b""
+        number, number * 10**8, base, b"i", controls or (), b"s", True, 2, bytes(16), -1, 5, 6, 7, b"", notes
     )
 
 

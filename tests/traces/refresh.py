@@ -38,8 +38,7 @@ def every_record(state_dir):
     run = Run(state_dir, seed=1).run(2)
     run.step([Control("pause", ("for a sample",))])
     run.run(15).step([Control("resume")])
-    run.run(2).recorder.reloaded()
-    return run.run(1)
+    return run.run(2).reload(SMALL + "watch: [ahead]").run(1)
 
 
 def main():
