@@ -11,6 +11,7 @@ from pathlib import Path
 
 from robotd.config.loader import ConfigFile, load_config
 from robotd.core.catalog import Catalog
+from robotd.core.option_models import with_model_demons
 from robotd.errors import InputError, RobotdError, suggest
 from robotd.events import Event
 from robotd.logs import log
@@ -98,7 +99,7 @@ def _check(request: Sweep) -> None:
 
 
 def _families(config: ConfigFile, names: Sequence[str]) -> list[str]:
-    catalog = Catalog(config.value.demons)
+    catalog = Catalog(with_model_demons(config, ()).value.demons)
     families = []
     for name in names:
         demon = catalog.find(name)
@@ -111,7 +112,11 @@ def _families(config: ConfigFile, names: Sequence[str]) -> list[str]:
 def _groups(base: ConfigFile, settings: Sequence[Setting], request: Sweep) -> list[int]:
     """Numbers the sets of questions in the grid. The config's own come first."""
     own, *questions = (
-        asked(config.value, _families(config, request.demons), emulated=not request.inputs)
+        asked(
+            with_model_demons(config, ()).value,
+            _families(config, request.demons),
+            emulated=not request.inputs,
+        )
         for config in (base, *(setting.config for setting in settings))
     )
     distinct = sorted(dict.fromkeys(questions), key=lambda these: these != own)
@@ -187,7 +192,7 @@ def _require_a_winner(rows: Sequence[Row]) -> None:
         (failure, status), _ = failures.most_common(1)[0]
         kind = InputError if status == InputError.exit_status else RobotdError
         raise kind("no setting could be ranked", failure)
-    next_step = "A sweep needs a demon with `pi: behavior`, and data long enough for its return to vary."
+    next_step = "Give it data long enough for returns to vary. A recording scores only `pi: behavior`."
     raise InputError("no demon could be scored", next_step)
 
 
@@ -200,7 +205,9 @@ def _log_results(request: Sweep, axes: Sequence[Axis], rows: Sequence[Row], fold
         if not any(name == family or name.startswith(f"{family}[") for name in scored)
     ]
     if unscored:
-        message = "These are off-policy, outside the sample, or their return never varied"
+        message = (
+            "These are greedy, off-policy on a recording, outside the sample, or short of varied returns"
+        )
         log(Event("demons_not_scored", "warning", {"message": message, "demons": unscored[:20]}))
     if rows[-1].group > 1:
         message = (

@@ -8,16 +8,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from robotd.config.loader import ConfigFile
 from robotd.core.agent import Agent
 from robotd.core.build import build_for_hardware
+from robotd.core.questions import demons_named, is_on_policy, spread
 from robotd.core.recording_build import build_id
+from robotd.core.trials import ACTUAL, PREDICTED, valid
 from robotd.errors import RobotdError
+from robotd.horde.banks import GREEDY
+from robotd.offline.evaluation import STARTS, evaluate
 from robotd.offline.opening import TableOptions, open_playback
+from robotd.offline.rollouts import attend
 from robotd.offline.scoring import WINDOW_S, Scorer
 from robotd.offline.simulate import Simulation
 from robotd.robot.hardware import Hardware
 
+# Following policies costs several times what learning does, so the effort keeps pace with the run's length.
+SECONDS_PER_START, FEWEST_STARTS, MOST_OFF_POLICY = 5, 10, 16
+
+# By demon, the mean squared error and the variance of the return.
+Scores = dict[str, tuple[float, float]]
 # The contents of a source's files, in order.
 Files = Sequence[bytes]
 
@@ -36,9 +48,7 @@ class Emulated(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """By demon, the mean squared error and the variance of the return; or else why the job failed."""
-
-    scores: dict[str, tuple[float, float]]
+    scores: Scores
     failure: str = ""
     exit_status: int = 0
 
@@ -69,12 +79,16 @@ def code_id() -> str:
 def run_job(job: Job, files: Files) -> Outcome:
     if job.code != code_id():
         return Outcome({}, "The worker has another version of robotd. Install the same one there.", 1)
+    loop = job.config.value.loop.model_copy(update={"threads": 1})  # The jobs are what runs in parallel.
+    config = replace(job.config, value=job.config.value.model_copy(update={"loop": loop}))
     with tempfile.TemporaryDirectory(prefix="robotd-sweep-") as name:
         paths = [Path(name) / f"{number:08}" for number in range(len(files))]
         try:
             for path, contents in zip(paths, files, strict=True):
                 path.write_bytes(contents)
-            return Outcome(_scores(job, Path(name), paths))
+            if isinstance(job.source, Recorded):
+                return Outcome(_score_recorded(config, job.source, paths, job.demons))
+            return Outcome(_score_emulated(config, job.source, Path(name) / "world.yaml", job.demons))
         except RobotdError as error:
             message, status = str(error), error.exit_status
         except Exception as error:  # noqa: BLE001 (whatever goes wrong here, the other jobs go on)
@@ -85,9 +99,37 @@ def run_job(job: Job, files: Files) -> Outcome:
     return Outcome({}, message, status)
 
 
-def _scores(job: Job, folder: Path, paths: Sequence[Path]) -> dict[str, tuple[float, float]]:
-    scorer, seconds = Scorer(job.demons), 0.0
-    for agent in _ticks(job, folder, paths):
+def _score_recorded(
+    config: ConfigFile, source: Recorded, paths: Sequence[Path], names: Sequence[str]
+) -> Scores:
+    playback = open_playback(paths, config, source.table)
+
+    def ticks() -> Iterator[Agent]:
+        for _ in playback:
+            playback.events.clear()
+            yield playback.agent
+
+    return _score_on_policy(ticks(), names)
+
+
+def _score_emulated(config: ConfigFile, source: Emulated, world: Path, names: Sequence[str]) -> Scores:
+    world.write_text(source.world, encoding="utf-8")
+    sim = config.value.sim.model_copy(update={"world": str(world)})
+    config = replace(config, value=config.value.model_copy(update={"sim": sim}))
+    simulation = Simulation(build_for_hardware(config, source.hardware), source.seed)
+
+    def ticks() -> Iterator[Agent]:
+        for _ in range(round(source.seconds * config.value.loop.rate_hz)):
+            simulation.step(attend(simulation))
+            simulation.core.events.clear()
+            yield simulation.core.agent
+
+    return _score_on_policy(ticks(), names) | _score_off_policy(simulation, names, source.seconds)
+
+
+def _score_on_policy(ticks: Iterator[Agent], names: Sequence[str]) -> Scores:
+    scorer, seconds = Scorer(names), 0.0
+    for agent in ticks:
         scorer.add(agent)
         seconds += agent.blueprint.period_ns / 1e9
     # The second half says what a setting has learned, rather than how it began.
@@ -96,23 +138,19 @@ def _scores(job: Job, folder: Path, paths: Sequence[Path]) -> dict[str, tuple[fl
     return {name: (score.mse, score.variance) for name, score in late.items() if score.ticks}
 
 
-def _ticks(job: Job, folder: Path, paths: Sequence[Path]) -> Iterator[Agent]:
-    value, source = job.config.value, job.source
-    # The jobs are what runs in parallel.
-    value = value.model_copy(update={"loop": value.loop.model_copy(update={"threads": 1})})
-    if isinstance(source, Recorded):
-        playback = open_playback(paths, replace(job.config, value=value), source.table)
-        for _ in playback:
-            playback.events.clear()
-            yield playback.agent
-        return
-    world = folder / "world.yaml"
-    world.write_text(source.world, encoding="utf-8")
-    value = value.model_copy(update={"sim": value.sim.model_copy(update={"world": str(world)})})
-    simulation = Simulation(
-        build_for_hardware(replace(job.config, value=value), source.hardware), source.seed
-    )
-    for _ in range(round(source.seconds * value.loop.rate_hz)):
-        simulation.step()
-        simulation.core.events.clear()
-        yield simulation.core.agent
+def _score_off_policy(simulation: Simulation, names: Sequence[str], learned_s: float) -> Scores:
+    """By following each policy from sampled states. A greedy demon's policy differs with every setting."""
+    blueprint = simulation.core.blueprint
+    wanted = [demon for name in names for demon in demons_named(blueprint, name)] or range(blueprint.n_demons)
+    greedy = np.repeat(blueprint.sources.policy == GREEDY, blueprint.banks.size)[blueprint.slot_of]
+    candidates = np.intersect1d(wanted, np.flatnonzero(~(greedy | is_on_policy(blueprint))))
+    demons, starts = spread(candidates, MOST_OFF_POLICY), min(int(learned_s / SECONDS_PER_START), STARTS)
+    if not demons or starts < FEWEST_STARTS:
+        return {}
+    scores = {}
+    for name, verdict in evaluate(simulation, demons, starts=starts, against_random=False).items():
+        if len(trials := valid(verdict.own)) >= FEWEST_STARTS:
+            predicted, actual = trials[:, PREDICTED], trials[:, ACTUAL]
+            varied = actual.var() > 1e-12 * np.mean(actual**2)
+            scores[name] = float(np.mean((predicted - actual) ** 2)), float(actual.var() * varied)
+    return scores

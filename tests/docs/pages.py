@@ -12,7 +12,10 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob(
 
 
 class Block(NamedTuple):
-    """```yaml world hall.yaml opens a block of the language yaml and the kind world, saved as hall.yaml."""
+    """```yaml world hall.yaml opens a block of the language yaml and the kind world, saved as hall.yaml.
+
+    With a + after the name, it is added to the end of that file.
+    """
 
     line: int
     language: str

@@ -17,6 +17,9 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
+
+import pytest
 
 from robotd.cli.main import main
 from robotd.config.emulator import WorldConfig
@@ -32,12 +35,29 @@ from tests.support.forks import fork
 from tests.support.live import COLD_PATIENCE_S, PATIENCE_S, EmulatedBase, wait_for
 
 NOT_CODE = ("text", "json", "csv")
+OFFLINE = ("check", "replay", "report", "evaluate", "sweep", "ask")
 NEED_A_DAEMON = ("status", "pause", "resume", "reload", "stop", "drive", "dashboard")
 STATE_DIR, PORTS = "default-state", "emulated-ports"
 _DEVICE = re.compile(r"/dev/(?!null)[\w/.:-]+")
 
 
-def _robotd(folder, arguments, output):
+def _robotd_here(arguments, output):
+    """In this process, whose kernels are loaded."""
+    with (
+        output.open("w") as file,
+        contextlib.redirect_stdout(file),
+        contextlib.redirect_stderr(file),
+        mock.patch.dict(os.environ, ROBOTD_STATE_DIR=STATE_DIR),
+        mock.patch("sys.argv", ["robotd", *arguments]),
+        mock.patch("signal.signal"),
+        mock.patch("faulthandler.enable"),
+        pytest.raises(SystemExit) as end,
+    ):
+        main()
+    return end.value.code
+
+
+def _robotd_apart(folder, arguments, output):
     os.chdir(folder)
     os.environ["ROBOTD_STATE_DIR"] = STATE_DIR
     for stream in (1, 2):
@@ -67,6 +87,9 @@ class Reader(contextlib.ExitStack):
 
     def follow(self, block):
         assert block.language in (*NOT_CODE, "yaml", "python", "sh"), "fence it, and name a known language"
+        if block.file and block.file.endswith("+"):
+            file = block.file.removesuffix("+")
+            block = block._replace(file=file, text=Path(file).read_text() + block.text)
         if block.file:
             Path(block.file).parent.mkdir(exist_ok=True)
             Path(block.file).write_text(self._localized(block.text))
@@ -119,20 +142,24 @@ class Reader(contextlib.ExitStack):
         if verb in ("run", "doctor", "stop") and "--sim" not in arguments and not self._base:
             self._base = EmulatedBase(self.folder / PORTS, "robot: {imu: {}}")
             self.callback(self._base.close)
-        self._interrupt((verb, state_dir))
         self._count += 1
         output = self.folder / f"output-{self._count}"
         output.touch()
-        process = fork(_robotd, self.folder, arguments, output)
-        self.callback(_end, process)
-        if commands.is_endless(arguments):
-            is_up = (lambda: _is_online(state_dir)) if verb == "run" else output.read_text
-            wait_for(lambda: not process.is_alive() or is_up(), line, COLD_PATIENCE_S)
-            assert process.is_alive(), f"{line}\n{output.read_text()}"
-            self._running[verb, state_dir] = process
-            return
-        process.join(COLD_PATIENCE_S)
-        assert process.exitcode == 0, f"{line}\n{output.read_text()}"
+        if verb in OFFLINE or "--fast" in arguments:
+            status = _robotd_here(arguments, output)
+        else:
+            self._interrupt((verb, state_dir))
+            process = fork(_robotd_apart, self.folder, arguments, output)
+            self.callback(_end, process)
+            if commands.is_endless(arguments):
+                is_up = (lambda: _is_online(state_dir)) if verb == "run" else output.read_text
+                wait_for(lambda: not process.is_alive() or is_up(), line, COLD_PATIENCE_S)
+                assert process.is_alive(), f"{line}\n{output.read_text()}"
+                self._running[verb, state_dir] = process
+                return
+            process.join(COLD_PATIENCE_S)
+            status = process.exitcode
+        assert status == 0, f"{line}\n{output.read_text()}"
         if words[end:]:
             self._shell(f"cat {words[end]} {shlex.join(words[end + 1 :])}", output.read_text())
 

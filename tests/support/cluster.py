@@ -27,19 +27,19 @@ def _worker(folder, address, fatal_job):
 
     from robotd.offline import sweep_job
 
-    ticks = sweep_job._ticks
+    score = sweep_job._score_on_policy
 
-    def doomed_ticks(*arguments):
+    def doomed(ticks):
         for number in itertools.count():
             with contextlib.suppress(FileExistsError):
                 Path(f"../started-{number}").mkdir()
                 break
-        for tick, agent in enumerate(ticks(*arguments)):
+        for tick, agent in enumerate(ticks):
             if (number, tick) == (fatal_job, 100):
                 os.kill(os.getpid(), signal.SIGKILL)
             yield agent
 
-    sweep_job._ticks = doomed_ticks
+    sweep_job._score_on_policy = lambda ticks, names: score(doomed(ticks), names)
     folder.mkdir()
     os.chdir(folder)
     main([address, *LOOPBACK, "--no-nanny", "--nthreads", "1", "--local-directory", "."])

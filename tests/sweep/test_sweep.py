@@ -189,6 +189,17 @@ def test_without_dask_the_message_says_how_to_get_it(monkeypatch):
         swept(RATES, serial=False)
 
 
+def test_off_policy_demons_are_scored_on_the_emulator_and_named_as_unscored_on_a_recording(capsys):
+    Path("robot.yaml").write_text(SMALL + "  fastest: {pi: greedy, beta: 0.1, z: wheel_left}")
+    best, worst = swept("demons.ahead.rate=1e-6,0.1", config="robot.yaml", inputs=[], seeds=1, seconds=60)
+    assert best["demons.ahead.rate"] == "0.1"
+    assert float(best["of ahead"]) < float(worst["of ahead"]) / 5
+    assert logged(capsys, "demons_not_scored")[0]["demons"] == ["fastest"]
+    Run(Path("night")).run(4).close()
+    swept("learning.rate=0.1", config="robot.yaml", inputs=["night"])
+    assert logged(capsys, "demons_not_scored")[0]["demons"] == ["ahead", "fastest"]
+
+
 def write_emulated_config():
     Path("lab").mkdir()
     Path("lab/cell.yaml").write_text(
