@@ -16,7 +16,7 @@ from robotd.events import Event
 from robotd.protocol.commands import EMERGENCY_STOP
 
 # How long after a beat was due the guard acts. With the wire and the wheels' inertia, under 250 ms.
-GRACE_NS = 90_000_000
+GRACE_NS = 60_000_000
 _FIRST_START_PATIENCE_S = 30
 _REPLACEMENT_PATIENCE_NS = 3_000_000_000
 # Room for about a second of beats. A guard that lets it fill is hung.

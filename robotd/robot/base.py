@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 
 from robotd.protocol.imu import GRAVITY_M_S2
-from robotd.robot.controls import LONG_AGO
+from robotd.robot.controls import LONG_AGO, MS, SECOND
 from robotd.robot.hardware import ACCEL_PACKETS, CLIFF_PACKETS, ENCODER_PACKETS, Hardware
 from robotd.robot.odometry import Odometry
 from robotd.robot.part import Part
@@ -14,6 +14,11 @@ from robotd.robot.part import Part
 Frame = tuple[int, ...]
 
 _M_S2_PER_MG = GRAVITY_M_S2 / 1000
+_STALE_NS = 65 * MS
+# Above the 80 ms for which an adapter may hold frames back. Only one that has lately done so gets this long.
+STALE_IF_BUNCHED_NS = 85 * MS
+_BUNCH_FRAMES = 4
+_BUNCH_MEMORY_NS = 30 * SECOND
 
 
 class Base(Part):
@@ -56,7 +61,7 @@ class Base(Part):
         self._virtual_wall_bits = [(at["virtual_wall"], 1)] if "virtual_wall" in at else []
         self._charger_bits = [(at["charging_sources"], 0b11)]
 
-        self.heard_ns = LONG_AGO
+        self.heard_ns = self.bunched_ns = LONG_AGO
         self.frames = 0
         self.latest: list[int] = []
         self.flags: list[int] = []
@@ -69,6 +74,10 @@ class Base(Part):
     @property
     def signal_names(self) -> tuple[str, ...]:
         return self._signal_names
+
+    def is_current(self, now_ns: int) -> bool:
+        bunches = now_ns - self.bunched_ns < _BUNCH_MEMORY_NS
+        return now_ns - self.heard_ns < (STALE_IF_BUNCHED_NS if bunches else _STALE_NS)
 
     def packet(self, name: str) -> int | None:
         return self.latest[self._at[name]] if self.latest and name in self._at else None
@@ -91,6 +100,8 @@ class Base(Part):
             else:  # the echo outlives the command
                 advance(first, second, 0, 0)
         self.heard_ns = now_ns
+        if len(frames) >= _BUNCH_FRAMES:
+            self.bunched_ns = now_ns
         self.frames += len(frames)
         self.raw_mode, self.mode, self.echo_left, self.echo_right = mode, mode - self.mode_offset, left, right
 

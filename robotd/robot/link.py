@@ -19,8 +19,6 @@ from robotd.robot.odometry import Odometry
 from robotd.robot.part import Part
 
 PASSIVE, SAFE = 1, 2
-# Above the 80 ms for which an adapter may hold frames back.
-STALE_NS = 85 * MS
 
 _LOST_NS = 300 * MS
 _DRAIN_NS = 220 * MS

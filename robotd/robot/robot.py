@@ -10,13 +10,13 @@ from robotd.protocol import commands
 from robotd.protocol.imu import IMU_PARSERS
 from robotd.protocol.stream import StreamParser
 from robotd.robot.acceleration import Accelerometer
-from robotd.robot.base import Base, Frame
+from robotd.robot.base import STALE_IF_BUNCHED_NS, Base, Frame
 from robotd.robot.controls import LONG_AGO, MS, SECOND, Control, LineRequest
 from robotd.robot.faults import Faults
 from robotd.robot.hardware import ACCEL_PACKETS, ACCEL_SIGNALS, WHEEL_SIGNALS, Hardware
 from robotd.robot.health import Health
 from robotd.robot.holds import NOT_STARTED, Holds
-from robotd.robot.link import PASSIVE, SAFE, STALE_NS, Link
+from robotd.robot.link import PASSIVE, SAFE, Link
 from robotd.robot.odometry import Odometry
 from robotd.robot.part import Part
 from robotd.robot.reflexes import STILL, Reflexes
@@ -59,7 +59,7 @@ class Robot:
         self.line_requests: list[LineRequest] = []
         self.fresh = False
         self.autonomous = False
-        self._late_tick_ns = STALE_NS + period_ns
+        self._late_tick_ns = STALE_IF_BUNCHED_NS + period_ns
 
         packet_ids = hardware.plan_stream(wanted)
         imu = hardware.robot.imu
@@ -124,7 +124,7 @@ class Robot:
             self._health.review(time_ns)
 
         online = link.state == "online"
-        base_current = time_ns - self._base.heard_ns < STALE_NS
+        base_current = self._base.is_current(time_ns)
         if not online:
             self._trail.out_of_touch(time_ns - self._base.heard_ns)
         elif not base_current and not link.resting:

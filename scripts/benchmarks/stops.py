@@ -1,7 +1,10 @@
 """How soon the wheels are at rest after each way that the loop can fail, without systemd."""
 
 import argparse
+import contextlib
+import functools
 import json
+import multiprocessing
 import os
 import random
 import signal
@@ -9,6 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.support.live import COLD_PATIENCE_S, Daemon, EmulatedBase, wait_for
@@ -26,15 +30,22 @@ FATAL = ("sigkill", "exception", "sigterm")
 
 
 def trial(failure, daemon, base, chance):
-    """Times are the emulator's: from just before the failure, to a zero command and to true rest."""
+    """Times are the emulator's: from just before the failure, to a zero command and to true rest.
+
+    None if something else had stopped the wheels first, which would flatter the figure.
+    """
     base.wait_until_moving(280, COLD_PATIENCE_S)
+    moving_ns = time.monotonic_ns()
     time.sleep(chance.uniform(0, 0.03))  # Any phase of the tick and of the base's frame.
     if failure == "silence":
         began_ns = time.monotonic_ns()
         base.remote.inject("silence")
     else:
         began_ns = daemon.signal(SIGNALS[failure])
-    times_ms = base.stopping_times_ms(began_ns)
+    wait_for(base.is_still, "the wheels to stop")
+    before = [change for change in base.remote.changes() if change["monotonic_ns"] < began_ns][-1]
+    at_speed = before["monotonic_ns"] < moving_ns and any(before["commanded"])
+    times_ms = base.stopping_times_ms(began_ns) if at_speed else None
     if failure == "silence":
         base.remote.clear("silence")
     elif failure == "sigstop":
@@ -42,40 +53,45 @@ def trial(failure, daemon, base, chance):
     return times_ms
 
 
-def measure(failure, trials, folder, base, chance):
+def measure(failure, trials):
     """A daemon that survives a failure meets the next one too, so each trial also shows its recovery."""
-    times_ms = []
-    while len(times_ms) < trials:
-        with Daemon(folder, "--port", base.port) as daemon:
-            real_time = daemon.wait_for_status()["real_time"]
-            for _ in range(1 if failure in FATAL else trials):
-                times_ms.append(trial(failure, daemon, base, chance))
-        wait_for(lambda: base.remote.truth()["mode"] != "safe", "the base to be left")
+    chance, times_ms = random.Random(failure), []
+    with (
+        tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+        contextlib.closing(EmulatedBase(Path(scratch) / "sim")) as base,
+    ):
+        while len(times_ms) < trials:
+            with Daemon(Path(scratch), "--port", base.port) as daemon:
+                real_time = daemon.wait_for_status()["real_time"]
+                for _ in range(1 if failure in FATAL else trials - len(times_ms)):
+                    times_ms += filter(None, [trial(failure, daemon, base, chance)])
+            wait_for(lambda: base.remote.truth()["mode"] != "safe", "the base to be left")
     commanded, at_rest = zip(*times_ms, strict=True)
-    return {
+    result = {
         "in_time": sum(time_ms <= TARGET_MS for time_ms in at_rest),
         "commanded_ms_max": round(max(commanded), 1),
         "at_rest_ms_median": round(statistics.median(at_rest), 1),
         "at_rest_ms_max": round(max(at_rest), 1),
         "real_time": real_time,
     }
+    print(f"{failure:<10} {result}", file=sys.stderr, flush=True)
+    return result
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=100, help="of each failure")
     parser.add_argument("--only", choices=FAILURES, action="append")
+    parser.add_argument("--jobs", type=int, default=5, help="robots at once, which adds load and saves time")
     options = parser.parse_args()
-    chance = random.Random(0)
-    results = {}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        base = EmulatedBase(Path(scratch) / "sim")
-        try:
-            for failure in options.only or FAILURES:
-                results[failure] = measure(failure, options.trials, Path(scratch), base, chance)
-                print(f"{failure:<10} {results[failure]}", file=sys.stderr, flush=True)
-        finally:
-            base.close()
+    failures = options.only or FAILURES
+    # A spin would hang the other robots' loops too, so it has the machine to itself.
+    together = [failure for failure in failures if failure != "spin"]
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        measured = pool.map(functools.partial(measure, trials=options.trials), together)
+        results = dict(zip(together, measured, strict=True))
+    if "spin" in failures:
+        results["spin"] = measure("spin", options.trials)
     worst_ms = max(result["at_rest_ms_max"] for result in results.values())
     verdict = {"value": worst_ms, "target": TARGET_MS, "met": worst_ms <= TARGET_MS}
     print(json.dumps({**verdict, "trials": options.trials, "cores": os.cpu_count(), "failures": results}))

@@ -46,7 +46,7 @@ def test_the_wheels_are_still_within_250_ms_of_silence(model, bunching):
     for phase_ms in range(0, 80, 9):
         rig.drive_off((500, 500))
         rig.emulator.inject(f"silence,at_s={phase_ms / 1000},for_s=0.3")
-        assert rig.until(rig.stopped, (500, 500)) - phase_ms / 1000 <= 0.25
+        assert rig.until(rig.stopped, (500, 500)) - phase_ms / 1000 <= (0.25 if bunching else 0.23)
         assert not rig.robot.fresh
 
 
