@@ -1,6 +1,7 @@
 """The frames of the two UART accelerometers, to values. Both are little-endian, unlike the base."""
 
 import struct
+from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
 
 GRAVITY_M_S2 = 9.80665
@@ -17,7 +18,7 @@ class ImuSample(NamedTuple):
     yaw_deg: float
 
 
-class ImuParser:
+class ImuParser(ABC):
     """Finds fixed-size frames in bytes that arrive in any chunks, among any garbage."""
 
     OPENING: ClassVar[bytes]
@@ -61,8 +62,8 @@ class ImuParser:
     def _opens_frame(self, data: bytes, start: int) -> bool:
         return True
 
-    def _decode(self, data: bytes, start: int) -> ImuSample | None:
-        raise NotImplementedError
+    @abstractmethod
+    def _decode(self, data: bytes, start: int) -> ImuSample | None: ...
 
 
 class RvcParser(ImuParser):

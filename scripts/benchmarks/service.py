@@ -63,17 +63,20 @@ def scenarios(base):
     base.wait_until_still()
     yield "start", None
 
-    CONFIG.write_text(SPINNING.replace("autostart: true", f"autostart: true, port: {base.port}"))
-    state_dir = re.search(r"STATE_DIRECTORY=([^\0]+)", Path(f"/proc/{show('MainPID')}/environ").read_text())[
-        1
-    ]
+    environment = Path(f"/proc/{show('MainPID')}/environ").read_text()
+    state_dir = re.search(r"STATE_DIRECTORY=([^\0]+)", environment)[1]
     assert robotd("resume", "--state-dir", state_dir).returncode == 0
     base.wait_until_moving()
+    CONFIG.write_text(CONFIG.read_text() + "  bump_soon: {beta: 0.1, z: bump}\n")
     assert systemctl("reload").returncode == 0
+    CONFIG.write_text("demonz: {}\n")
+    assert systemctl("reload").returncode != 0
+    assert json.loads(robotd("status", "--json", "--state-dir", state_dir).stdout)["demons"] == 2
     time.sleep(3)  # Longer than the watchdog's patience.
     assert (show("NRestarts"), show("ActiveState")) == ("0", "active")
     yield "reload", None
 
+    CONFIG.write_text(SPINNING.replace("autostart: true", f"autostart: true, port: {base.port}"))
     loop = int(show("MainPID"))
     began_ns = time.monotonic_ns()
     os.kill(loop, signal.SIGSTOP)
@@ -110,7 +113,7 @@ def inside():
     finally:
         systemctl("stop")
         base.close()
-    print(json.dumps({"value": len(at_rest_ms), "target": 7, "met": True, "at_rest_ms": at_rest_ms}))
+    print(json.dumps({"held": list(at_rest_ms), "at_rest_ms": {k: ms for k, ms in at_rest_ms.items() if ms}}))
 
 
 def obstacle():
