@@ -120,6 +120,18 @@ class DemonConfig(StepSize):
     eta: Eta | None = None
     ratio: Ratio | None = None
     algorithm: Algorithm | None = None
+    weed: bool = Field(False, description="Replace those of its generated demons that prove useless")
+
+    @model_validator(mode="after")
+    def _can_be_weeded(self) -> Self:
+        drawn = [target for target in (self.r, self.z) if isinstance(target, Generator)]
+        if not self.weed:
+            return self
+        if not drawn and not isinstance(self.pi, Generator):
+            raise ValueError("only generated demons are weeded: give pi, z or r as {random: COUNT}")
+        if len(drawn) > 1 or (drawn and (isinstance(self.r, list) or isinstance(self.z, list))):
+            raise ValueError("when one of z and r is generated and weeded, the other must be a single value")
+        return self
 
     @model_validator(mode="after")
     def _asks_a_question(self) -> Self:

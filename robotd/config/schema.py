@@ -12,7 +12,7 @@ from robotd.config.agent import (
     TileGroup,
     WheelSpeeds,
 )
-from robotd.config.curiosity import CuriosityConfig
+from robotd.config.curiosity import CuriosityConfig, WeedingConfig
 from robotd.config.demons import DemonConfig, LearningConfig
 from robotd.config.emulator import SimConfig
 from robotd.config.hardware import ImuConfig, RobotConfig, SafetyConfig
@@ -77,5 +77,6 @@ class Config(Section):
     learning: LearningConfig = LearningConfig()
     demons: dict[str, DemonConfig] = {}
     curiosity: CuriosityConfig = CuriosityConfig()
+    weeding: WeedingConfig = WeedingConfig()
     watch: list[str] | None = Field(None, max_length=16, description="Demons that status lines report on")
     excursions: ExcursionConfig | None = None

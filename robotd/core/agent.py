@@ -14,9 +14,11 @@ from robotd.core.footprint import require_memory
 from robotd.core.health import Health
 from robotd.core.layout import BEHAVIOR_ROW
 from robotd.core.learners import Learners, warm_up_learners
+from robotd.core.pool_questions import with_own_questions
 from robotd.core.scope import ACTION, CHOSEN, SENSED, VALUED
 from robotd.core.trials import warm_up_trials
 from robotd.core.watch import Watch
+from robotd.core.weeding import Weeding, warm_up_weeding
 from robotd.events import Event
 from robotd.horde.horde import Horde
 from robotd.state.hashing import uniform
@@ -44,7 +46,7 @@ class Agent:
         if horde is None:
             require_memory(blueprint)
             horde = Horde(blueprint.banks, blueprint.shape, threads=blueprint.config.value.loop.threads)
-        self.blueprint = blueprint
+        self.blueprint = blueprint = with_own_questions(blueprint)
         self.seed = seed
         self.horde = horde
         self.keepsakes = Keepsakes()
@@ -53,6 +55,8 @@ class Agent:
         self.events: list[Event] = []
         self.health = Health(blueprint, self.events)
         self.curiosity = Curiosity(blueprint, self.machine.values, self.keepsakes, self.tape, self.events)
+        shared = self.curiosity.meter, self.keepsakes, self.tape, self.events
+        self.weeding = Weeding(blueprint, seed, *shared) if blueprint.pool else None
         tested = blueprint.config.value.excursions is not None
         self.excursions = Excursions(blueprint, self.keepsakes, self.events) if tested else None
         self.watch = Watch(blueprint, self.excursions)
@@ -147,6 +151,8 @@ class Agent:
         else:
             self.curiosity.observe(horde, self.choice.action)
         decision = self.choice.behavior is not None
+        if self.weeding:
+            self.weeding.step(horde, self.choice.action, decision, self.steps)
         limit = horde.step(self.choice.action, decision, deadline_ns, limit)
         if self._has_learners and self._has_features and not self.frozen:
             self.learners.learn(self.tape, deadline_ns)
@@ -161,6 +167,8 @@ class Agent:
         """Ticks were lost: the next one does not follow from the last."""
         self.horde.cut()
         self.watch.cut()
+        if self.weeding:
+            self.weeding.interrupt()
         self.learners.cut()
         if self.excursions:
             self.excursions.interrupt()
@@ -186,6 +194,7 @@ class Agent:
         self.keepsakes.fill(kept)
         warm_up_learners()
         self.curiosity.meter.warm_up(self.horde)
+        warm_up_weeding(self.horde)
         self.watch.warm_up(self.horde)
         warm_up_trials(self.horde)
         self.health.warm_up(self.horde, self.machine.values)

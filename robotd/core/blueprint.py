@@ -10,6 +10,7 @@ from robotd.config.loader import ConfigFile
 from robotd.core.catalog import Catalog
 from robotd.core.identity import Identity
 from robotd.core.learner_specs import LearnerSpec
+from robotd.core.pool import Pool
 from robotd.core.wiring import Indices, Policies, Probes, Sources
 from robotd.horde.banks import Banks, Shape
 from robotd.robot.hardware import Hardware
@@ -40,6 +41,8 @@ class Blueprint:
     explore: float
     learners: tuple[LearnerSpec, ...]
     sources: Sources
+    drawn_on: dict[int, str]  # the expression of each register that generators draw on
+    pool: Pool | None
     probes: Probes
     banks: Banks
     shape: Shape

@@ -1,6 +1,7 @@
 """Compiles a config's agent (signals, features, behavior and demons) for a given body."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from math import prod
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from robotd.core.identity import Group, group_key, identify, ranged_key
 from robotd.core.layout import BEHAVIOR_ROW, Draw, Layout, Planner, Ranged
 from robotd.core.learner_specs import check_options_and_models, compile_learners, settle
 from robotd.core.option_models import with_model_demons
+from robotd.core.pool import lay_out_pool
 from robotd.core.scope import Scope, Shares
 from robotd.core.wiring import UNUSED, Indices, Policies, Probes, Sources
 from robotd.errors import suggest
@@ -92,9 +94,11 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
         tiles.n_features, tiles.n_active, len(actions), len(layout.policies), layout.n_targets, shared
     )
     targets = (
-        random_targets(_palette(draw, identity.registers), draw.seed, np.arange(draw.size))
+        random_targets(_palette(draw, identity.registers), draw.seed, draw.numbers)
         for draw in layout.target_draws
     )
+    probes = _probes(scope, banks, slot_of, len(body.actions))
+    palette_of = partial(_palette, keys=identity.registers)
     blueprint = Blueprint(
         config=config,
         hardware=body.hardware,
@@ -116,7 +120,9 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
             for spec, key in zip(learners, identity.learners, strict=True)
         ),
         sources=sources._replace(generated=np.concatenate([sources.generated, *targets])),
-        probes=_probes(scope, banks, slot_of, len(body.actions)),
+        drawn_on={r.register: r.text for d in layout.option_draws + layout.target_draws for r in d.palette},
+        pool=lay_out_pool(config, catalog, layout, banks, sources, palette_of, probes.slots),
+        probes=probes,
         banks=banks,
         shape=shape,
         catalog=catalog,
@@ -243,7 +249,7 @@ def _palette(draw: Draw, keys: Keys) -> Palette:
 
 def _policies(layout: Layout, keys: Keys, n_actions: int) -> Policies:
     options = [
-        random_options(_palette(draw, keys), draw.seed, np.arange(draw.size), n_actions)
+        random_options(_palette(draw, keys), draw.seed, draw.numbers, n_actions)
         for draw in layout.option_draws
     ]
     return Policies(

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from robotd.core.blueprint import Blueprint
 from robotd.core.curiosity import progress_bytes
+from robotd.core.weeding import pool_bytes
 from robotd.horde.banks import memory_bytes
 
 # Python, numba and the side processes need room too.
@@ -24,7 +25,7 @@ def available_bytes() -> int:
 
 
 def demon_bytes(blueprint: Blueprint) -> int:
-    return memory_bytes(blueprint.banks, blueprint.shape) + progress_bytes(blueprint)
+    return memory_bytes(blueprint.banks, blueprint.shape) + progress_bytes(blueprint) + pool_bytes(blueprint)
 
 
 def require_memory(blueprint: Blueprint, reused_bytes: int = 0) -> None:

@@ -56,7 +56,8 @@ def group_key(group: Group, registers: Keys) -> int:
 
 
 def draw_key(draw: Draw, registers: Keys) -> int:
-    return key_of(draw.seed, sorted(ranged_key(ranged, registers) for ranged in draw.palette))
+    key = key_of(draw.seed, sorted(ranged_key(ranged, registers) for ranged in draw.palette))
+    return key_of(key, draw.copy) if draw.copy else key
 
 
 def identify(
@@ -107,7 +108,7 @@ def _from_registers(
     registers: Keys, layout: Layout, groups: Sequence[Group], banks: Banks, sources: Sources, setting: int
 ) -> Identity:
     def generated(draws: Sequence[Draw]) -> Keys:
-        rows = (mix(draw_key(draw, registers), np.arange(draw.size)) for draw in draws)
+        rows = (mix(draw_key(draw, registers), draw.numbers) for draw in draws)
         return np.concatenate([np.zeros(0, np.uint64), *rows])
 
     options = generated(layout.option_draws)

@@ -4,6 +4,7 @@ Where a bank or a target takes a value from is a *source*: a register, or, if ne
 row `~source`.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
@@ -44,6 +45,12 @@ class Draw(NamedTuple):
     seed: int
     size: int
     palette: tuple[Ranged, ...]
+    first: int = 0  # the number of its first row
+    copy: int = 0  # above 0: one bank's own rows, which weeding may rewrite
+
+    @property
+    def numbers(self) -> NDArray[np.int64]:
+        return np.arange(self.first, self.first + self.size)
 
 
 class BankSpec(NamedTuple):
@@ -88,6 +95,9 @@ class Planner:
         self._rows: dict[Shares, int] = {}
         self._option_rows: dict[Draw, range] = {}
         self._target_rows: dict[Draw, Sources] = {}
+        self._n_options = self._n_generated = 0
+        self._copies: Counter[object] = Counter()
+        self._target_blocks: dict[int, tuple[Sources, Sources]] = {}
         self._runs: dict[tuple[BankSpec, int], list[Run]] = {}
 
     def lay_out(self, catalog: Catalog) -> Layout:
@@ -120,8 +130,13 @@ class Planner:
         lams = self._chances(declared.lam, (*path, "lambda"))
         interests = self._chances(declared.interest, (*path, "interest"), may_test_action=True)
         method = self._method(declared)
+        if declared.weed and targets_each > MAX_BANK_SIZE:
+            cause = f"a weeded family asks at most {MAX_BANK_SIZE:,} targets under each policy and beta"
+            raise self._config.error((*path, "weed"), cause, "Split it into families with different seeds.")
         demon = family.first
         for row, (beta, first_target), lam, interest in product(rows, endings, lams, interests):
+            if declared.weed:
+                row, first_target = self._own_rows(declared, path, row, row - rows[0], beta, first_target)
             if beta is None:
                 option = self._layout.policies[row]
                 assert isinstance(option, int)
@@ -132,9 +147,29 @@ class Planner:
                     self._runs[spec, demon + j] = [Run(demon + j, first_target + j, 1)]
             else:
                 # A full bank gains nothing from company, and keeps its memory when neighbours are edited.
-                company = demon if targets_each >= MAX_BANK_SIZE // 4 else -1
+                company = demon if declared.weed or targets_each >= MAX_BANK_SIZE // 4 else -1
                 self._runs.setdefault((spec, company), []).append(Run(demon, first_target, targets_each))
             demon += targets_each
+
+    def _own_rows(
+        self, declared: DemonConfig, path: KeyPath, row: int, number: int, beta: int | None, first_target: int
+    ) -> tuple[int, int]:
+        """A policy row and a first target for a bank that shares no generated row with another."""
+        draws = {
+            key: self._draw(generator, (*path, key))
+            for key in ("pi", "r", "z")
+            if isinstance(generator := getattr(declared, key), Generator)
+        }
+        targets = dict(zip("rz", self._target_blocks[first_target], strict=True))
+        alike = (row, beta, *(sources.tobytes() for sources in targets.values()))
+        self._copies[alike] += 1  # Banks that start alike grow apart, so their identities must differ.
+        for key, draw in draws.items():
+            own = draw._replace(copy=self._copies[alike])
+            if key == "pi":
+                row = self._add_options(own._replace(size=1, first=number))[0]
+            else:
+                targets[key] = self._add_generated_targets(own)
+        return row, first_target if draws.keys() == {"pi"} else self._add_targets(*targets.values())
 
     def _endings(self, declared: DemonConfig, r: Sources, path: KeyPath) -> list[tuple[int | None, int]]:
         """β's source (None: the generated option's own) and the first target, for each goal and beta."""
@@ -161,16 +196,19 @@ class Planner:
         return alpha, eta, Rule.RAW if (declared.ratio or defaults.ratio) == "raw" else Rule.BOUNDED
 
     def _policy_rows(self, declared: DemonConfig, path: KeyPath) -> Sequence[int]:
-        layout = self._layout
         if not isinstance(declared.pi, Generator):
             return [self._policy_row(name, at) for name, at in _members(declared.pi, path)]
         draw = self._draw(declared.pi, path)
         if draw not in self._option_rows:
-            first = sum(earlier.size for earlier in layout.option_draws)
-            self._option_rows[draw] = range(len(layout.policies), len(layout.policies) + draw.size)
-            layout.policies += range(first, first + draw.size)
-            layout.option_draws.append(draw)
+            self._option_rows[draw] = self._add_options(draw)
         return self._option_rows[draw]
+
+    def _add_options(self, draw: Draw) -> range:
+        layout = self._layout
+        layout.policies += range(self._n_options, self._n_options + draw.size)
+        layout.option_draws.append(draw)
+        self._n_options += draw.size
+        return range(len(layout.policies) - draw.size, len(layout.policies))
 
     def _policy_row(self, name: str, path: KeyPath) -> int:
         if name in (names.BEHAVIOR, names.GREEDY):
@@ -198,10 +236,13 @@ class Planner:
             return np.array([self._scope.formula(*member) for member in _members(declared, path)], np.int32)
         draw = self._draw(declared, path)
         if draw not in self._target_rows:
-            first = sum(earlier.size for earlier in self._layout.target_draws)
-            self._target_rows[draw] = ~np.arange(first, first + draw.size, dtype=np.int32)
-            self._layout.target_draws.append(draw)
+            self._target_rows[draw] = self._add_generated_targets(draw)
         return self._target_rows[draw]
+
+    def _add_generated_targets(self, draw: Draw) -> Sources:
+        self._layout.target_draws.append(draw)
+        self._n_generated += draw.size
+        return ~np.arange(self._n_generated - draw.size, self._n_generated, dtype=np.int32)
 
     def _draw(self, generator: Generator, path: KeyPath) -> Draw:
         palette = self._tiled
@@ -217,6 +258,7 @@ class Planner:
 
     def _add_targets(self, r: Sources, z: Sources) -> int:
         layout = self._layout
+        self._target_blocks[layout.n_targets] = r, z
         layout.r.append(r)
         layout.z.append(z)
         layout.n_targets += len(r)

@@ -28,6 +28,8 @@ RECORD_MEMORY = 0.98
 FIRST_RECORD = 0.25  # so that what a cell teaches at first is no surprise
 # A drift surprises when it passes this many times the cell's record, plus this share of the target's scale.
 SURPRISE_FACTOR, SURPRISE_SHARE = 2.0, 0.03
+# So few looks cannot show steadiness. Until then, a cell is taken to be as good as other young ones proved.
+YOUNG_LOOKS, _PROMISE_STEP = 4, 0.02
 DRIFT, SPREAD, RECORD = range(3)
 PROGRESS, SURPRISE, FRESH_SINCE = range(3)
 
@@ -40,7 +42,7 @@ CELL = np.dtype(
 CLOCK = np.dtype(
     [(name, np.int64) for name in ("gap", "least_dwell", "work", "tick", "head", "count", "bank", "dwell")]
     + [(name, np.int64) for name in ("began", "ended")]
-    + [(name, np.float64) for name in ("minute", "fading", "sum")]
+    + [(name, np.float64) for name in ("minute", "fading", "sum", "promise")]
 )
 # The demons that have been surprised since this was last cleared, and the most surprised of them.
 NAMED = 8
@@ -74,7 +76,8 @@ def _look_at_bank(
         spread = f32(MEMORY) * _widen(moves[SPREAD, slot])
         spread = math.sqrt(spread * spread + move * move)
         record = _widen(moves[RECORD, slot])
-        if not ((demons[FRESH_SINCE, slot] < f32(fresh_before)) & (scale[column] >= 0) & (abs(weight) < f32(1e30))):
+        sound = (scale[column] >= 0) & (abs(weight) < f32(1e30))
+        if not (sound & (demons[FRESH_SINCE, slot] < f32(fresh_before))):
             drift, spread, record = f32(0), f32(0), f32(FIRST_RECORD)
         progress = max(f32(0), abs(drift) - f32(FLOOR) * spread) * per_minute
         surprise = abs(drift) / (f32(SURPRISE_FACTOR) * record + f32(SURPRISE_SHARE))
@@ -111,7 +114,7 @@ def _visit(horde: Record, clock: Record, cells: Any, groups: NDArray[np.int64], 
         index = (groups[group, 2] + tile) * horde.n_actions + action
         cell = cells[index]
         cell.dwell += 1
-        level += cell.level
+        level += cell.level if cell.looks > YOUNG_LOOKS else clock.promise
         ripe = cell.dwell >= clock.least_dwell and clock.tick - cell.looked >= clock.gap
         if (ripe or not cell.looks) and not cell.queued:
             cell.queued = 1
@@ -152,6 +155,8 @@ def step(
         if clock.bank == horde.n_banks:
             cell.level, cell.looked, cell.queued = clock.sum, clock.began, 0
             cell.looks += 1
+            if YOUNG_LOOKS < cell.looks <= 2 * YOUNG_LOOKS:
+                clock.promise += _PROMISE_STEP * (cell.level - clock.promise)
             clock.head, clock.count = (clock.head + 1) % len(cells), clock.count - 1
             clock.bank, clock.ended = 0, clock.began
     restore_float_mode(mode)

@@ -6,13 +6,15 @@ Each row depends only on its seed and its number, so raising a count keeps the e
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from robotd.jit import njit
 from robotd.state.hashing import uniforms
 
 Floats = NDArray[np.float64]
 Registers = NDArray[np.int32]
+# For each row, the start and the length of the part of a palette that it draws on. None is all of it.
+Window = tuple[NDArray[np.int64], NDArray[np.int64]] | None
 
 SHORTEST_BETA, LONGEST_BETA = 0.2, 0.005
 
@@ -36,23 +38,38 @@ class Options(NamedTuple):
     shares: Floats  # [option, below or above the level, action]
 
 
-def _draws(seed: int, stream: int, numbers: NDArray[np.int64], count: int) -> Floats:
-    return uniforms(seed, stream, numbers[:, None], np.arange(count))
+def _draws(seed: ArrayLike, stream: int, numbers: NDArray[np.int64], count: int) -> Floats:
+    return uniforms(np.reshape(seed, (-1, 1)), stream, numbers[:, None], np.arange(count))
+
+
+def _picks(palette: Palette, draws: Floats, window: Window) -> NDArray[np.int64]:
+    start, count = window or (0, len(palette.registers))
+    return start + (draws[:, :2] * count).astype(np.int64)
+
+
+def target_draws(seed: ArrayLike, numbers: NDArray[np.int64]) -> Floats:
+    """For each target, five numbers in [0, 1): two choose signals, two weigh them, and one is the offset."""
+    return _draws(seed, 0, numbers, 5)
 
 
 def random_targets(palette: Palette, seed: int, numbers: NDArray[np.int64]) -> NDArray[np.void]:
-    draws = _draws(seed, 0, numbers, 5)
-    picks = (draws[:, :2] * len(palette.registers)).astype(np.int64)
-    targets = np.zeros(len(numbers), TARGET)
+    return targets_from(palette, target_draws(seed, numbers))
+
+
+def targets_from(palette: Palette, draws: Floats, window: Window = None) -> NDArray[np.void]:
+    picks = _picks(palette, draws, window)
+    targets = np.zeros(len(draws), TARGET)
     targets["signals"] = palette.registers[picks]
     targets["weights"] = weights = (2 * draws[:, 2:4] - 1) / palette.widths[picks]
     targets["offset"] = draws[:, 4] - 0.5 - (weights * palette.lows[picks]).sum(axis=1)
     return targets
 
 
-def random_options(palette: Palette, seed: int, numbers: NDArray[np.int64], n_actions: int) -> Options:
+def random_options(
+    palette: Palette, seed: ArrayLike, numbers: NDArray[np.int64], n_actions: int, window: Window = None
+) -> Options:
     draws = _draws(seed, 1, numbers, 5)
-    picks = (draws[:, :2] * len(palette.registers)).astype(np.int64)
+    picks = _picks(palette, draws, window)
     rules = np.zeros(len(numbers), OPTION)
     rules["signals"] = palette.registers[picks]
     # Switch in the lower half of the range, where sensors spend their time; end in the upper half.

@@ -1,0 +1,201 @@
+"""Weed and refine: retires the pool's useless demons, and asks new questions in their places.
+
+A round has three parts, each spread over many ticks: returns are collected, predictions are marked, and
+then one demon is judged a tick. Its verdicts depend on whole banks, so a recording holds them.
+"""
+
+from collections import Counter
+
+import numpy as np
+
+from robotd.core import pool_exam as exam
+from robotd.core.blueprint import Blueprint
+from robotd.core.pool import PLOT
+from robotd.core.pool_questions import Codes, Questions
+from robotd.core.wiring import UNUSED, Floats
+from robotd.events import Event
+from robotd.horde.banks import MAX_BANK_SIZE
+from robotd.horde.horde import Horde
+from robotd.horde.progress import Progress
+from robotd.state.hashing import key_of, uniforms
+from robotd.state.keepsakes import Keepsakes, Tape
+
+WEEDED = "weeded"
+FEWEST_SAMPLES = 32
+PROMISING_GAIN = 0.08  # a newcomer whose merit rose by this much gets another round
+REDUNDANT_ABOVE = 0.99
+KEPT_DOWN_TO = 0.75  # of keep_above
+BARREN_ROUNDS = 2  # in which no target thrived, before the option is blamed
+_CANDIDATES = 16  # places that are tried in the search for good parents
+_MARKING_TICKS = exam.SAMPLES * exam.MARKING_STRIDE
+_STAYING = ("kept", "learning", "untested")
+
+
+def pool_bytes(blueprint: Blueprint) -> int:
+    if blueprint.pool is None:
+        return 0
+    states = len(blueprint.pool.plots) * (blueprint.shape.n_active + 2)
+    return 4 * exam.SAMPLES * (2 * len(blueprint.pool.protected) + states) + 25 * blueprint.n_demons
+
+
+def warm_up_weeding(horde: Horde) -> None:
+    """Even without a pool, since a reload may bring one."""
+    plots, states, floats = np.zeros(0, PLOT), np.zeros((0, 0, 0), np.int32), np.zeros((1, 1, 1), np.float32)
+    room = floats, np.zeros(0), floats[0, 0]
+    exam.collect(horde.context, 0, False, 0, 1, 0, plots, np.zeros(0, exam.PROBE), states, floats[0], *room)
+    exam.mark(horde.context, 0, plots, states, *room)
+    exam.correlation(floats[0, 0], floats[0, 0])
+    exam.likeness(floats[0], np.zeros(1, np.bool_), 0)
+
+
+class Weeding:
+    def __init__(
+        self, blueprint: Blueprint, seed: int, progress: Progress, keepsakes: Keepsakes, tape: Tape,
+        events: list[Event],
+    ) -> None:  # fmt: skip
+        assert blueprint.pool is not None
+        self._pool, self._progress, self._tape, self._events = blueprint.pool, progress, tape, events
+        self._plot_of, self._slots = self._pool.plot_of, self._pool.slots
+        config = blueprint.config.value
+        self._config, self._seed = config.weeding, key_of(WEEDED, seed) >> 2
+        self._every = max(1, round(self._config.round_s * config.loop.rate_hz / exam.SAMPLES))
+        self._collecting_ticks = self._every * (exam.SAMPLES + 1)
+        self.questions = Questions(blueprint)
+        # By slot: the share of variance explained, the widest range of the target, and whether it is proven.
+        self.merit, self._range = np.zeros((2, blueprint.n_demons), np.float32)
+        self.kept = np.zeros(blueprint.n_demons, np.bool_)
+        keepsakes.by_demon |= {"target": self.questions.targets, "option": self.questions.options}
+        keepsakes.by_demon |= {"merit": self.merit, "range": self._range, "kept": self.kept}
+        keepsakes.after_restore.append(self._refresh)
+
+        n_plots, n_members = len(self._pool.plots), len(self._slots)
+        self._probes = np.zeros(n_plots, exam.PROBE)
+        self._states = np.zeros((n_plots, exam.SAMPLES, blueprint.shape.n_active + 2), np.int32)
+        self._sums = np.zeros((3, n_members), np.float32)
+        self._samples = np.zeros((2, n_members, exam.SAMPLES), np.float32)
+        self._room = self._samples, np.zeros(len(blueprint.actions)), np.zeros(MAX_BANK_SIZE, np.float32)
+        self._barren = np.zeros(n_plots, np.int64)
+        self._strays = self._slots[:0]
+        self._tally: Counter[str] = Counter()
+        self._tick, self._thrives = 0, False
+
+    def step(self, horde: Horde, action: int, decision: bool, steps: int) -> None:
+        """Just before the horde's step."""
+        if len(self._strays):
+            self._start_afresh(horde, self._strays)
+            self._strays = self._slots[:0]
+        if self._tape.replayed is not None:
+            for replacement in self._tape.replayed.get(WEEDED, ()):
+                self._replace(horde, *replacement)
+            return
+        if self._config.paused:
+            return
+        tick, plots = self._tick, self._pool.plots
+        self._tick += 1
+        if tick == 0:
+            self._sums[exam.LOWEST], self._sums[exam.HIGHEST] = np.inf, -np.inf
+        if tick < self._collecting_ticks:
+            clock = tick, self._every, self._seed + steps - tick
+            held = self._probes, self._states, self._sums
+            exam.collect(horde.context, action, decision, *clock, plots, *held, *self._room)
+        elif (tick := tick - self._collecting_ticks) < _MARKING_TICKS:
+            exam.mark(horde.context, tick, plots, self._states, *self._room)
+        elif (member := tick - _MARKING_TICKS) < len(self._slots):
+            self._tend(horde, member, steps)
+        else:
+            self._end_round()
+
+    def interrupt(self) -> None:
+        self._probes["open"] = 0
+
+    def _tend(self, horde: Horde, member: int, steps: int) -> None:
+        index = self._plot_of[member]
+        plot = self._pool.plots[index]
+        verdict = self._judge(member, plot)
+        self._tally[verdict] += 1
+        self._thrives |= verdict in _STAYING
+        if verdict not in _STAYING and plot["target_row"] != UNUSED:
+            self._replace(horde, member, self.questions.new_target(*self._breed(plot, steps, 0)), 0)
+        if member == plot["first_member"] + plot["size"] - 1:
+            self._barren[index] = 0 if self._thrives else self._barren[index] + 1
+            self._thrives = False
+            patience = 1 if plot["target_row"] == UNUSED else BARREN_ROUNDS
+            if self._barren[index] >= patience and plot["option_row"] != UNUSED:
+                self._barren[index] = 0
+                self._tally["options"] += 1
+                self._replace(horde, member, 0, self.questions.new_option(*self._breed(plot, steps, 1)))
+
+    def _judge(self, member: int, plot: np.void) -> str:
+        slot, column = self._slots[member], member - plot["first_member"]
+        members = slice(plot["first_member"], plot["first_member"] + plot["size"])
+        returns, answers = self._samples[:, member]
+        if np.count_nonzero(self._states[self._plot_of[member], :, -1] != exam.NO_SAMPLE) < FEWEST_SAMPLES:
+            return "untested"
+        merit, before = max(0.0, exam.correlation(returns, answers)) ** 2, float(self.merit[slot])
+        low, high = self._sums[exam.LOWEST :, member].tolist()
+        spread = high - low if high - low > 1e-6 * abs(high) else 0.0
+        self._range[slot] = widest = max(spread, float(self._range[slot]))
+        if self.kept[slot] and widest:
+            # A round in which little happened, say while the robot was stuck, says little about knowledge.
+            self.merit[slot] += (merit - before) * (spread / widest) ** 2 / 3
+            self.kept[slot] = self.merit[slot] >= KEPT_DOWN_TO * self._config.keep_above
+            return "kept" if self.kept[slot] or self._pool.protected[member] else "unlearnable"
+        self.merit[slot] = merit = merit if spread else 0.0
+        if self._pool.protected[member]:
+            self.kept[slot] = merit >= self._config.keep_above
+            return "kept"
+        if not spread:
+            return "constant"
+        if merit < self._config.keep_above:
+            return "learning" if merit - before >= PROMISING_GAIN else "unlearnable"
+        rivals = self.kept[plot["first_slot"] :][: plot["size"]]
+        if exam.likeness(self._samples[exam.ANSWERS, members], rivals, column) > REDUNDANT_ABOVE:
+            return "redundant"
+        self.kept[slot] = True
+        return "kept"
+
+    def _breed(self, plot: np.void, steps: int, purpose: int) -> tuple[Floats, Codes]:
+        """Random numbers, and some proven members of the plot's family."""
+        chances = uniforms(self._seed, steps, purpose, np.arange(6 + _CANDIDATES))
+        kin = self._pool.plots["family"] == plot["family"]
+        first, count = self._pool.plots["first_member"][kin.argmax()], self._pool.plots["size"][kin].sum()
+        members = first + (chances[6:] * count).astype(np.int64)
+        return chances, members[self.kept[self._slots[members]]]
+
+    def _replace(self, horde: Horde, member: int, target: int, option: int) -> None:
+        """A new target for this member, or else a new option for its whole plot."""
+        self._tape.notes.setdefault(WEEDED, []).append([member, target, option])
+        if target:
+            slots = self._slots[[member]]
+            self.questions.targets[slots] = target
+            self.questions.pose(np.array([member]))
+        else:
+            plot = self._pool.plots[self._plot_of[member]]
+            slots = plot["first_slot"] + np.arange(plot["size"])
+            self.questions.options[slots] = option
+            self.questions.pose_options(self._plot_of[[member]])
+        self._start_afresh(horde, slots)
+
+    def _start_afresh(self, horde: Horde, slots: Codes) -> None:
+        horde.reset(slots)
+        self._progress.forget(slots)
+        self.merit[slots] = self._range[slots] = self.kept[slots] = 0
+
+    def _end_round(self) -> None:
+        tally, self._tally, self._tick = self._tally, Counter(), 0
+        weeds = ("constant", "unlearnable", "redundant")
+        message = f"of {len(self._slots):,} demons in the pool, {tally['kept']:,} have earned their place"
+        counts = {name: tally[name] for name in (*_STAYING, *weeds, "options")}
+        self._events.append(Event(WEEDED, "info", {"message": message, **counts}))
+
+    def _refresh(self) -> None:
+        """A checkpoint may catch a bank as its option changes, and a reload may add to it."""
+        options, plots = self.questions.options, self._pool.plots
+        shared = np.maximum.reduceat(options[self._slots], plots["first_member"])[self._plot_of]
+        self._strays = np.union1d(self._strays, self._slots[options[self._slots] != shared])
+        self._tick = 0
+        self._tally.clear()
+        self.interrupt()
+        options[self._slots] = shared
+        self.questions.pose(np.arange(len(self._slots)))
+        self.questions.pose_options(np.arange(len(plots)))
