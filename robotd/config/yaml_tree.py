@@ -141,7 +141,9 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
     culprit = text[error.problem_mark.index : error.problem_mark.index + 1]
     if "nesting depth" in problem:
         return InputError(*_TOO_DEEP, Location(file, mark.line + 1))
-    if culprit in ("`", "@", "%"):
+    if text.startswith("```", error.problem_mark.index):
+        problem, next_step = "``` marks a block of code in a document", "Remove such lines."
+    elif culprit in ("`", "@", "%"):
         problem, next_step = f"a value cannot begin with {culprit}", _QUOTE_IT
     elif "flow" in context and culprit == "[":
         problem, next_step = "a value inside brackets holds a [", _QUOTE_IT

@@ -11,7 +11,6 @@ import numpy as np
 
 from robotd import __version__
 from robotd.core.agent import Agent
-from robotd.core.blueprint import Blueprint
 from robotd.core.checkpoint_contents import SLICE_BYTES, demon_keys, read_demons, slices, trait_types
 from robotd.core.checkpoint_resume import Resumed
 from robotd.core.core import Core
@@ -39,9 +38,11 @@ class Cost(NamedTuple):
     peak_memory_bytes: int  # beyond the horde's own, in both processes
 
 
-def checkpoint_cost(blueprint: Blueprint) -> Cost:
+def checkpoint_cost(agent: Agent) -> Cost:
+    blueprint, trait_bytes = agent.blueprint, np.dtype(list(trait_types(agent).items())).itemsize
     config, demon_bytes = blueprint.config.value.checkpoints, 8 * blueprint.shape.n_rows
-    file_bytes = blueprint.n_demons * (demon_bytes + _KEY_BYTES)
+    file_bytes = blueprint.n_demons * (demon_bytes + _KEY_BYTES + trait_bytes)
+    file_bytes += sum(array.nbytes for array in agent.keepsakes.arrays(passing=False).values())
     every_s = config.every_s or max(DEFAULT_EVERY_S, _DAY_S * file_bytes / DEFAULT_BYTES_PER_DAY)
     if not config.enabled:
         return Cost(0, every_s, 0, 0)
@@ -104,7 +105,7 @@ class Checkpointer:
             while self._advance() and (deadline_ns is None or time.monotonic_ns() < deadline_ns):
                 pass
         elif self._unsaved and self._enabled and not (self.held or self._aside):
-            # A save at a standstill or after an edit replaces the next periodic one, so the daily total holds.
+            # A save at a standstill or after an edit replaces the next periodic one: the daily total holds.
             early = self._edited or elapsed_ns - self._learned_at_ns >= STANDSTILL_NS
             if self._overdue or elapsed_ns >= self._paid_until_ns + (0 if early else self._every_ns):
                 if not self._overdue:
@@ -117,7 +118,7 @@ class Checkpointer:
         agent = self._core.agent
         has_knowledge = len(keys) > 0 or bool(agent.keepsakes.parts)
         self._enabled = agent.blueprint.config.value.checkpoints.enabled and has_knowledge
-        self._every_ns = round(checkpoint_cost(agent.blueprint).every_s * 1e9)
+        self._every_ns = round(checkpoint_cost(agent).every_s * 1e9)
         self._abandon()
 
     def keep_aside(self, agent: Agent, keys: Keys, slots: Indices, extras: Extras) -> None:

@@ -89,12 +89,13 @@ class Recorder:
             if not self._outbox.waiting_bytes:
                 self._in_gap = False
                 self._new_file(self._scribe.sync("gap", "included"))
-                self._core.events.append(Event("recording_gap_ended", "info", {"tick": self._core.tick}))
+                fields = {"message": "Ticks are recorded again.", "tick": self._core.tick}
+                self._core.events.append(Event("recording_gap_ended", "info", fields))
         elif self._file_bytes >= self._config.file_bytes:
             self._new_file(self._scribe.sync("rotation", "included"))
         elif self._outbox.waiting_bytes > MAX_BACKLOG_BYTES + self._opening_bytes:
             self._in_gap = True
-            fields = {"message": "The disk cannot keep up, so ticks go unrecorded", "tick": self._core.tick}
+            fields = {"message": "The disk cannot keep up, so ticks go unrecorded.", "tick": self._core.tick}
             self._core.events.append(Event("recording_gap", "warning", fields))
         self._resume_idling()
 

@@ -193,7 +193,7 @@ class TracePlayback:
         return True
 
     def _warn(self, name: str, message: str) -> None:
-        self.events.append(Event(name, "warning", {"message": message, "file": str(self.path)}))
+        self.events.append(Event(name, "warning", {"message": f"{message}.", "file": str(self.path)}))
 
     def _error(self, cause: str) -> InputError:
         next_step = "Copy it again from the robot, or leave it out."

@@ -110,7 +110,7 @@ class CheckpointStore:
             if not (trusts_all or file.header.lineage == "robot"):
                 message = (
                     f"{file.path} learned from the {file.header.lineage}, so a real robot does not use it. "
-                    "Set checkpoints.use_emulator_weights to allow that"
+                    "Set checkpoints.use_emulator_weights to allow that."
                 )
                 self.events.append(Event("checkpoint_ignored", "warning", {"message": message}))
         return [file for file in files if trusts_all or file.header.lineage == "robot"]
@@ -196,7 +196,7 @@ class CheckpointStore:
         # A file in the import folder is the user's, and may be a copy that is still under way.
         if not self._read_only and path.parent == self.folder:
             message += f". It is now {path.rename(path.with_name(f'{path.name}.damaged')).name}"
-        self.events.append(Event("checkpoint_damaged", "warning", {"message": message}))
+        self.events.append(Event("checkpoint_damaged", "warning", {"message": f"{message}."}))
 
 
 def find_by_id(state_dir: Path, ids: Sequence[str]) -> list[CheckpointFile] | None:

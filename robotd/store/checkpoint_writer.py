@@ -72,7 +72,7 @@ class CheckpointWriter:
                 return self._end()
         except (OSError, InputError) as error:
             self.close()
-            text = f"Saving a checkpoint failed: {error}. Earlier ones are intact, and the next tries again"
+            text = f"Saving a checkpoint failed: {error}. Earlier ones are intact, and the next tries again."
             return [Event("checkpoint_failed", "error", {"message": text, "unused": self._unused})]
         return []
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from robotd.errors import InputError, Location, suggest
 from robotd.store.table_cells import Decimal, NumberReader, is_value
-from robotd.store.table_layout import Record, find_layout, names_in, split_records
+from robotd.store.table_layout import Record, find_layout, fold, names_in, split_records
 
 MAX_LINE_CHARACTERS = 2**20
 MAX_COLUMNS = 10_000
@@ -18,10 +18,10 @@ _SUMMARIES = frozenset({"total", "totals", "subtotal", "grand total", "sum", "me
 
 
 def respell(names: Sequence[str], expected: Collection[str]) -> list[str]:
-    """A name that differs from an expected one only in letter case takes its spelling, if no other does."""
-    folded = Counter(name.lower() for name in names)
-    spellings = {name.lower(): name for name in sorted(expected) if folded[name.lower()] == 1}
-    return [name if name in expected else spellings.get(name.lower(), name) for name in names]
+    """A name that folds like an expected one takes its spelling, if no other does."""
+    folded = Counter(map(fold, names))
+    spellings = {fold(name): name for name in sorted(expected) if folded[fold(name)] == 1}
+    return [name if name in expected else spellings.get(fold(name), name) for name in names]
 
 
 class Table:
@@ -33,7 +33,7 @@ class Table:
         self._size = 0
         lines = self._lines()
         sample = list(islice(lines, SAMPLE_LINES))
-        self._layout = find_layout(sample, {name.lower() for name in expected}, self.file)
+        self._layout = find_layout(sample, set(map(fold, expected)), self.file)
         self.header_line = self._layout.header.line
         self._written_names = names_in(self._layout.header.cells)
         self.names = self._column_names(expected)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from robotd.errors import suggest
 from robotd.store.table import Table, respell
-from robotd.store.table_layout import Record
+from robotd.store.table_layout import Record, fold
 
 ACTION = "action"
 PREFIX = "b_"
@@ -18,6 +18,8 @@ def action_names(table: Table, expected: Collection[str]) -> dict[str, int]:
     if ACTION not in map(str.lower, table.names):
         return {}
     columns = [column for column, name in enumerate(table.names) if name.lower().startswith(PREFIX)]
+    # A header in words has `B Forward`. Beside columns with the underscore, that is some other signal.
+    columns = columns or [column for column, name in enumerate(table.names) if name.lower().startswith("b ")]
     names = respell([table.names[column][len(PREFIX) :] for column in columns], expected)
     if len(set(names)) < len(names):
         raise table.error(table.header_line, "an action has two b_ columns", "Remove one of them.")
@@ -30,14 +32,14 @@ class ActionReader:
         self._action_column = table.column(ACTION)
         self._columns = [columns[name] for name in order]
         self._names = order
-        self._numbers = {name.lower(): number for number, name in enumerate(order)}
+        self._numbers = {fold(name): number for number, name in enumerate(order)}
         self._numbers |= {name: number for number, name in enumerate(order)}
 
     def read(self, row: Record) -> tuple[int, list[float]]:
         """The action's place in `order`, and the probability of each action."""
         table = self._table
         name = " ".join(row.cells[self._action_column].split())
-        action = self._numbers.get(name, self._numbers.get(name.lower()))
+        action = self._numbers.get(name, self._numbers.get(fold(name)))
         if action is None:
             cause = (
                 f"the action {name[:40]!r} has no column {PREFIX}<action>"

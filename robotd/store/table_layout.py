@@ -1,6 +1,7 @@
 """Splits a table's lines into cells, and finds its separator and its header."""
 
 import csv
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import takewhile
@@ -61,6 +62,11 @@ def _split_quoted(text: str, following: Iterator[str], separator: str, location:
     raise InputError("a quote that opens on this line is never closed", "Close or remove it.", location)
 
 
+def fold(name: str) -> str:
+    """What is left of a name without its letter case, and with spaces for underscores."""
+    return unicodedata.normalize("NFC", name).lower().replace("_", " ")
+
+
 def names_in(cells: Sequence[str]) -> list[str]:
     """A header's cells as names."""
     names = [" ".join(cell.split()) for cell in cells]
@@ -70,7 +76,7 @@ def names_in(cells: Sequence[str]) -> list[str]:
 
 
 def find_layout(lines: Sequence[str], expected: Collection[str], file: str) -> Layout:
-    """`expected` holds lower-case names that the header may have: they tell it from a title or from units."""
+    """`expected` holds folded names that the header may have: they tell it from a title or from units."""
     merits: list[tuple[tuple[bool, ...], Layout]] = []
     for separator in _SEPARATORS:
         records = list(_sample_records(lines, separator, file))
@@ -113,7 +119,7 @@ def _header_candidates(records: Sequence[Record]) -> list[int]:
 
 
 def _known_names(record: Record, expected: Collection[str]) -> int:
-    return sum(name.lower() in expected for name in names_in(record.cells))
+    return sum(fold(name) in expected for name in names_in(record.cells))
 
 
 def _best_of_stacked(records: Sequence[Record], expected: Collection[str]) -> Record:

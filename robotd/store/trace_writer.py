@@ -107,7 +107,9 @@ class TraceWriter:
         self._trace = TraceFile(path.open("xb"))
         sync_folder(self._folder)
         self._failing = False
-        self._events.append(Event("recording", "info", {"file": str(path)}))
+        self._events.append(
+            Event("recording", "info", {"message": f"Recording to {path}.", "file": str(path)})
+        )
 
     def _finish(self) -> None:
         if self._trace:
@@ -126,7 +128,7 @@ class TraceWriter:
                 self._trace.file.close()
             self._trace = None
         if not self._failing:
-            message = f"Recording has stopped: {error}. The robot carries on, and the next file tries again"
+            message = f"Recording has stopped: {error}. The robot carries on, and the next file tries again."
             self._events.append(Event("recording_stopped", "error", {"message": message}))
         self._failing = True
 
@@ -143,7 +145,8 @@ class TraceWriter:
                 break
             path.unlink(missing_ok=True)
             excess_bytes -= sizes[path]
-            fields = {"file": str(path), "bytes": sizes[path], "max_total_mb": self._config.max_total_mb}
+            message = f"Deleted the oldest recording, to stay under {self._config.max_total_mb:g} MB."
+            fields = {"message": message, "file": str(path), "bytes": sizes[path]}
             self._events.append(Event("recording_deleted", "info", fields))
 
 

@@ -121,6 +121,7 @@ def test_names_that_yaml_would_convert_stay_names():
         ("z: Near", "z: [max(a, b), c]", 15, "in quotes"),
         ("z: Near", "z: [a[0], b]", 15, "in quotes"),
         ("z: Near", "z: `Near`", 15, "in quotes"),
+        ("demons:", "```\ndemons:", 11, "Remove such lines"),
         ("z: Near", "z: !!python/name:os.system", 15, "tag"),
         ("z: Near", "z: &loop [*loop]", 15, "anchor"),
         ("z: Near", "z: \0", 15, "control character"),

@@ -8,6 +8,7 @@ import pytest
 from robotd.core import checkpoint_contents
 from robotd.core.checkpoint_resume import preview
 from robotd.core.checkpoint_saving import checkpoint_cost
+from robotd.offline.check_storage import unused_agent
 from robotd.robot.controls import Control
 from tests.conftest import ROOT
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, blueprint_of, weights_by_name
@@ -103,7 +104,8 @@ def test_a_robot_that_stands_is_saved_once(tmp_path):
 
 @pytest.mark.parametrize(("demons", "every_s"), [(10, 300), (1_000_000, 21_700)])
 def test_the_default_interval_spares_an_sd_card(demons, every_s):
-    cost = checkpoint_cost(blueprint_of(f"{AGENT}demons: {{pool: {{beta: 0.1, z: {{random: {demons}}}}}}}"))
+    blueprint = blueprint_of(f"{AGENT}demons: {{pool: {{beta: 0.1, z: {{random: {demons}}}}}}}")
+    cost = checkpoint_cost(unused_agent(blueprint))
     assert cost.every_s == pytest.approx(every_s, rel=0.2)
     assert cost.bytes_per_day <= 10.001e9
 

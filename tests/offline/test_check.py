@@ -61,7 +61,7 @@ def test_the_bytes_that_it_foretells_are_those_written(tmp_path):
     run = Run(tmp_path, LARGE).run(30).close()
     blueprint = run.core.blueprint
     assert recording_bytes_per_day(blueprint) == pytest.approx(run.files[0].stat().st_size * 2880, rel=0.2)
-    assert checkpoint_cost(blueprint).file_bytes == pytest.approx(
+    assert checkpoint_cost(run.core.agent).file_bytes == pytest.approx(
         run.logged("checkpoint")[0]["bytes"], rel=0.2
     )
 
@@ -88,3 +88,14 @@ def test_a_mistake_gets_one_message_before_any_port_is_opened(robotd, monkeypatc
     status, out, err = robotd(command[0], text, *command[1:])
     assert (status, out) == (2, "")
     assert re.fullmatch(f"robotd: a.yaml:2: .*{message}.*\n", err)
+
+
+def test_a_damaged_recording_gets_one_message(tmp_path, monkeypatch, capsys):
+    (path,) = Run(tmp_path).run(4).close().files
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 0x10
+    path.write_bytes(data)
+    monkeypatch.setattr(sys, "argv", ["robotd", "replay", str(path)])
+    with pytest.raises(SystemExit, match="2"):
+        main()
+    assert re.fullmatch(f"robotd: {path}: the recording is damaged near byte .*\n", capsys.readouterr().err)

@@ -82,6 +82,14 @@ def test_off_policy_demons_learn_from_actions_and_their_probabilities(open_table
     assert learned[~pressed, 1].mean() == pytest.approx(0, abs=0.02)
 
 
+def test_a_header_in_words_reads_like_one_with_underscores(open_table):
+    rows = "0,go_on,0.7,0.3\n1,wait,0.7,0.3\n" * 20
+    config = "features: []\ndemons: {d: {pi: go_on, beta: 0.5, z: lamp_é}}"
+    clean = predictions(open_table("lamp_é,action,b_wait,b_go_on\n" + rows, config))
+    worded = predictions(open_table("Lamp E\u0301,Action,B Wait,B Go On\n" + rows, config))
+    assert clean.any() and np.array_equal(worded, clean)
+
+
 def test_a_resampled_row_is_one_decision_that_is_then_held(open_table):
     text = "Time,lit,action,b_press,b_wait\n0,0,press,0.5,0.5\n30,1,wait,0.5,0.5\n9000,1,press,0.5,0.5\n"
     playback = open_table(text, OFF_POLICY, time_column="time", time_unit="ms")
