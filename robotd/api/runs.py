@@ -114,8 +114,8 @@ def _collect(playback: Playback, demons: str | Sequence[str], to_s: float) -> Ru
             ticks.append(tick)
             times_ns.append(elapsed_ns)
             actions.append(blueprint.actions[action] if learning else "")
-            decided = learning and shares is not None
-            behavior.numbers.extend(shares if decided else [math.nan] * len(blueprint.actions))
+            undecided = [math.nan] * len(blueprint.actions)
+            behavior.numbers.extend(shares if learning and shares is not None else undecided)
             signals.numbers.extend(playback.signal_values())
             predictions.numbers.extend(columns.predictions(playback))
             elapsed_ns += blueprint.period_ns
@@ -123,7 +123,12 @@ def _collect(playback: Playback, demons: str | Sequence[str], to_s: float) -> Ru
                 break
     finally:
         playback.agent.horde.close()
-    series = (rows.series(len(ticks)) for rows in (behavior, signals, predictions))
     return Run(
-        np.array(ticks), np.array(times_ns) / 1e9, np.array(actions, np.str_), *series, playback.events
+        tick=np.array(ticks),
+        time_s=np.array(times_ns) / 1e9,
+        action=np.array(actions, np.str_),
+        behavior=behavior.series(len(ticks)),
+        signals=signals.series(len(ticks)),
+        predictions=predictions.series(len(ticks)),
+        events=playback.events,
     )

@@ -63,7 +63,8 @@ def sweep(request: Sweep) -> list[Row]:
     keys: list[list[str]] = []
     for values, config in settings:
         keys.append([])
-        for name, source in zip(sources, recorded or _emulated(config, n_seeds, request), strict=True):
+        own: Sequence[Recorded | Emulated] = recorded or _emulated(config, n_seeds, request)
+        for name, source in zip(sources, own, strict=True):
             job = Job(config, source, tuple(request.demons), code_id())
             keys[-1].append(key := job.key())
             jobs[key], labels[key] = job, {"setting": describe(axes, values), "on": name}
@@ -71,7 +72,7 @@ def sweep(request: Sweep) -> list[Row]:
     folder = SweepFolder(request.output, request.config)
     try:
         outcomes = _finish(request, folder, jobs, labels, data)
-        by_setting = ([outcomes[key] for key in own] for own in keys)
+        by_setting = ([outcomes[key] for key in row] for row in keys)
         rows = ranked(list(map(Row, settings, groups, by_setting)))
         _require_a_winner(rows)
         folder.write_results(axes, sources, rows)

@@ -67,7 +67,7 @@ def _outcomes(
     """None stands for a job whose workers died."""
     run, held, keys = uuid.uuid4().hex, {}, {}
     for key, job in jobs.items():
-        digest = job.source.digest if isinstance(job.source, Recorded) else None
+        digest = job.source.digest if isinstance(job.source, Recorded) else ""
         if digest and digest not in held:
             # As a task, the data stays with the scheduler. Scattered, it would die with a worker.
             with warnings.catch_warnings():

@@ -61,7 +61,7 @@ def _expand(values: Any, place: Place, pattern: KeyPath, path: KeyPath) -> Itera
 def _with_value(text: str, path: KeyPath, value: Any) -> str:
     values = parent = _read(text)[0]
     for part in path[:-1]:
-        parent = parent[part] if isinstance(parent, list) else parent.setdefault(part, {})
+        parent = parent[int(part)] if isinstance(parent, list) else parent.setdefault(part, {})
     parent[path[-1]] = value
     rewritten = yaml.safe_dump(values, allow_unicode=True, sort_keys=False, default_flow_style=None)
     wanted = _read(rewritten)[0]
@@ -74,7 +74,8 @@ def _with_value(text: str, path: KeyPath, value: Any) -> str:
 
 
 def _spliced(text: str, path: KeyPath, value: Any) -> str:
-    node, place = yaml.compose(text, Loader=yaml.CSafeLoader), _read(text)[1]
+    node: Any = yaml.compose(text, Loader=yaml.CSafeLoader)
+    place = _read(text)[1]
     for depth, part in enumerate(path):
         if isinstance(node, yaml.SequenceNode):
             node, place = node.value[int(part)], place.children[part]

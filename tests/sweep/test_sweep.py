@@ -190,7 +190,8 @@ def test_without_dask_the_message_says_how_to_get_it(monkeypatch):
 
 
 def test_off_policy_demons_are_scored_on_the_emulator_and_named_as_unscored_on_a_recording(capsys):
-    Path("robot.yaml").write_text(SMALL + "  fastest: {pi: greedy, beta: 0.1, z: wheel_left}")
+    greedy = "  fastest: {pi: greedy, beta: 0.1, z: wheel_left}"
+    Path("robot.yaml").write_text(SMALL.replace("pi: forward", "pi: left") + greedy)
     best, worst = swept("demons.ahead.rate=1e-6,0.1", config="robot.yaml", inputs=[], seeds=1, seconds=60)
     assert best["demons.ahead.rate"] == "0.1"
     assert float(best["of ahead"]) < float(worst["of ahead"]) / 5
