@@ -29,6 +29,10 @@ def command(
     """Serve a live, read-only page of what the running daemon senses, does and predicts."""
     if not host.strip():  # A socket would take that for every address.
         raise InputError("--host is empty", "Leave it out to listen on loopback.")
+
+    def is_wanted() -> bool:
+        return parent in (None, os.getppid())
+
     os.nice(_NICENESS)  # The daemon may lack real-time priority.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with contextlib.suppress(KeyboardInterrupt):
@@ -39,7 +43,8 @@ def command(
         with open_server(Receiver(state_dir), host, port, allow_host or ()) as server:
             if server.is_public:
                 print("Anyone who can reach this address can watch the robot.", file=sys.stderr)
-            print(f"The dashboard is at {server.url}", flush=True)
+            if is_wanted():
+                print(f"The dashboard is at {server.url}", flush=True)
             server.timeout = 0.2
-            while parent in (None, os.getppid()):
+            while is_wanted():
                 server.handle_request()

@@ -66,6 +66,7 @@ class Feed:
             "config_file": Path(blueprint.config.file).absolute(),
             "sensors": blueprint.hardware.signals,
             "signals": signals,
+            "used": [*blueprint.readings, *blueprint.signals],
             "actions": blueprint.actions,
             "watched": blueprint.watched,
             "period_s": blueprint.period_ns / 1e9,

@@ -39,6 +39,9 @@ class History:
             return np.full(self.end - since, np.nan, np.float32)
         return self._rings[key].take(np.arange(since, self.end), mode="wrap")
 
+    def latest(self, key: str) -> float:
+        return float(self.read(key, self.end - 1)[0])
+
     def forget(self, key: str) -> None:
         self._rings.pop(key, None)
         self._given_until.pop(key, None)

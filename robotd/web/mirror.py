@@ -12,7 +12,7 @@ from robotd.config.loader import parse_config
 from robotd.core.catalog import Catalog
 from robotd.core.option_models import with_model_demons
 from robotd.core.returns import true_returns
-from robotd.daemon.telemetry_format import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS
+from robotd.daemon.telemetry_format import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS, Kind, encode_request
 from robotd.daemon.telemetry_tap import TRACKS
 from robotd.web.assets import pack
 from robotd.web.floor import Floor
@@ -41,18 +41,24 @@ class Roster:
 class Mirror:
     """One run of one daemon. Its user holds a lock around every call."""
 
-    def __init__(self, state_dir: Path, about: dict[str, Any], config_text: str) -> None:
+    def __init__(self, state_dir: Path, about: dict[str, Any], config: bytes) -> None:
         self.history = History()
         self.status: dict[str, Any] = {}
         self._learners: dict[str, Any] = {}
         self._questions: dict[str, Question] = {}
         self._asked_s: dict[str, float] = {}
-        self.describe(about, config_text)
+        self._describe(about, config)
         self._floor = Floor(state_dir, self.roster.config)
 
-    def describe(self, about: dict[str, Any], config_text: str) -> None:
+    def take(self, kind: Kind, head: dict[str, Any], body: bytes) -> None:
+        {"about": self._describe, "ticks": self._add_ticks, "demons": self._add_demons}[kind](head, body)
+
+    def request(self) -> bytes:
+        return encode_request(self.about["generation"], list(self.followed.values()))
+
+    def _describe(self, about: dict[str, Any], config: bytes) -> None:
         """After a reload, a demon keeps its past if it keeps its name and its question."""
-        self.about, self.roster = about, Roster(about, config_text)
+        self.about, self.roster = about, Roster(about, config.decode())
         self.edition = uuid.uuid4().hex
         self._means = dict.fromkeys(DEMON_COLUMNS[1:], np.nan)
         self._watched = [self.roster.catalog.name(demon) for demon in about["watched"][:ALWAYS_FOLLOWED]]
@@ -64,9 +70,9 @@ class Mirror:
             if self._questions.get(name) != question:
                 self._forget_past(name)
 
-    def add_ticks(self, head: dict[str, Any], body: bytes) -> None:
+    def _add_ticks(self, head: dict[str, Any], body: bytes) -> None:
         ticks, self.status, self._learners = head["ticks"], head["status"], head["learners"]
-        keys = self._robot_keys()
+        keys = [*ROBOT_COLUMNS, *(f"signal/{name}" for name in self.about["signals"])]
         robot, demons = np.split(np.frombuffer(body, np.float32), [ticks * len(keys)])
         tracks = dict(zip(keys, robot.reshape(ticks, -1).T, strict=True))
         names = {demon: name for name, demon in self.followed.items()}
@@ -78,20 +84,21 @@ class Mirror:
         if self._floor.world is not world:
             self.edition = uuid.uuid4().hex
 
-    def add_demons(self, head: dict[str, Any], body: bytes) -> None:
+    def _add_demons(self, head: dict[str, Any], body: bytes) -> None:
         columns, part = self.roster.columns, np.frombuffer(body, np.float32).reshape(len(DEMON_COLUMNS), -1)
         end = head["first"] + part.shape[1]
         columns[:, head["first"] : end] = part
         if end == columns.shape[1] > 0:
             self._means = dict(zip(DEMON_COLUMNS[1:], columns[1:].mean(axis=1).tolist(), strict=True))
 
-    def news(self, edition: str, since: int, demons: Sequence[str]) -> dict[str, Any]:
+    def news(self, edition: str, since: int, demons: Sequence[str], signals: Sequence[str]) -> dict[str, Any]:
         """What a page lacks that has this edition up to `since`. A track is [first tick, values]."""
         history = self.history
         oldest = max(history.start, history.end - round(SHOWN_S / self.about["period_s"]))
         afresh = edition != self.edition or not oldest <= since <= history.end
         since = oldest if afresh else since
-        keys = [*self._robot_keys(), *self._means, *self._chances(), *Floor.KEYS]
+        keys = [*ROBOT_COLUMNS, *self._means, *self._chances(), *Floor.KEYS]
+        keys += [f"signal/{name}" for name in ("bump", *signals)]
         tracks = {key: [since, pack(history.read(key, since))] for key in keys}
         shown = {}
         for name in demons:
@@ -108,6 +115,7 @@ class Mirror:
             "edition": self.edition,
             "end": history.end,
             "status": self.status,
+            "readings": {name: history.latest(f"signal/{name}") for name in self.about["signals"]},
             "learners": self._learners,
             "demons": shown,
             "tracks": tracks,
@@ -157,6 +165,3 @@ class Mirror:
             for name, learner in self._learners.items()
             for choice, chance in learner["chances"].items()
         }
-
-    def _robot_keys(self) -> list[str]:
-        return [*ROBOT_COLUMNS, *(f"signal/{name}" for name in self.about["signals"])]

@@ -37,11 +37,11 @@ class Receiver:
     def close(self) -> None:
         self._closing.set()
 
-    def news(self, edition: str, since: int, demons: Sequence[str]) -> dict[str, Any]:
+    def news(self, edition: str, since: int, demons: Sequence[str], signals: Sequence[str]) -> dict[str, Any]:
         with self._lock:
             if self._absence or not self._mirror:
                 return {"absence": self._absence}
-            return self._mirror.news(edition, since, demons)
+            return self._mirror.news(edition, since, demons, signals)
 
     def table(self, query: str, sort: str, descending: bool, first: int) -> dict[str, Any]:
         """A page of the demons that match. It takes no lock that the feed needs."""
@@ -96,7 +96,7 @@ class Receiver:
                 if message := inbox.take(piece):
                     with self._lock:
                         mirror = self._apply(mirror, state_dir, message)
-                        request = wire.encode_request(mirror.about["generation"], [*mirror.followed.values()])
+                        request = mirror.request()
                     if request != asked:
                         daemon.send(asked := request)
 
@@ -110,12 +110,8 @@ class Receiver:
     def _apply(self, mirror: Mirror | None, state_dir: Path, message: bytes) -> Mirror:
         kind, head, body = wire.decode(message)
         if mirror is None:
-            return Mirror(state_dir, head, body.decode())
-        if kind == "about":
-            mirror.describe(head, body.decode())
-        elif kind == "demons":
-            mirror.add_demons(head, body)
-        else:
-            mirror.add_ticks(head, body)
+            return Mirror(state_dir, head, body)
+        mirror.take(kind, head, body)
+        if kind == "ticks":
             self._mirror, self._absence = mirror, None
         return mirror

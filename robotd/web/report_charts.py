@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotd.core.returns import Floats, true_returns
-from robotd.offline.scoring import WINDOW_S, Score
+from robotd.offline.scoring import Score
 from robotd.web.questions import Question
 from robotd.web.report_run import Spool
 
@@ -118,10 +118,10 @@ class Charts:
 
     def curve(self, score: Score) -> Line | None:
         """Each span's error against the whole run's variance, since a span's own may be nil."""
-        if not score.variance:
+        if not math.isfinite(score.explained):
             return None
         spans = score.curve(_CURVE_POINTS)
-        step_s = max(spans[0][0], WINDOW_S)
+        step_s = min(spans[0][0], self._spool.ticks * self._period_s)
         explained = np.array([1 - span.mse / score.variance for _, span in spans])
         return line(np.maximum(explained, -10), self._start_s + step_s / 2, step_s)
 

@@ -63,8 +63,10 @@ class Handler(BaseHTTPRequestHandler):
             self._refuse(HTTPStatus.BAD_REQUEST, "'since' and 'first' are whole numbers.")
             return
         if path == "/api/news":
-            demons = [value for key, value in pairs if key == "demon"][:MOST_SHOWN]
-            answer = receiver.news(fields.get("edition", ""), since, demons)
+            demons, signals = (
+                [value for key, value in pairs if key == kind][:MOST_SHOWN] for kind in ("demon", "signal")
+            )
+            answer = receiver.news(fields.get("edition", ""), since, demons, signals)
         else:
             descending = fields.get("order") == "descending"
             answer = receiver.table(fields.get("search", ""), fields.get("sort", ""), descending, first)

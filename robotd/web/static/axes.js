@@ -17,13 +17,14 @@ function ticksWithin([low, high], step) {
   return Array.from({ length }, (_, i) => (first + i) * step + 0);
 }
 
-/** The least range with round ends that holds this one, and its step. */
+/** A range that holds this one, and a step for its ticks. Its ends move in jumps, so a live plot keeps still. */
 function roundRange([low, high], intervals) {
   if (low > high) [low, high] = [0, 1];
   if (high - low <= 1e-5 * Math.abs(high)) [low, high] = [Math.min(low, 0), Math.max(high, 0) || (low ? 0 : 1)];
+  const jump = roundStep((high - low) / 16);
+  const range = [Math.floor(low / jump + 1e-6) * jump, Math.ceil(high / jump - 1e-6) * jump];
   const step = roundStep((high - low) / intervals);
-  const sliver = 0.04;  // A line may poke into the margin rather than cost a whole step.
-  return { range: [Math.floor(low / step + sliver) * step, Math.ceil(high / step - sliver) * step], step };
+  return { range, step: ticksWithin(range, step).length > 1 ? step : roundStep(step / 2.5) };
 }
 
 function tickLabel(value, step) {

@@ -14,6 +14,7 @@ const address = new URLSearchParams(location.hash.slice(1));
 const chosen = { demon: address.getAll("demon"), signal: address.getAll("signal") };
 const cards = { predictions: new Map(), learners: new Map() };
 
+const choices = () => Object.entries(chosen).flatMap(([kind, names]) => names.map((name) => [kind, name]));
 const keptTicks = () => Math.round(KEPT_S / view.about.period_s);
 const blank = () => new Float32Array(keptTicks()).fill(NaN);
 
@@ -43,9 +44,8 @@ function toggle(kind, name) {
   const others = chosen[kind].filter((each) => each !== name);
   const added = others.length === chosen[kind].length;
   chosen[kind] = added ? [...others, name].slice(-MOST_SHOWN) : others;
-  const pairs = Object.entries(chosen).flatMap(([key, names]) => names.map((each) => [key, each]));
-  history.replaceState(null, "", `#${new URLSearchParams(pairs)}`);
-  if (added && kind === "demon") freeze(false);
+  history.replaceState(null, "", `#${new URLSearchParams(choices())}`);
+  if (added) freeze(false);
   table.markChosen();
   draw();
 }
@@ -64,10 +64,11 @@ function showConnection(text, mood, absence = "") {
   document.body.classList.toggle("stale", Boolean(absence));
 }
 
-function describe(about) {
+function describe(about, edition) {
   const first = !view.about;
-  view.about = about;
   view.tracks.clear();
+  if (edition === view.edition) return;
+  view.about = about;
   Object.assign(floorMap, { world: about.world, radiusMm: about.radius_mm });
   setText(byId("map-source"), about.world ? "The emulator's true world; dots are bumps." : "Odometry, which drifts; dots are bumps.");
   setText(byId("subject"), about.config_file);
@@ -75,11 +76,13 @@ function describe(about) {
   chosen.signal = chosen.signal.filter((name) => about.signals.includes(name));
   if (!chosen.signal.length) {
     const ranges = about.signals.filter((name) => /^ir_(left|center_left|center_right|right)$/.test(name));
-    chosen.signal = ranges.length ? ranges : about.signals.slice(0, 1);
+    chosen.signal = ranges.length ? ranges : about.used.slice(0, 1);
   }
-  byId("readings").replaceChildren(...about.signals.map((name) => element(
-    "button", { title: name, onclick: () => toggle("signal", name) }, element("span", {}, name), element("span.value"),
-  )));
+  for (const [id, used] of [["used-readings", true], ["other-readings", false]]) {
+    byId(id).replaceChildren(...about.signals.filter((name) => about.used.includes(name) === used).map((name) => element(
+      "button", { title: name, onclick: () => toggle("signal", name) }, element("span", {}, name), element("span.value"),
+    )));
+  }
   document.querySelector("main").hidden = false;
 }
 
@@ -91,7 +94,7 @@ function firstDemons(names) {
 }
 
 function absorb(news, asked) {
-  if (news.about) describe(news.about);
+  if (news.about) describe(news.about, news.edition);
   const passed = news.about ? 0 : news.end - view.end;
   const tracks = new Map();
   for (const [key, [first, packed]] of Object.entries(news.tracks)) {
@@ -99,9 +102,12 @@ function absorb(news, asked) {
     values.set(new Float32Array(bytesOf(packed)), keptTicks() - (news.end - first));
     tracks.set(key, values);
   }
-  Object.assign(view, { tracks, edition: news.edition, end: news.end, demons: news.demons, learners: news.learners });
-  chosen.demon = chosen.demon.filter((name) => Object.hasOwn(news.demons, name) || !asked.includes(name));
-  if (asked.length && !Object.keys(news.demons).length && !chosen.demon.length) chosen.demon = firstDemons(view.about.watched);
+  const { edition, end, demons, learners, readings } = news;
+  Object.assign(view, { tracks, edition, end, demons, learners, readings });
+  // A reload, or another config, may have ended some of the chosen demons, or all.
+  const gone = asked.filter((name) => !Object.hasOwn(demons, name));
+  chosen.demon = chosen.demon.filter((name) => !gone.includes(name));
+  if (gone.length && !chosen.demon.length) chosen.demon = firstDemons(view.about.watched);
 }
 
 /** Leaves the section with one titled plot for each name. */
@@ -115,7 +121,7 @@ function cardsFor(section, names, plotOptions, remove) {
   }
   for (const name of names.filter((each) => !known.has(each))) {
     const caption = element("span.note");
-    const header = element("header", {}, element("div", {}, element("h3", {}, name), caption));
+    const header = element("header", {}, element("div", {}, setName(element("h3"), name), caption));
     if (remove) header.append(element("button.plain", { ariaLabel: `Remove ${name}`, onclick: () => remove(name) }, "×"));
     const node = byId(section).appendChild(element("article.demon", {}, header));
     known.set(name, { node, caption, plot: addPlot(node, plotOptions) });
@@ -151,24 +157,23 @@ function drawDemons() {
 }
 
 function drawReadings() {
-  const x = axis.cursor ?? axis.range[1];
-  view.about?.signals.forEach((name, place) => {
-    const [button, line] = [byId("readings").children[place], track(`signal/${name}`)];
-    button.ariaPressed = chosen.signal.includes(name);
-    setText(button.lastChild, figure(line.values[indexAt(line, x)]));
-  });
+  for (const button of document.querySelectorAll(".readings button")) {
+    button.ariaPressed = chosen.signal.includes(button.title);
+    setText(button.lastChild, figure(view.readings[button.title]));
+  }
 }
 
 function draw() {
   const { actions, budget_ms: budget } = view.about;
   drawDemons();
   drawLearners();
+  drawReadings();
   plots.action.set([{ ...track("action"), label: "action", color: "muted", shape: "strip", names: actions }]);
   const missed = track("missed");
   const marks = [];
   missed.values.forEach((ticks, i) => ticks && marks.push(missed.start + i * missed.step));
   plots.timing.set(
-    [{ ...track("tick_ms"), label: "tick", color: "series-1", shape: "area" }],
+    [{ ...track("tick_ms"), label: "tick, ms", color: "series-1", shape: "area" }],
     { rules: [{ y: budget, label: `budget ${figure(budget)} ms` }], marks },
   );
   plots.learning.set([
@@ -181,9 +186,10 @@ function draw() {
 
 async function follow() {
   const asked = chosen.demon;
-  // A demon that is new to the page comes with its past, and so does everything else.
-  const lacksPast = asked.some((name) => !view.tracks.has(`prediction/${name}`) && !view.demons?.[name]?.crowded_out);
-  const fields = [["edition", lacksPast ? "" : view.edition], ["since", view.end], ...asked.map((name) => ["demon", name])];
+  // What is new to the page comes with its past, and then so does everything else.
+  const lacksPast = chosen.signal.some((name) => !view.tracks.has(`signal/${name}`))
+    || asked.some((name) => !view.tracks.has(`prediction/${name}`) && !view.demons?.[name]?.crowded_out);
+  const fields = [["edition", lacksPast ? "" : view.edition], ["since", view.end], ...choices()];
   const news = await ask("news", fields).catch(() => null);
   if (view.frozen) return;
   if (!news) return showConnection("Offline", "bad", "The dashboard's server does not answer. This page keeps trying.");
@@ -203,7 +209,7 @@ async function repeat(work, pauseMs) {
   }
 }
 
-axis.listeners.add(drawReadings);
+if (isNarrow) byId("window").value = 10;
 byId("freeze").onclick = () => freeze(!view.frozen);
 byId("window").onchange = () => axis.update({ whole: [-Number(byId("window").value), 0], zoomed: null });
 repeat(follow, ASK_EVERY_MS);

@@ -44,7 +44,7 @@ class DemonTable {
     while (body.children.length > rows.length) body.lastChild.remove();
     rows.forEach(([name, ...figures], place) => {
       const row = body.children[place] ?? body.appendChild(this.newRow(figures.length));
-      setText(row.querySelector("button"), name);
+      setName(row.querySelector("button"), name);
       figures.forEach((value, column) => setText(row.children[column + 1], figure(value)));
     });
     this.markChosen();

@@ -1,6 +1,7 @@
 // What both pages need. Text reaches the document only as text nodes, never as markup.
 "use strict";
 
+const isNarrow = innerWidth < 600;
 const byId = (id) => document.getElementById(id);
 
 /** element("td.number", {title: "…"}, "text", child) */
@@ -15,6 +16,12 @@ function element(selector, properties = {}, ...children) {
 /** Leaves an unchanged text alone, so that a selection in it survives. */
 function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
+}
+
+/** A long name breaks between its keys before it breaks within one. */
+function setName(node, name) {
+  if (node.textContent !== name) node.replaceChildren(...name.split(/(?=\[)|(?<=,)/).flatMap((part) => [part, element("wbr")]));
+  return node;
 }
 
 function bytesOf(base64) {
@@ -33,7 +40,7 @@ const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s
 function figure(value, digits = 3) {
   if (!Number.isFinite(value)) return NOTHING;
   const size = Math.abs(value);
-  if (size !== 0 && (size < 1e-3 || size >= 1e6)) {
+  if (size !== 0 && (size < 1e-4 || size >= 1e6)) {
     return withMinus(String(Number(value.toPrecision(digits)).toExponential()).replace("+", ""));
   }
   return withMinus(String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits))));
@@ -114,6 +121,7 @@ function showTiles(row, tiles) {
       ?? row.appendChild(element("div", {}, element("h2"), element("strong"), element("p")));
     tile.className = `tile ${mood}`;
     [label, value, detail].forEach((text, part) => setText(tile.children[part], text));
+    tile.title = detail;
   });
 }
 
@@ -122,10 +130,10 @@ const OFF_POLICY = "off-policy: a return shows only where the robot kept to π";
 /** The three lines of a demon's plot, each {values, start, step}. */
 function demonSeries(prediction, trueReturn, signals) {
   return [
+    { ...prediction, label: "prediction", color: "prediction", width: 1.75 },
+    ...(trueReturn ? [{ ...trueReturn, label: "true return", color: "return", width: 1.5 }] : []),
     ...Object.entries(signals).map(([label, line], place) => (
       { ...line, label, color: place ? "second-signal" : "signal", shape: "area", rightAxis: true }
     )),
-    ...(trueReturn ? [{ ...trueReturn, label: "true return", color: "return", width: 1.5 }] : []),
-    { ...prediction, label: "prediction", color: "prediction", width: 2 },
   ];
 }

@@ -1,7 +1,8 @@
 // A plot on a canvas, with a legend that reads out the values under the cursor.
 //
 // A series is {label, color, values, start, step}: value i lies at x = start + i * step, and NaN is a gap.
-// Optional: shape ("area", "bars", or "strip" with `names`), width, rightAxis, spread (half a band's height).
+// The first is drawn on top. Optional: shape ("area", "bars", or "strip" with `names`), width, rightAxis,
+// spread (half a band's height).
 "use strict";
 
 const MARGIN = { left: 44, right: 38, top: 8, bottom: 20 };
@@ -41,7 +42,7 @@ class Plot {
     const keys = this.series.map((line, place) => {
       const swatch = element(`i.${line.shape ?? "line"}`);
       swatch.style.background = `var(--${line.color})`;
-      const key = element("button", { title: "Hide or show" }, swatch, line.label, this.outputs[place]);
+      const key = element("button", { title: "Hide or show" }, swatch, element("span.label", {}, line.label), this.outputs[place]);
       key.ariaPressed = !this.hidden.has(line.label);
       key.onclick = () => {
         if (!this.hidden.delete(line.label)) this.hidden.add(line.label);
@@ -100,7 +101,7 @@ class Plot {
     };
     const toX = linear(this.axis.range, [box.left, box.right]);
     const shown = this.series.filter((line) => !this.hidden.has(line.label));
-    const scales = this.scales(shown, Math.max(2, (box.bottom - box.top) / 28));
+    const scales = this.scales(shown, Math.max(2, (box.bottom - box.top) / 20));
     const toY = (line) => linear(scales[line.rightAxis ? 1 : 0].range, [box.bottom, box.top]);
     this.drawXAxis(pen, box, toX);
     if (!bare) this.drawYAxes(pen, box, scales);
@@ -110,7 +111,7 @@ class Plot {
     pen.rect(box.left, 0, box.right - box.left, box.bottom + 2);
     pen.clip();
     this.drawMarks(pen, box, toX);
-    for (const line of shown) {
+    for (const line of shown.toReversed()) {
       const drawShape = line.shape === "strip" ? drawStrip : line.shape === "bars" ? drawBars : drawLine;
       pen.save();
       drawShape(pen, line, indicesWithin(line, this.axis.range), toX, toY(line), box);
@@ -120,7 +121,9 @@ class Plot {
       pen.setLineDash([4, 4]);
       segment(pen, "muted", box.left, toY({})(y), box.right, toY({})(y));
       pen.setLineDash([]);
-      if (label) write(pen, label, box.left + 6, toY({})(y) + 9, "left");
+      pen.fillStyle = color("card");
+      pen.fillRect(box.left + 8, toY({})(y) - 7, pen.measureText(label).width + 8, 14);
+      write(pen, label, box.left + 12, toY({})(y), "left");
     }
     pen.restore();
     this.drawCursor(pen, box, toX, shown, toY);
@@ -133,6 +136,7 @@ class Plot {
       extent(shown.filter((line) => Boolean(line.rightAxis) === side), this.axis.range)
     ));
     left = joined(left, ...[...holds, ...this.rules.map((rule) => rule.y)].map((y) => [y, y]));
+    if (right[0] <= right[1]) right = joined(right, ...holds.map((y) => [y, y]));
     const both = joined(left, right);
     const fillsTheAxis = ([low, high]) => !(high > low) || (high - low) * SHARED_SCALE_RATIO > both[1] - both[0];
     if (right[0] <= right[1] && !(fillsTheAxis(left) && fillsTheAxis(right))) {
@@ -146,7 +150,7 @@ class Plot {
     const { range, unit } = this.axis;
     const step = unit.step((range[1] - range[0]) / Math.max(3, (box.right - box.left) / 64));
     for (const x of ticksWithin(range, step)) {
-      segment(pen, "grid", toX(x), box.top, toX(x), box.bottom + 3);
+      segment(pen, "grid", toX(x), this.options.bare ? box.bottom : box.top, toX(x), box.bottom + 3);
       write(pen, unit.label(x, step), toX(x), box.bottom + 12, "center");
     }
   }
@@ -296,10 +300,12 @@ function drawStrip(pen, { values, start, step, names }, [first, end], toX, _toY,
     if (!Number.isFinite(values[from])) continue;
     const [left, right] = [Math.max(toX(start + from * step), box.left), Math.min(toX(start + to * step), box.right)];
     pen.fillStyle = color(nthColor(values[from]));
+    pen.globalAlpha = 0.42;
     pen.fillRect(left, box.top, right - left, box.bottom - box.top);
+    pen.globalAlpha = 1;
     const name = names[values[from]] ?? "";
     if (pen.measureText(name).width + 6 < right - left) {
-      write(pen, name, (left + right) / 2, (box.top + box.bottom) / 2, "center", "card");
+      write(pen, name, (left + right) / 2, (box.top + box.bottom) / 2, "center", "text");
     }
   }
 }

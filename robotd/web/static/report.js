@@ -17,7 +17,7 @@ function lineOf({ levels, unit, offset, start, step, spread }) {
 function demonPlot(axis, demon, lines, caption, marks) {
   const signals = Object.entries(demon.signals).map(([key, label]) => [label, { ...lineOf(lines[key]), spread: null }]);
   const series = demonSeries(lineOf(lines.prediction), lines.return && lineOf(lines.return), Object.fromEntries(signals));
-  const heading = element("div", {}, element("h3", {}, demon.name), element("span.note", {}, caption));
+  const heading = element("div", {}, setName(element("h3"), demon.name), element("span.note", {}, caption));
   return element("article.demon", {}, element("header", {}, heading), new Plot(axis).set(series, { marks }).node);
 }
 
@@ -47,7 +47,7 @@ function showOverview() {
     {
       label: "Length",
       value: clock(data.span[1] - data.span[0]),
-      detail: listed(counted(data.ticks, "tick"), `learning on ${percent(data.learning_share)}`),
+      detail: listed(counted(data.ticks, "tick"), data.learning_share < 0.99 && `${percent(data.learning_share)} learned from`),
     },
     {
       label: "Horde",
@@ -64,7 +64,7 @@ function showOverview() {
     {
       label: "Faults",
       value: faultCount ? count(faultCount) : "None",
-      detail: faults.counts.length ? `most often ${spaced(faults.counts[0][0])}` : "",
+      detail: faults.counts.length ? `most often ${spaced(faults.counts[0][0])}` : "nothing went wrong",
       mood: faultCount ? "warning" : "good",
     },
   ]);
@@ -95,7 +95,7 @@ function showTimeLines(axis) {
     byId("later").disabled = axis.range[1] >= axis.whole[1] - 1e-6;
   });
   // It opens on the end, where most has been learned.
-  axis.show(data.span[1], innerWidth < 600 ? FIRST_SHOWN_S / 3 : FIRST_SHOWN_S);
+  axis.show(data.span[1], isNarrow ? FIRST_SHOWN_S / 3 : FIRST_SHOWN_S);
 }
 
 function showCurves() {
@@ -129,7 +129,7 @@ function showRanking() {
   for (const [heading, rows] of [["Best", best], ["Worst", worst]].filter(([, each]) => each.length)) {
     byId("ranking").append(tableOf(
       [[heading, "name"], ["Explained", "number"], ["2nd half", "number"], ["RMS error", "number"]],
-      rows.map(([name, whole, late, error]) => [name, percent(whole), percent(late), figure(error)]),
+      rows.map(([name, whole, late, error]) => [setName(element("span"), name), percent(whole), percent(late), figure(error)]),
     ));
   }
   setText(byId("ranking-note"), [
@@ -144,8 +144,8 @@ function showTiming() {
   if (!timing) return byId("timing").append(empty("This was not run in real time, so its ticks were not timed."));
   const course = new Plot(new XAxis(UNITS.clock, data.span), { holds: [0] }).set(
     [
-      { ...lineOf(timing.longest), label: "longest tick, ms", color: "signal", shape: "area" },
-      { ...lineOf(timing.mean), label: "mean", color: "series-1" },
+      { ...lineOf(timing.mean), label: "mean tick, ms", color: "series-1" },
+      { ...lineOf(timing.longest), label: "longest", color: "signal", shape: "area" },
     ],
     { rules: [{ y: data.budget_ms, label: `budget ${figure(data.budget_ms)} ms` }], marks: timing.missed_at },
   );

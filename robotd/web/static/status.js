@@ -6,7 +6,7 @@ const sentence = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_",
 function robotTile({ wheels_mm_s: [left, right], manual, hold, why }) {
   const value = left || right ? `Driving ${manual ? "by hand" : "by itself"}` : hold ? "Paused" : "Standing still";
   const wheels = `wheels ${figure(left)} and ${figure(right)} mm/s`;
-  return { label: "Robot", value, detail: (hold && why) || wheels, mood: hold ? "warning" : "" };
+  return { label: "Robot", value, detail: why ?? wheels, mood: hold ? "warning" : "" };
 }
 
 function safetyTile(status) {
@@ -51,7 +51,8 @@ function learningTile({ learning, demons, recent }) {
 function showStatus(status) {
   showTiles(byId("tiles"), [robotTile, safetyTile, linkTile, timingTile, learningTile].map((tile) => tile(status)));
   const faults = new Set(Object.values(status.faults));
-  if (status.link !== "online" && status.why) faults.add(status.why);
+  if ((status.link !== "online" || status.hold) && status.why) faults.add(status.why);
+  byId("faults").className = `alert ${Object.keys(status.faults).length ? "bad" : "warning"}`;
   byId("faults").hidden = !faults.size;
   setText(byId("faults"), [...faults].join("\n"));
 }

@@ -1,0 +1,127 @@
+"""Both pages in headless Chromium."""
+
+import json
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import pytest
+
+from robotd.daemon.control_client import ControlClient
+from robotd.web.report import Report, report
+from tests.conftest import ROOT
+from tests.support.browser import CHROMIUM, Browser
+from tests.support.dashboards import ENDING_A_SCRIPT, MARKUP, WITH_MARKUP, VirtualLoop, serving
+from tests.support.live import COLD_PATIENCE_S, wait_for
+from tests.support.recordings import LARGE, SMALL, Run
+
+PICTURE = "document.querySelector('.demon canvas')?.toDataURL()"
+FITS = "document.documentElement.scrollWidth <= innerWidth"
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    if not CHROMIUM:
+        (pytest.fail if os.environ.get("ROBOTD_REQUIRE_BROWSER") else pytest.skip)("chromium is not on PATH")
+    with Browser(tmp_path_factory.mktemp("chromium")) as browser:
+        yield browser
+
+
+@pytest.fixture
+def demo(tmp_path):
+    """scripts/demo, in this test's Python environment."""
+    shutil.copy(ROOT / "scripts" / "demo", tmp_path)
+    (tmp_path / "environment").write_text(f"venv={shlex.quote(sys.prefix)}; prepare_environment() {{ :; }}")
+    (tmp_path / "config.yaml").write_text(WITH_MARKUP)
+    command = [tmp_path / "demo", tmp_path / "config.yaml", "--state-dir", tmp_path / "my state"]
+    with (tmp_path / "log").open("w") as log:
+        process = subprocess.Popen(command, stdout=log, stderr=subprocess.PIPE, text=True)
+    yield process
+    process.terminate()
+    process.communicate(timeout=COLD_PATIENCE_S)
+
+
+def holds_no_markup(browser):
+    return browser.run("document.images.length") == 0 and not browser.complaints()
+
+
+def test_the_demo_shows_live_data_and_names_stay_text(browser, demo, tmp_path):
+    url = demo.stderr.readline().split()[-1]
+    browser.open(url)
+    wait_for(lambda: browser.texts("#connection") == ["Live"], "the daemon", COLD_PATIENCE_S)
+    wait_for(lambda: MARKUP in browser.texts("#predictions h3"), "the plots")
+    for script in (PICTURE, "document.querySelector('.demon .value').textContent", "byId('map').toDataURL()"):
+        seen = set()
+        wait_for(lambda: seen.add(browser.run(script)) or len(seen) >= 3, f"changes in {script}")  # noqa: B023
+    wait_for(lambda: {MARKUP, ENDING_A_SCRIPT} < set(browser.texts("#demons .name")), "the table")
+    assert "true world" in browser.texts("#map-source")[0]
+    assert browser.run("floorMap.world.obstacles.length") > 0
+    with ControlClient(tmp_path / "my state", 60) as daemon:
+        daemon.ask("pause")
+    wait_for(lambda: "Paused" in browser.texts(".tile strong"), "the pause")
+    assert holds_no_markup(browser)
+    assert all(request.startswith((url, "data:")) for request in browser.requests())
+
+    demo.terminate()
+    demo.communicate(timeout=COLD_PATIENCE_S)  # The dashboard holds stderr open for as long as it lives.
+    wait_for(lambda: browser.texts("#connection") == ["Offline"], "the page to notice")
+    assert [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()][-1][
+        "event"
+    ] == "summary"
+    with socket.socket() as probe:
+        assert probe.connect_ex(("127.0.0.1", urlsplit(url).port)) != 0
+
+
+def test_a_user_finds_a_demon_plots_it_and_keeps_the_page_through_a_restart(browser, tmp_path):
+    loop = VirtualLoop(tmp_path, LARGE)
+    wanted = "pool[pi=left,beta=0.03,z=random37]"
+    with serving(tmp_path) as server:
+        browser.open(server.url, width=390, dark=True)
+        loop.run_until(lambda: browser.texts("#predictions h3"), "the plots")
+        assert "Odometry" in browser.texts("#map-source")[0]
+        browser.click("#search")
+        browser.call("Input.insertText", text="LEFT 0.03 random37")
+        loop.run_until(lambda: browser.texts("#demons .name") == [wanted], "the search")
+        browser.click("#demons .name")
+        value = "#predictions .demon:last-child .value"
+        loop.run_until(
+            lambda: wanted in browser.texts("#predictions h3") and browser.texts(value)[0] != "–", "its plot"
+        )
+        assert browser.run(FITS) and "random37" in browser.run("location.hash")
+
+        loop.close()
+        wait_for(lambda: browser.texts("#connection") == ["Waiting"], "the page to notice")
+        loop = VirtualLoop(
+            tmp_path,
+            SMALL + "learners: {pick: {kind: automaton, reward: wheel_left}}\nbehavior: {policy: pick}",
+        )
+        loop.run_until(lambda: browser.texts("#learners h3") == ["pick"], "the next daemon")
+        assert wanted not in browser.texts("#predictions h3")
+        assert not browser.complaints()
+        browser.open("data:text/html,")
+    loop.close()
+
+
+def test_the_report_stands_alone_and_names_stay_text(browser, tmp_path):
+    run = Run(tmp_path, WITH_MARKUP).run(20)
+    run.simulation.emulator.inject("silence,for_s=1")
+    page = tmp_path / "report.html"
+    report(Report(run.run(20).close().files, page, events=["wheel_left"]))
+    browser.open(page.as_uri())
+    for section in ("#predictions h3", "#curves .label", "#ranking .name"):
+        assert {MARKUP, ENDING_A_SCRIPT} < set(browser.texts(section))
+    assert MARKUP in browser.texts("#events h3") and "stale sensors" in browser.texts("#faults .pill")
+
+    for kind, across in (("Pressed", 0.2), ("Moved", 0.4), ("Released", 0.4)):
+        browser.mouse(kind, "#predictions canvas", across)
+    start, end = browser.run("timeAxis.range")
+    assert 5 < start < 9 and 14 < end < 18
+    wait_for(lambda: any(letter.isdigit() for letter in browser.texts("#predictions .value")[0]), "a readout")
+    assert holds_no_markup(browser)
+    assert {request for request in browser.requests() if not request.startswith("data:")} == {page.as_uri()}
+    browser.resize(390, 800)
+    assert browser.run(FITS)

@@ -1,0 +1,148 @@
+import contextlib
+
+import numpy as np
+import pytest
+
+from robotd.errors import InputError
+from robotd.events import Event
+from robotd.offline.replay import Replay, replay
+from robotd.web import report_charts, report_faults, report_run
+from robotd.web.questions import Question
+from robotd.web.report import Report, report
+from tests.support.dashboards import data_of, discounted_future, values_of
+from tests.support.recordings import SMALL, Run, rewrite
+
+PERIOD_NS = 10_000_000
+
+
+def made(inputs, folder, **options):
+    report(Report(inputs, folder / "report.html", **options))
+    return data_of(folder / "report.html")
+
+
+@pytest.fixture(scope="module")
+def recording(tmp_path_factory):
+    run = Run(tmp_path_factory.mktemp("state")).run(12)
+    run.simulation.emulator.inject("silence,for_s=1")
+    run.run(8).reload(SMALL + "  late: {beta: 0.1, z: wheel_right}").run(5).close()
+    return run.files
+
+
+def test_its_lines_are_the_exported_predictions_and_the_defined_returns(recording, tmp_path, monkeypatch):
+    monkeypatch.setattr(report_run, "_BLOCK_TICKS", 700)
+    data = made(recording, tmp_path)
+    replay(Replay(recording, export=tmp_path / "all.csv"))
+    table = np.genfromtxt(tmp_path / "all.csv", delimiter=",", names=True, deletechars="")
+    lines = {demon["name"]: demon["lines"] for demon in data["demons"]}
+    assert data["ticks"] == len(table) and list(lines) == [
+        "speed[beta=0.1]",
+        "speed[beta=0.02]",
+        "ahead",
+        "late",
+    ]
+    for name, demon in lines.items():
+        np.testing.assert_allclose(values_of(demon["prediction"])[-400:], table[name][-400:], atol=0.01)
+    assert np.isnan(values_of(lines["late"]["prediction"])[:1900]).all()
+    returns = values_of(lines["speed[beta=0.1]"]["return"])
+    expected = discounted_future(table["wheel_left"][200:1200], 0.1, 200)
+    np.testing.assert_allclose(returns[200 : 200 + len(expected)], expected, atol=0.02)
+    assert np.isnan(returns[1200:1290]).all()
+
+    known = np.isfinite(returns)
+    explained = 1 - np.mean((table["speed[beta=0.1]"] - returns)[known] ** 2) / returns[known].var()
+    rows = data["ranking"]["best"] + data["ranking"]["worst"][::-1]
+    assert [row[1] for row in rows] == sorted((row[1] for row in rows), reverse=True) and len(rows) == 3
+    assert {row[0]: row[1] for row in rows}["speed[beta=0.1]"] == pytest.approx(explained, abs=0.02)
+    (fault,) = [row for row in data["faults"]["rows"] if row["kind"] == "stale_sensors"]
+    assert fault["time"] == pytest.approx(12.1, abs=0.1) and fault["seconds"] > 0.8
+    assert data["timing"] is None
+
+
+def test_a_span_and_a_demon_that_a_reload_brought(recording, tmp_path):
+    data = made(recording, tmp_path, demons=["late"], from_s=21, to_s=24)
+    assert (data["span"], data["ticks"], data["faults"]["rows"]) == ([21, 24], 300, [])
+    assert [demon["name"] for demon in data["demons"]] == ["late"]
+    curve = data["demons"][0]["curve"]
+    assert 21 <= curve["start"] <= 24 and np.isfinite(values_of(curve)[0])
+
+
+def test_timing_is_what_the_loop_recorded(tmp_path):
+    (file,) = Run(tmp_path).run(3).close().files
+    rewrite(file, tick=lambda tick: tick._replace(work_us=7000 if tick.number == 150 else 200))
+    timing = made([file], tmp_path)["timing"]
+    assert (timing["p50"], timing["worst"], timing["missed"]) == (pytest.approx(0.2), 7, 0)
+    assert np.argmax(values_of(timing["longest"])) == 15
+
+
+def test_a_late_tick_is_no_missed_one():
+    stopwatch, missed = report_run.Stopwatch(PERIOD_NS), []
+    for time_ms, synchronised in [(0, True), (19, False), (20, False), (51, False), (9000, True)]:
+        stopwatch.before(type("Tick", (), {"time_ns": time_ms * 10**6, "work_us": 1}), synchronised)
+        missed.append(stopwatch.missed)
+    assert missed == [0, 0, 0, 2, 0]
+
+
+def test_predictions_are_averaged_around_the_events_of_a_table(tmp_path):
+    phase = np.arange(6000) % 100
+    rows = "".join(f"{at},{int(at in (80, 81, 83))}\n" for at in phase)
+    (tmp_path / "log.csv").write_text(f"phase,bell\n{rows}")
+    (tmp_path / "ask.yaml").write_text(
+        "features: [{tiles: {phase: [0, 100]}, tilings: 4, bins: 25}]\n"
+        "demons: {rings: {beta: 1 if bell else 0.1, z: bell, rate: 0.3}}"
+    )
+    data = made([tmp_path / "log.csv"], tmp_path, config=tmp_path / "ask.yaml", events=["bell"])
+    assert data["events"][0]["count"] == 60 and data["events"][0]["times"][:2] == [0.8, 1.8]
+    (around,) = data["demons"][0]["around"]
+    rise = 0.9 ** np.arange(9, -1, -1)
+    np.testing.assert_allclose(values_of(around["return"])[290:300], rise, atol=1e-3)
+    np.testing.assert_allclose(values_of(around["prediction"])[290:298], rise[:8], atol=0.15)
+    curve = values_of(data["demons"][0]["curve"])
+    assert curve[-1] > max(curve[0], 0.8)
+
+
+def test_an_hour_of_the_most_lines_stays_small_and_keeps_its_spikes(tmp_path):
+    question, spike = Question("", True, {"r": "r", "z": "z"}), np.zeros(360_000)
+    spike[123_457] = 9
+    with contextlib.ExitStack() as cleanup:
+        spool = report_run.Spool(tmp_path, cleanup)
+        spool.append(len(spike), {"prediction/d": 1, "r/d": 0, "z/d": spike, "beta/d": 0.5})
+        charts = report_charts.Charts(spool, 0, 0.01)
+        stride = charts.stride(dict.fromkeys(range(report_run.MOST_PLOTTED), question))
+        lines = charts.demon("d", question, stride)["lines"]
+    assert report_run.MOST_PLOTTED * sum(len(line["levels"]) for line in lines.values()) < 7e6
+    assert values_of(lines["z"])[123_457 // stride] == 9
+
+
+def test_a_flood_of_one_fault_hides_no_other():
+    log = report_faults.FaultLog()
+    for kind in ["noise"] * 2000 + ["ledge"]:
+        log.add(Event("fault_began", "warning", {"fault": kind}), 0)
+    summary = log.summary()
+    assert summary["counts"] == [("noise", 2000), ("ledge", 1)]
+    assert len(summary["rows"]) == report_faults.MOST_LISTED + 1 and summary["rows"][-1]["kind"] == "ledge"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"demons": ["ahaed"]}, "Did you mean 'ahead'"),
+        ({"events": ["bumpp"]}, "Did you mean 'bump'"),
+        ({"from_s": 5, "to_s": 2}, "is empty"),
+        ({"from_s": float("nan")}, "is empty"),
+        ({"from_s": 500}, "earlier --from"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_no_file(recording, tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        made(recording, tmp_path, **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_only_an_earlier_report_is_replaced(recording, tmp_path):
+    assert [made(recording, tmp_path, to_s=seconds)["ticks"] for seconds in (1, 0.01)] == [100, 1]
+    (tmp_path / "report.html").write_text("<p>My notes</p>")
+    for output in (tmp_path / "report.html", recording[0]):
+        before = output.read_bytes()
+        with pytest.raises(InputError):
+            report(Report(recording, output))
+        assert output.read_bytes() == before
