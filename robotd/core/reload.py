@@ -33,12 +33,18 @@ class Reload:
         while self._swapped and not self.report:
             self.advance()
 
+    def _out_of_time(self) -> bool:
+        return self._deadline_ns is not None and time.monotonic_ns() >= self._deadline_ns
+
     def _run(self) -> Iterator[bool]:
         plan = self._plan
         succession = Succession(self._core, plan.blueprint, plan.inheritance)
         yield False
         succession.build_agent()
         yield False
+        for _ in succession.new.curiosity.meter.fault_in():
+            if self._out_of_time():
+                yield False
         while not succession.handover.advance(self._deadline_ns):
             yield False
         events = self._swap(succession)
@@ -74,7 +80,7 @@ class Reload:
             slots, weights, traits = self._loads.popleft()
             for some in slices(len(slots), agent.blueprint.shape.n_rows):
                 write_demons(agent, slots[some], weights[some], traits[some])
-                if self._deadline_ns is not None and time.monotonic_ns() >= self._deadline_ns:
+                if self._out_of_time():
                     agent.keepsakes.restored()
                     yield False
         agent.keepsakes.restored()

@@ -1,6 +1,7 @@
 """The banks' memory: anonymous mappings on huge pages, in chunks that outlive a horde if its banks do."""
 
 import contextlib
+import math
 import mmap
 from collections.abc import Iterator
 from typing import Any
@@ -31,6 +32,12 @@ def _map_chunk(size: int) -> Chunk:
         mapping.madvise(mmap.MADV_HUGEPAGE)
     start = -address_of(whole) % HUGE_PAGE_BYTES
     return whole[start : start + size]
+
+
+def zeros(shape: tuple[int, ...], kind: type[np.generic]) -> NDArray[Any]:
+    """No page is touched yet, whereas `np.zeros` may clear recycled memory on the spot."""
+    size = math.prod(shape) * np.dtype(kind).itemsize
+    return _map_chunk(max(size, 1))[:size].view(kind).reshape(shape)
 
 
 def allocate(table: NDArray[Any], indices: NDArray[np.int64]) -> list[Chunk]:

@@ -6,12 +6,13 @@ noise moves it back and forth, and a rare event moves it once.
 """
 
 import mmap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from robotd.horde import memory
 from robotd.horde import progress_look as look
 from robotd.horde.banks import MAX_BANK_SIZE, Shape
 from robotd.horde.horde import Horde
@@ -46,8 +47,8 @@ class Progress:
         self.clock["gap"], self.clock["least_dwell"] = GAP_S * rate_hz, LEAST_DWELL_S * rate_hz
         self.clock["minute"], self.clock["fading"] = 60 * rate_hz, FADING_S * rate_hz
         self.clock["work"] = max(LEAST_WORK, WORK_SHARE * n_demons)
-        self.anchors = np.zeros((len(self.cells), n_demons), np.float32)
-        self.moves = np.zeros((len(self.cells), 3, n_demons), np.uint16)
+        self.anchors = memory.zeros((len(self.cells), n_demons), np.float32)
+        self.moves = memory.zeros((len(self.cells), 3, n_demons), np.uint16)
         self.demons = np.zeros((3, n_demons), np.float32)
         self.progress, self.surprise = self.demons[look.PROGRESS], self.demons[look.SURPRISE]
         self._rows = self.cells["row"].copy()
@@ -89,6 +90,10 @@ class Progress:
         self.clock["head"] %= max(1, len(self.cells))
         self.clock["count"] %= len(self.cells) + 1
         self.clock["bank"] %= max(1, n_banks)
+
+    def fault_in(self) -> Iterator[None]:
+        """A huge page at a time, and only before the first step."""
+        return memory.touch([array.reshape(-1).view(np.uint8) for array in (self.anchors, self.moves)])
 
     def warm_up(self, horde: Horde) -> None:
         """Loads the kernel, and faults in the memory. Changes nothing."""
