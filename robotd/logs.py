@@ -22,13 +22,15 @@ _SUMMARISED = (
     "ticks", "missed_ticks", "demons", "demon_updates", "tick_ms_p50", "tick_ms_p99", "bad_frames",
     "skipped_share", "ticks_with_skips",
 )  # fmt: skip
-# The fields that an event's message has already told a person.
+# The fields that an event's message has already told a person, besides the paths that it quotes.
 _TOLD = {
     "summary": _SUMMARISED,
     "starting": ("version", "demons", "emulated"),
     "started": ("pid", "real_time"),
     "stopping": ("reason",),
-    "port_opened": ("device", "port"),
+    "port_opened": ("device",),
+    "paused": ("reason",),
+    "resume_refused": ("reason",),
     "fault_ended": ("fault", "seconds"),
 }
 _INDENT = " " * len("00:00:00 warning ")
@@ -106,7 +108,11 @@ def _columns(_logger: None, level: str, entry: dict[str, Any]) -> str:
     below += entry.pop("traceback", "").splitlines()
     if message:
         told = entry if name == "status" else _TOLD.get(name, ())
-        entry = {key: value for key, value in entry.items() if key not in told}
+        entry = {
+            key: value
+            for key, value in entry.items()
+            if key not in told and not (isinstance(value, str) and "/" in value and value in str(message))
+        }
     text = printable(f"{name:<12} {'  '.join(filter(None, [str(message), *_pairs(entry)]))}")
     width = max(shutil.get_terminal_size().columns - len(_INDENT), _NARROWEST_TEXT)
     first, *rest = textwrap.wrap(text, width, break_long_words=False, break_on_hyphens=False)

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 import serial
 from serial.tools import list_ports
 
-from robotd.config.hardware import RobotConfig
+from robotd.config.hardware import ImuConfig, RobotConfig
 from robotd.daemon.realtime import GUARD_PRIORITY
 from robotd.daemon.serial_line import USUAL_BAUD_RATES, answers_as_passive, listen, open_line
 from robotd.protocol import commands
@@ -101,11 +101,12 @@ def _check_stream(line: serial.Serial, profile: BaseProfile) -> Iterator[Finding
     yield from found or [Finding("ok", "No bump, cliff, wheel drop or charger.")]
 
 
-def check_imu(path: str, model: str, baud: int) -> Iterator[Finding]:
+def check_imu(path: str, configured: ImuConfig | None) -> Iterator[Finding]:
     """Only listens. If the configured sensor is not there, it says which one is."""
-    with open_line(path, baud) as line:
+    rates = dict.fromkeys(((configured or ImuConfig()).baud, *_IMU_BAUD_RATES))
+    with open_line(path, next(iter(rates))) as line:
         yield from _check_latency(path)
-        for tried_baud in dict.fromkeys((baud, *_IMU_BAUD_RATES)):
+        for tried_baud in rates:
             line.baudrate = tried_baud
             line.reset_input_buffer()
             data = listen(line, _LISTEN_S)
@@ -119,12 +120,13 @@ def check_imu(path: str, model: str, baud: int) -> Iterator[Finding]:
             yield Finding("fail", f"No IMU sends on {path}. Check its power, its mode pins and its TX wire.")
             return
     about = f"A {heard} sends {len(samples)} samples a second at {tried_baud} baud."
-    if (heard, tried_baud) != (model, baud):
-        yield Finding("fail", f"{about} Set robot.imu.model to {heard} and robot.imu.baud to {tried_baud}.")
-    elif len(samples) < 50:
-        yield Finding("note", f"{about} That misses short bumps: set it to 100 a second with its own tool.")
-    else:
+    if configured and (heard, tried_baud) == (configured.model, configured.baud):
         yield Finding("ok", about)
+    else:
+        setting = f"Set robot.imu to {{model: {heard}, port: {path}, baud: {tried_baud}}}."
+        yield Finding("fail" if configured else "ok", f"{about} {setting}")
+    if len(samples) < 50:
+        yield Finding("note", "That misses short bumps: set it to 100 a second with its own tool.")
     gravity = sum(sum(axis**2 for axis in sample[:3]) ** 0.5 for sample in samples) / len(samples)
     at_rest = abs(gravity - GRAVITY_M_S2) < 1.5
     yield Finding("ok" if at_rest else "note", f"It feels {gravity:.1f} m/s²; at rest that should be 9.8.")

@@ -5,8 +5,10 @@ import re
 import select
 import termios
 import tty
+from typing import Any
 
 from robotd.daemon.control_client import ControlClient
+from robotd.headlines import motion
 from robotd.logs import printable
 
 HELP = "Hold the arrow keys or W A S D to drive. Space stops; Q quits."
@@ -53,5 +55,13 @@ def _follow_keys(daemon: ControlClient, terminal: int, speed_mm_s: int) -> None:
             status = daemon.ask("drive", left=left, right=right)
         else:
             status = daemon.ask("status")
-        line = printable(status["why"] or "driving")
+        line = printable(_state(status))
         print(f"\r\x1b[K{line[: (os.get_terminal_size(terminal).columns or 80) - 1]}", end="", flush=True)
+
+
+def _state(status: dict[str, Any]) -> str:
+    """The pause is this command's own, so it is no news."""
+    in_the_way = status["link"] != "online" or status["manual"] or status["hold"] not in ("user", "button")
+    if any(status["wheels_mm_s"]) or (status["why"] and (in_the_way or status["faults"])):
+        return motion(status)
+    return "Standing still. Hold a key."

@@ -19,11 +19,14 @@ _HINDRANCES = {
 
 
 def describe(status: dict[str, Any]) -> str:
-    watched = (status["recent"] or {}).get("predictions", {})
+    recent = status["recent"] or {}
+    watched = recent["predictions"] if recent.get("demon_updates") else {}
+    # The headline has a missing port's own complaint, which says more than the fault does.
+    faults = [text for fault, text in status["faults"].items() if fault != "port_absent"]
     rows = [
         ("Robot", motion(status)),
         ("Safety", _safety(status)),
-        *(("Fault", text) for text in status["faults"].values() if text != status["why"]),
+        *(("Fault", text) for text in faults if text != status["why"]),
         ("Link", _link(status)),
         ("Timing", _timing(status)),
         ("Learning", _learning(status)),

@@ -13,6 +13,8 @@ import time
 
 import pytest
 
+from robotd.config.hardware import ImuConfig
+from robotd.daemon import doctor
 from robotd.daemon.notes import claim_state_dir
 from tests.support.live import PATIENCE_S, SPINNING, Daemon, children, robotd, wait_for
 
@@ -110,7 +112,7 @@ def test_drive_follows_the_keys_and_stops_when_they_do(tmp_path, base):
                 base.wait_until_still()
             finally:
                 os.write(keyboard, b"q")
-            assert b"The robot is paused" in client.stdout.read()
+            assert b"hands it back" in client.stdout.read()
         assert client.returncode == 0
         assert daemon.ask("status")["hold"] == "user"
 
@@ -237,3 +239,13 @@ def test_doctor_checks_a_hook_up_without_moving_it(base):
     assert "the robot is lifted" in result.stdout
     for change in base.changes_since(since_ns):
         assert change["mode"] == "passive" and change["commanded"] == [0, 0]
+
+
+@pytest.mark.parametrize(("configured", "verdict"), [(None, "ok"), (ImuConfig(model="bno08x-rvc"), "fail")])
+def test_doctor_says_which_imu_it_hears(monkeypatch, configured, verdict):
+    level_and_at_rest = bytes.fromhex("55 51 0000 0000 0008 0000 ae")
+    monkeypatch.setattr(doctor, "listen", lambda _line, _seconds: level_and_at_rest * 10)
+    heard, slow, gravity = doctor.check_imu(os.ttyname(pty.openpty()[1]), configured)
+    assert heard.verdict == verdict and "model: witmotion" in heard.text
+    assert "misses short bumps" in slow.text
+    assert gravity.verdict == "ok"
