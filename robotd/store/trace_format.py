@@ -6,9 +6,11 @@ import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import lru_cache
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
@@ -54,6 +56,16 @@ Reason = Literal["start", "rotation", "pause", "gap", "reload", "clip"]
 HordePart = Literal["fresh", "unchanged", "included"]
 
 
+@lru_cache(maxsize=256)
+def _npy_header(kind: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    """A sync holds hundreds of small arrays, and `np.save` would spend most of a tick on their headers."""
+    buffer = io.BytesIO()
+    npy.write_array_header_1_0(
+        buffer, {"descr": npy.dtype_to_descr(kind), "fortran_order": False, "shape": shape}
+    )
+    return buffer.getvalue()
+
+
 @dataclass
 class Sync:
     """The state just before a tick, from which a replay can start."""
@@ -71,11 +83,10 @@ class Sync:
         """JSON, then .npy arrays. An archive's checksums would cost the loop more than the copy does."""
         fields = {**vars(self), "arrays": list(self.arrays)}
         text = json.dumps(fields, separators=(",", ":")).encode()
-        buffer = io.BytesIO()
-        buffer.write(struct.pack("<I", len(text)) + text)
+        parts = [struct.pack("<I", len(text)), text]
         for array in self.arrays.values():
-            np.save(buffer, array, allow_pickle=False)
-        return buffer.getvalue()
+            parts += [_npy_header(array.dtype, array.shape), array.tobytes()]
+        return b"".join(parts)
 
     @classmethod
     def decode(cls, data: bytes) -> "Sync":

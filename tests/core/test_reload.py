@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -8,6 +10,7 @@ from robotd.core import checkpoint_contents
 from robotd.errors import InputError
 from robotd.offline.replay import Replay, replay
 from robotd.offline.trace_playback import TracePlayback
+from tests.conftest import ROOT
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, ticks_in, weights_by_name
 
 # Every kind of memory, a prediction that is read, and a learner that drives.
@@ -173,3 +176,9 @@ def test_a_change_that_needs_a_restart_says_so_with_its_line(tmp_path, edit, mes
         InputError, match=f"test.yaml:{SMALL.count(chr(10)) + 1}: .*{message}.*needs a restart"
     ):
         Run(tmp_path).reload(SMALL + edit)
+
+
+def test_no_reload_makes_the_loop_load_a_kernel(tmp_path):
+    command = [sys.executable, "-m", "tests.support.reload_kernels", tmp_path]
+    ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    assert (ended.stdout, ended.stderr) == ("", "")
