@@ -76,6 +76,9 @@ def sweep(request: Sweep) -> list[Row]:
         rows = ranked(list(map(Row, settings, groups, by_setting)))
         _require_a_winner(rows)
         folder.write_results(axes, sources, rows)
+    except KeyboardInterrupt:
+        log(Event("sweep_interrupted", "warning", {"message": "The same command goes on from here"}))
+        raise
     except OSError as error:
         raise RobotdError(f"the sweep could not go on: {error}", "Finished jobs are kept.") from error
     _log_results(request, axes, rows, folder)

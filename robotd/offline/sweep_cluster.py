@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import signal
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping
@@ -22,18 +23,10 @@ LOOPBACK = "127.0.0.1"
 def connected(scheduler: str | None, workers: int | None, n_jobs: int) -> Iterator[Client]:
     with contextlib.ExitStack() as stack:
         if scheduler is None:
-            cluster = LocalCluster(
-                n_workers=min(n_jobs, workers or len(os.sched_getaffinity(0))),
-                threads_per_worker=1,
-                host=LOOPBACK,
-                dashboard_address=f"{LOOPBACK}:0",
-                worker_dashboard_address=f"{LOOPBACK}:0",
-                scheduler_kwargs={"dashboard": False},
-                security=True,  # Dask runs whatever it is sent, so other users of this machine are kept out.
-                memory_limit=0,  # A job checks for itself that its horde fits.
-                silence_logs=logging.CRITICAL,
+            cluster = stack.enter_context(
+                _local_cluster(min(n_jobs, workers or len(os.sched_getaffinity(0))))
             )
-            yield stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+            yield stack.enter_context(Client(cluster, set_as_default=False))
             return
         try:
             client = stack.enter_context(Client(scheduler, timeout=CONNECT_TIMEOUT_S, set_as_default=False))
@@ -43,6 +36,25 @@ def connected(scheduler: str | None, workers: int | None, n_jobs: int) -> Iterat
         if not client.nthreads():
             log(Event("sweep_waiting", "warning", {"message": "The scheduler has no workers yet"}))
         yield client
+
+
+def _local_cluster(workers: int) -> LocalCluster:
+    # The workers inherit this, and so leave Ctrl-C to the sweep instead of each printing a traceback.
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        return LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host=LOOPBACK,
+            dashboard_address=f"{LOOPBACK}:0",
+            worker_dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            security=True,  # Dask runs whatever it is sent, so other users of this machine are kept out.
+            memory_limit=0,  # A job checks for itself that its horde fits.
+            silence_logs=logging.CRITICAL,
+        )
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 def run_on(
