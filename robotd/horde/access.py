@@ -16,5 +16,10 @@ worker_at = record_array(records.WORKER)
 
 
 @inlined
+def row_of(horde: Record, feature: int, block: int) -> Any:
+    return feature * horde.n_blocks + block
+
+
+@inlined
 def plane(bank: Record, which: int) -> Any:
     return float32s(bank.planes + which * bank.half)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from robotd.horde.access import head_at, other_at, plane
+from robotd.horde.access import head_at, other_at, plane, row_of
 from robotd.horde.banks import GREEDY, Rule
 from robotd.horde.native import Record, copy_bytes, float32s, float64s, inlined, int32s, kernel
 from robotd.horde.records import DEFERRED, PREDICTION
@@ -22,9 +22,9 @@ def _choose_greedily(horde: Record, bank: Record, frame: Record, into: int) -> N
     pi, features, values = float64s(into), int32s(frame.features), float32s(frame.values)
     deferred, best, ties = np.float64(plane(bank, DEFERRED)[0]), -math.inf, 0
     for action in range(horde.n_actions):
-        block, value = bank.rows + action * horde.n_features * bank.row_stride, 0.0
+        value = 0.0
         for i in range(horde.n_active):
-            row = float32s(block + features[i] * bank.row_stride)  # w̃, ṽ, ê
+            row = float32s(bank.rows + row_of(horde, features[i], action) * bank.row_stride)  # w̃, ṽ, ê
             value += values[i] * (row[0] + deferred * row[2])
         pi[action] = value if value == value else -math.inf
         if pi[action] > best:
@@ -79,7 +79,6 @@ def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Reco
         interest = 0.0
 
     # Between decisions every policy continues the action.
-    block_bytes = horde.n_features * bank.row_stride
     pi_taken, b_taken, n_others, trace_x_bar, correction_total = 1.0, 1.0, 0, 0.0, 0.0
     if learns and frame.decision:
         policy = horde.policies + 8 * bank.policy * horde.n_actions
@@ -91,7 +90,7 @@ def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Reco
         for untaken in range(horde.n_actions):
             if untaken != action and pi[untaken] > 0 and beta < 1:
                 other = other_at(plan.others, n_others)
-                other.offset, other.pi = untaken * block_bytes, pi[untaken]
+                other.offset, other.pi = untaken * bank.row_stride, pi[untaken]
                 other.correction = _correction_share(bank.rule, pi[untaken], b[untaken], lam)
                 correction_total += other.correction
                 trace_x_bar += other.pi * trace_dot(horde, bank, frame, untaken)
@@ -115,7 +114,7 @@ def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Reco
 
     alpha_eta = bank.alpha * bank.eta
     plan.learns, plan.n_others = learns, n_others
-    plan.taken_offset, plan.shared_offset = action * block_bytes, horde.n_actions * block_bytes
+    plan.taken_offset, plan.shared_offset = action * bank.row_stride, horde.n_actions * bank.row_stride
     plan.beta, plan.gamma, plan.horizon = beta, 1 - beta, 1 / max(beta, 1 / head.age)
     plan.pi_taken, plan.trace_x, plan.trace_x_bar = pi_taken, trace_x, trace_x_bar
     plan.alpha_g, plan.eta, plan.alpha_eta = bank.alpha * head.g, bank.eta, alpha_eta

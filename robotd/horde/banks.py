@@ -53,9 +53,13 @@ class Shape:
     shared: float  # the value of the block of features that all actions share; 0: none
 
     @property
+    def n_blocks(self) -> int:
+        return self.n_actions + (self.shared != 0)
+
+    @property
     def n_rows(self) -> int:
         """The length of w. Action a's block starts at a * n_features; the shared block is last."""
-        return self.n_features * (self.n_actions + (self.shared != 0))
+        return self.n_features * self.n_blocks
 
 
 def memory_bytes(banks: Banks, shape: Shape) -> int:

@@ -94,6 +94,7 @@ def put(horde: Horde, slots: Slots, excerpt: Mapping[str, NDArray[Any]]) -> None
     weights.end_traces(horde.live_address())
     for _, bank, _ in _banks(horde, slots):
         bank.planes[records.PREDICTION] = np.nan  # The others made no prediction on the excerpt's last tick.
+        bank.planes[records.RETIRED_DEFERRED] = 0  # Nor does its retired trace owe them anything.
     for name, array, where in _parts(horde, slots):
         array[where] = excerpt[name]
     for _, bank, _ in _banks(horde, slots):

@@ -137,7 +137,7 @@ class Horde:
             "_ring", "_order", "_next_bank", "_plans",
         ):  # fmt: skip
             context[name.lstrip("_")] = address_of(getattr(self, name))
-        for name in ("n_features", "n_active", "n_actions", "n_rows"):
+        for name in ("n_features", "n_active", "n_actions", "n_blocks", "n_rows"):
             context[name] = getattr(shape, name)
         context["shared"] = np.float32(shape.shared)
         context["banks"], context["n_banks"] = address_of(self.table), len(self.banks)
@@ -218,7 +218,7 @@ class Horde:
 
     def write_weights(self, slots: ArrayLike, w_and_v: ArrayLike, scales: ArrayLike | None = None) -> None:
         """The reverse of `read_weights`. Without scales, the weights vouch for whatever they can predict."""
-        chosen, given = np.array(slots, np.int32, ndmin=1), np.require(w_and_v, np.float32, "CW")
+        chosen, given = np.array(slots, np.int32, ndmin=1), np.require(w_and_v, np.float32, ["C", "W"])
         if given.shape != (len(chosen), 2, self.shape.n_rows):
             raise ValueError(f"expected weights of shape {(len(chosen), 2, self.shape.n_rows)}")
         if scales is None:

@@ -41,6 +41,11 @@ def zeros(_: Any, count: Any) -> Any:
 
 
 @intrinsic
+def lane_count(_: Any, like: Any) -> Any:
+    return types.int64(like), lambda *_: _I64(like.count)
+
+
+@intrinsic
 def lane_numbers(_: Any, like: Any) -> Any:
     return like(like), lambda *_: like.vector([float(lane) for lane in range(like.count)])
 

@@ -26,6 +26,8 @@ entry = njit(cache=True, **_OPTIONS)
 threaded_entry = njit(cache=True, nogil=True, **_OPTIONS)
 kernel = njit(no_cpython_wrapper=True, **_OPTIONS)  # cached as a part of the entries that call it
 inlined = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
+# For a large function with one caller: numba would otherwise optimize all that it calls once more.
+spliced = njit(inline="always", **_OPTIONS)
 
 CACHE_LINE_BYTES = 64
 SEMAPHORE_BYTES = 64  # at least sizeof(sem_t)
@@ -97,6 +99,12 @@ def _on_integers(emit: Callable[..., Any]) -> Any:
 @_on_integers
 def lowest_bit(builder: Any, word: Any) -> Any:
     return builder.cttz(word, ir.IntType(1)(1))
+
+
+@_on_integers
+def prefetch(builder: Any, address: Any) -> None:
+    pointer = builder.inttoptr(address, _BYTE_POINTER)
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(3), _I32(1))
 
 
 @_on_integers

@@ -42,7 +42,7 @@ class Progress:
         self._groups = np.column_stack([places, firsts, np.cumsum(sizes) - sizes])
         features = np.arange(sizes.sum()) + np.repeat(firsts - self._groups[:, 2], sizes)
         self.cells = np.zeros(len(features) * shape.n_actions, CELL)
-        self.cells["row"] = (features[:, None] + shape.n_features * np.arange(shape.n_actions)).ravel()
+        self.cells["row"] = (features[:, None] * shape.n_blocks + np.arange(shape.n_actions)).ravel()
         self.clock = np.zeros(1, CLOCK)
         self.clock["gap"], self.clock["least_dwell"] = GAP_S * rate_hz, LEAST_DWELL_S * rate_hz
         self.clock["minute"], self.clock["fading"] = 60 * rate_hz, FADING_S * rate_hz

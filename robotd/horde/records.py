@@ -4,6 +4,9 @@ A bank's whole learning state is one region, which is valid and fresh when all z
 
     head | last state | planes [plane][demon] | traces and their bitmaps | rows [row][w, v][demon]
 
+Rows are ordered by feature and then by block, so that in a bank of one a single cache line holds a
+feature's weights and trace for every action. Outside the horde, w is ordered by block first.
+
 This module imports no numba, so that a config's memory can be counted without it.
 """
 
@@ -61,7 +64,7 @@ WORKER = _record("start cpu woken")
 MOVE = _record("source target source_column target_column count inherits")
 
 HORDE = _record(
-    "n_features n_active n_actions n_rows n_banks n_demons n_essential wipe_rows wipe_steps"
+    "n_features n_active n_actions n_blocks n_rows n_banks n_demons n_essential wipe_rows wipe_steps"
     # Addresses.
     " banks active values policies behavior beta lam interest r z predictions diverged last_active"
     " frames plans turns history ring order work_before workers finished next_bank"

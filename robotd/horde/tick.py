@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from robotd.horde.access import bank_at, frame_at, head_at, horde_at, plan_at, turns_at, worker_at
+from robotd.horde.access import bank_at, frame_at, head_at, horde_at, plan_at, row_of, turns_at, worker_at
 from robotd.horde.bank_step import step_bank
 from robotd.horde.native import (
+    CACHE_LINE_BYTES,
     Record,
     atomic_load,
     compare_and_swap,
@@ -19,18 +20,23 @@ from robotd.horde.native import (
     int64s,
     kernel,
     monotonic_ns,
+    prefetch,
     restore_float_mode,
     sem_post,
     sem_trywait,
     sem_wait,
+    spliced,
     threaded_entry,
 )
+from robotd.horde.records import BANK
 from robotd.horde.traces import drain
 from robotd.horde.turns import BANK_OVERHEAD, arrange, banks_within, end_tick
 
 NO_DEADLINE = 2**62
 BAD_INPUT = -1
 PLAN_SPACING = 2  # records between the threads' plans, which must not share a cache line
+_BANK_BYTES = BANK.itemsize
+_HEAD_LINES, _ROWS_AHEAD = 8, 16  # more would only crowd out the current bank's fetches
 _SPIN_NS = 100_000  # waking from a sleep would take longer than the others' last banks
 
 
@@ -54,6 +60,32 @@ def _take_frame(horde: Record, action: int, decision: bool) -> bool:
     frame.action, frame.decision, frame.stamp, frame.values_squared = action, decision, stamp, squared
     horde.peak = decision and not previous.decision
     return True
+
+
+@inlined
+def _look_ahead(horde: Record, frame: Record, place: int) -> None:
+    """Start to fetch what the next banks will first need, while this one is stepped."""
+    if place + 2 < horde.n_banks:
+        record = horde.banks + _BANK_BYTES * int64s(horde.order)[place + 2]
+        for offset in range(0, _BANK_BYTES + CACHE_LINE_BYTES, CACHE_LINE_BYTES):
+            prefetch(record + offset)
+    if place + 1 < horde.n_banks:
+        bank = bank_at(horde.banks, int64s(horde.order)[place + 1])
+        for address in range(
+            bank.head, min(bank.planes, bank.head + _HEAD_LINES * CACHE_LINE_BYTES), CACHE_LINE_BYTES
+        ):
+            prefetch(address)
+        prefetch(bank.planes)
+        features, span = int32s(frame.features), horde.n_blocks * bank.row_stride
+        if bank.retires:
+            for i in range(min(horde.n_active, _ROWS_AHEAD)):
+                row = row_of(horde, features[i], frame.action)
+                prefetch(bank.rows + row * bank.row_stride)
+                prefetch(bank.trace + row * bank.trace_stride)
+        else:  # A feature's rows for all actions lie on one or two cache lines.
+            for i in range(horde.n_active):
+                prefetch(bank.rows + features[i] * span)
+                prefetch(bank.rows + features[i] * span + span - 1)
 
 
 @kernel
@@ -81,6 +113,7 @@ def _run_banks(horde: Record, thread: int) -> None:
         if compare_and_swap(horde.next_bank, first, end) != first:
             continue
         for place in range(first, end):
+            _look_ahead(horde, frame, place)
             index = int64s(horde.order)[place]
             bank = bank_at(horde.banks, index)
             head = head_at(bank.head, 0)
@@ -129,7 +162,7 @@ def _await_workers(horde: Record) -> None:
             worker.woken = 0
 
 
-@inlined
+@spliced
 def _serve(horde: Record, index: int) -> None:
     """A worker's life: asleep, but for its share of each tick."""
     while not horde.closing:
@@ -140,7 +173,7 @@ def _serve(horde: Record, index: int) -> None:
             sem_post(horde.finished)
 
 
-@inlined
+@spliced
 def _step(horde: Record, action: int, decision: bool, deadline_ns: int, limit: int) -> int:
     if not _take_frame(horde, action, decision):
         return BAD_INPUT
@@ -178,6 +211,7 @@ def run(address: int, thread: int, action: int, decision: bool, deadline_ns: int
     They share an entry because each entry compiles and loads its own copy of the whole kernel.
     """
     if thread == 0:
-        return _step(horde_at(address, 0), action, decision, deadline_ns, limit)
+        fitted: int = _step(horde_at(address, 0), action, decision, deadline_ns, limit)
+        return fitted
     _serve(horde_at(address, 0), thread - 1)
     return 0

@@ -9,6 +9,7 @@ from robotd.horde.lanes import (
     Lanes,
     any_negative,
     if_at_most,
+    lane_count,
     lane_numbers,
     load,
     magnitude,
@@ -17,17 +18,22 @@ from robotd.horde.lanes import (
     store,
     zeros,
 )
-from robotd.horde.native import Record, float32s, inlined, int32s, kernel
+from robotd.horde.native import Record, float32s, inlined, int32s, spliced
 from robotd.horde.records import DEFERRED, PREDICTION, SCALE, V_DOT_E, V_DOT_X, WIDEST_TILE
 
 DIVERGENCE_FACTOR = 100.0  # times the largest value that a demon's targets could justify
 LARGEST = 1e30
 JUST_DIVERGED = -(2.0**100)  # as a scale; other negative scales count down a reset
+_MOST_PAIRED_LANES = 16  # with more, w and v together would not fit in the registers
 
 
 @inlined
 def _sum_rows(zero: Lanes, horde: Record, bank: Record, frame: Record, block: int) -> Lanes:
-    features, values, stride = int32s(frame.features), float32s(frame.values), bank.row_stride
+    features, values, stride = (
+        int32s(frame.features),
+        float32s(frame.values),
+        horde.n_blocks * bank.row_stride,
+    )
     total = zero
     for i in range(horde.n_active):
         row = block + features[i] * stride
@@ -38,10 +44,51 @@ def _sum_rows(zero: Lanes, horde: Record, bank: Record, frame: Record, block: in
 
 @inlined
 def _add_to_rows(change: Lanes, horde: Record, bank: Record, frame: Record, block: int) -> None:
-    features, values, stride = int32s(frame.features), float32s(frame.values), bank.row_stride
+    features, values, stride = (
+        int32s(frame.features),
+        float32s(frame.values),
+        horde.n_blocks * bank.row_stride,
+    )
     for i in range(horde.n_active):
         row = block + features[i] * stride
         store(row, muladd(values[i], change, load(change, row)))
+
+
+@inlined
+def _sum_w_and_v(zero: Lanes, horde: Record, bank: Record, frame: Record, block: int) -> tuple[Lanes, Lanes]:
+    half = bank.half
+    if lane_count(zero) > _MOST_PAIRED_LANES:
+        return _sum_rows(zero, horde, bank, frame, block), _sum_rows(zero, horde, bank, frame, block + half)
+    features, values, stride = (
+        int32s(frame.features),
+        float32s(frame.values),
+        horde.n_blocks * bank.row_stride,
+    )
+    w_x = v_x = zero
+    for i in range(horde.n_active):
+        row = block + features[i] * stride
+        w_x, v_x = muladd(values[i], load(zero, row), w_x), muladd(values[i], load(zero, row + half), v_x)
+    return w_x, v_x
+
+
+@inlined
+def _add_to_w_and_v(
+    w_change: Lanes, v_change: Lanes, horde: Record, bank: Record, frame: Record, block: int
+) -> None:
+    half = bank.half
+    if lane_count(w_change) > _MOST_PAIRED_LANES:
+        _add_to_rows(w_change, horde, bank, frame, block)
+        _add_to_rows(v_change, horde, bank, frame, block + half)
+        return
+    features, values, stride = (
+        int32s(frame.features),
+        float32s(frame.values),
+        horde.n_blocks * bank.row_stride,
+    )
+    for i in range(horde.n_active):
+        row, value = block + features[i] * stride, values[i]
+        store(row, muladd(value, w_change, load(w_change, row)))
+        store(row + half, muladd(value, v_change, load(v_change, row + half)))
 
 
 @inlined
@@ -52,15 +99,13 @@ def _step_tile(zero: Lanes, horde: Record, bank: Record, frame: Record, plan: Re
     for which in range(SCALE + 1):
         prefetch_next(zero, planes + which * half)
 
-    w_x = _sum_rows(zero, horde, bank, frame, rows + plan.taken_offset)
-    v_x = _sum_rows(zero, horde, bank, frame, rows + plan.taken_offset + half)
+    w_x, v_x = _sum_w_and_v(zero, horde, bank, frame, rows + plan.taken_offset)
     w_x_bar = plan.pi_taken * w_x
     for i in range(plan.n_others):
         other = other_at(plan.others, i)
         w_x_bar = muladd(other.pi, _sum_rows(zero, horde, bank, frame, rows + other.offset), w_x_bar)
     if shared:
-        w_shared = _sum_rows(zero, horde, bank, frame, rows + plan.shared_offset)
-        v_shared = _sum_rows(zero, horde, bank, frame, rows + plan.shared_offset + half)
+        w_shared, v_shared = _sum_w_and_v(zero, horde, bank, frame, rows + plan.shared_offset)
         w_x, w_x_bar = muladd(shared, w_shared, w_x), muladd(shared, w_shared, w_x_bar)
         v_x = muladd(shared, v_shared, v_x)
 
@@ -108,12 +153,10 @@ def _step_tile(zero: Lanes, horde: Record, bank: Record, frame: Record, plan: Re
     compensation = plan.compensation * deferred
     w_change = muladd(plan.correction_taken, correction, compensation)
     v_change = plan.eta * compensation - plan.alpha_eta * v_x
-    _add_to_rows(w_change, horde, bank, frame, rows + plan.taken_offset)
-    _add_to_rows(v_change, horde, bank, frame, rows + plan.taken_offset + half)
+    _add_to_w_and_v(w_change, v_change, horde, bank, frame, rows + plan.taken_offset)
     if shared:
         w_change = muladd(plan.correction_shared, correction, compensation)
-        _add_to_rows(shared * w_change, horde, bank, frame, rows + plan.shared_offset)
-        _add_to_rows(shared * v_change, horde, bank, frame, rows + plan.shared_offset + half)
+        _add_to_w_and_v(shared * w_change, shared * v_change, horde, bank, frame, rows + plan.shared_offset)
     for i in range(plan.n_others):
         other = other_at(plan.others, i)
         if other.correction:
@@ -121,7 +164,7 @@ def _step_tile(zero: Lanes, horde: Record, bank: Record, frame: Record, plan: Re
     return bool(resetting)
 
 
-@kernel
+@spliced
 def step_tiles(horde: Record, bank: Record, frame: Record, plan: Record) -> bool:
     """Step all of a bank's demons. True if any has diverged or is being reset."""
     first, resetting = 0, False

@@ -6,8 +6,8 @@ to spare. A row is always paid before anything else touches it, so the timing ne
 
 import numpy as np
 
-from robotd.horde.access import head_at
-from robotd.horde.lanes import Lanes, load, muladd, store, zeros
+from robotd.horde.access import head_at, row_of
+from robotd.horde.lanes import Lanes, first_lane, load, muladd, store, zeros
 from robotd.horde.native import (
     Record,
     copy_bytes,
@@ -73,7 +73,7 @@ def pay_rows(horde: Record, bank: Record, features: int, block: int) -> None:
     """Pay what the retired trace owes to these features' rows of one block."""
     if head_at(bank.head, 0).pending:
         for i in range(horde.n_active):
-            row = block * horde.n_features + int32s(features)[i]
+            row = row_of(horde, int32s(features)[i], block)
             if float32s(bank.retired)[row]:
                 _pay(bank, row)
 
@@ -93,12 +93,33 @@ def drain(bank: Record, most_rows: int) -> None:
             _pay(bank, row)
 
 
-@kernel
-def settle(horde: Record, bank: Record, g: float, spread: float) -> None:
-    """Hand the deferred updates to the rows, and rescale ê so that g is 1. A g of 0 cuts the trace.
+@inlined
+def _settle_one(horde: Record, bank: Record, g: float) -> int:
+    """The same as `_settle_many`, bit for bit, for a bank of one."""
+    head, bits, cells = head_at(bank.head, 0), int64s(bank.trace_bits), float32s(bank.rows)
+    negligible, eta, traced = NEGLIGIBLE_TRACE * head.peak_interest, head.eta, 0
+    deferred = load(zeros(1), bank.planes + DEFERRED * bank.half)
+    for index in range((horde.n_rows + 63) // 64):
+        word, kept = bits[index], 0
+        while word:
+            bit = lowest_bit(word)
+            word &= word - 1
+            w = 3 * (64 * index + bit)  # then v, then ê
+            owed = cells[w + 2]
+            cells[w] = first_lane(muladd(owed, deferred, cells[w]))
+            cells[w + 1] = first_lane(muladd(eta * owed, deferred, cells[w + 1]))
+            cells[w + 2] = 0
+            if g and abs(g * owed) > negligible:
+                cells[w + 2] = g * owed
+                kept |= 1 << bit
+                traced += 1
+        bits[index] = kept
+    return traced
 
-    The next settling comes early by a random factor in g of up to `spread`, which staggers the banks.
-    """
+
+@inlined
+def _settle_many(horde: Record, bank: Record, g: float) -> int:
+    """Gives the number of rows left in the trace."""
     head, bits, n_words = head_at(bank.head, 0), int64s(bank.trace_bits), (horde.n_rows + 63) // 64
     # A short trace is cheaper to pay at once, except on a decision, when every bank may be cut together.
     retire = bank.retires and head.traced > head.pending and (horde.peak or head.traced > 2 * horde.n_active)
@@ -131,6 +152,17 @@ def settle(horde: Record, bank: Record, g: float, spread: float) -> None:
             else:
                 entry[0] = 0
         bits[index] = kept
+    return traced
+
+
+@kernel
+def settle(horde: Record, bank: Record, g: float, spread: float) -> None:
+    """Hand the deferred updates to the rows, and rescale ê so that g is 1. A g of 0 cuts the trace.
+
+    The next settling comes early by a random factor in g of up to `spread`, which staggers the banks.
+    """
+    head, alone = head_at(bank.head, 0), bank.size == 1 and not bank.changed_rows
+    traced = _settle_one(horde, bank, g) if alone else _settle_many(horde, bank, g)
     zero_bytes(bank.planes + DEFERRED * bank.half, bank.half)
     share = random_share(bank.key, head.age)
     head.traced, head.g = traced, 1.0
@@ -148,7 +180,7 @@ def cut(horde: Record, bank: Record) -> None:
             block, value = (horde.n_actions, horde.shared) if shared else (head.last_action, 1.0)
             pay_rows(horde, bank, bank.last_features, block)
             for i in range(horde.n_active):
-                row = block * horde.n_features + int32s(bank.last_features)[i]
+                row = row_of(horde, int32s(bank.last_features)[i], block)
                 share = head.alpha * head.eta * value * float32s(bank.last_values)[i]
                 _add_plane(bank, row, V_DOT_X, 0.0, share)
     zero_bytes(bank.planes + V_DOT_E * bank.half, bank.half)
@@ -161,10 +193,10 @@ def cut(horde: Record, bank: Record) -> None:
 def trace_dot(horde: Record, bank: Record, frame: Record, block: int) -> float:
     """ê · (the state's features in one block), after which those rows are ready to be stepped."""
     pay_rows(horde, bank, frame.features, block)
-    features, values, stride = int32s(frame.features), float32s(frame.values), bank.trace_stride
+    features, values = int32s(frame.features), float32s(frame.values)
     for i in range(horde.n_active if bank.changed_rows else 0):
-        note_change(bank, block * horde.n_features + features[i])
-    start, total = bank.trace + block * horde.n_features * stride, 0.0
+        note_change(bank, row_of(horde, features[i], block))
+    start, stride, total = bank.trace + block * bank.trace_stride, horde.n_blocks * bank.trace_stride, 0.0
     for i in range(horde.n_active):
         total += np.float64(values[i] * float32s(start + features[i] * stride)[0])
     return total
@@ -173,10 +205,10 @@ def trace_dot(horde: Record, bank: Record, frame: Record, block: int) -> float:
 @inlined
 def add_to_trace(horde: Record, bank: Record, frame: Record, block: int, amount: float) -> None:
     features, values, bits = int32s(frame.features), float32s(frame.values), int64s(bank.trace_bits)
-    first, trace, stride = block * horde.n_features, bank.trace, bank.trace_stride
+    n_blocks, trace, stride = horde.n_blocks, bank.trace, bank.trace_stride
     step, added = np.float32(amount), 0
     for i in range(horde.n_active):
-        row = first + features[i]
+        row = features[i] * n_blocks + block
         entry = float32s(trace + row * stride)
         if entry[0] == 0:
             bits[row >> 6] |= 1 << (row & 63)

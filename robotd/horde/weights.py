@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.horde.access import bank_at, head_at, horde_at, plane
+from robotd.horde.access import bank_at, head_at, horde_at, plane, row_of
 from robotd.horde.lanes import first_lane, muladd, zeros
 from robotd.horde.native import (
     Record,
@@ -49,6 +49,11 @@ def _run_length(bank: Record, slots: Slots, start: int) -> int:
 
 
 @inlined
+def _place_in_w(horde: Record, row: int) -> Any:
+    return row % horde.n_blocks * horde.n_features + row // horde.n_blocks
+
+
+@inlined
 def true_weight(bank: Record, row: int, column: int, of_v: int) -> Any:
     """An entry of w or v, rounded just as if the retired trace had been paid already."""
     share = head_at(bank.head, 0).eta if of_v else 1.0
@@ -72,10 +77,10 @@ def action_values(address: int, slots: Slots, out: NDArray[np.float64]) -> None:
         bank = _bank_of(horde, slots[k])
         column, common = slots[k] - bank.first_slot, 0.0
         mode = flush_denormals()
-        for block in range(horde.n_rows // horde.n_features - 1, -1, -1):
+        for block in range(horde.n_blocks - 1, -1, -1):
             total = 0.0
             for i in range(horde.n_active):
-                total += values[i] * true_weight(bank, block * horde.n_features + active[i], column, 0)
+                total += values[i] * true_weight(bank, row_of(horde, active[i], block), column, 0)
             if block == horde.n_actions:
                 common = horde.shared * total
             else:
@@ -96,6 +101,7 @@ def read(address: int, slots: Slots, out: NDArray[np.float32], scales: NDArray[n
         )
         mode = flush_denormals()
         for row in range(horde.n_rows):
+            place = _place_in_w(horde, row)
             w = float32s(bank.rows + row * bank.row_stride + 4 * first)
             v = float32s(bank.rows + row * bank.row_stride + 4 * first + bank.half)
             if float32s(bank.trace + row * bank.trace_stride)[0] or (
@@ -103,10 +109,10 @@ def read(address: int, slots: Slots, out: NDArray[np.float32], scales: NDArray[n
             ):
                 for j in range(count):
                     for of_v in range(2):
-                        out[start + j, of_v, row] = true_weight(bank, row, first + j, of_v)
+                        out[start + j, of_v, place] = true_weight(bank, row, first + j, of_v)
             else:
                 for j in range(count):
-                    out[start + j, 0, row], out[start + j, 1, row] = w[j], v[j]
+                    out[start + j, 0, place], out[start + j, 1, place] = w[j], v[j]
         for j in range(count):
             # Take back the term that the last step applied in advance.
             advance = head.alpha * head.eta * plane(bank, V_DOT_X)[first + j]
@@ -135,12 +141,13 @@ def write(address: int, slots: Slots, weights: NDArray[np.float32], scales: NDAr
             plane(bank, SCALE)[first + j] = scales[start + j]
             plane(bank, PREDICTION)[first + j] = math.nan  # the last prediction was not these weights'
         for row in range(horde.n_rows):
+            place = _place_in_w(horde, row)
             w = float32s(bank.rows + row * bank.row_stride + 4 * first)
             v = float32s(bank.rows + row * bank.row_stride + 4 * first + bank.half)
             e = head_at(bank.head, 0).g * float32s(bank.trace + row * bank.trace_stride)[0]
             note_change(bank, row)
             for j in range(count):
-                w[j], v[j] = weights[start + j, 0, row], weights[start + j, 1, row]
+                w[j], v[j] = weights[start + j, 0, place], weights[start + j, 1, place]
                 if e:
                     plane(bank, V_DOT_E)[first + j] += e * v[j]
         start += count
