@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.horde.access import bank_at
+from robotd.horde.access import bank_at, row_of
 from robotd.horde.banks import GREEDY
 from robotd.horde.native import (
     Record,
@@ -42,7 +42,7 @@ PROBE = np.dtype([("sample", np.int64), ("open", np.float64)])
 @kernel
 def _add_value(horde: Record, bank: Record, features: int, block: int, share: float, into: int) -> None:
     for i in range(horde.n_active):
-        add_row(bank, block * horde.n_features + int32s(features)[i], share, into)
+        add_row(bank, row_of(horde, int32s(features)[i], block), share, into)
 
 
 @kernel
