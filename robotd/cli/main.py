@@ -10,7 +10,7 @@ from robotd.errors import RobotdError
 from robotd.logs import printable
 
 VERBS = (
-    "run", "check", "replay", "sweep", "sim", "stop", "status", "pause", "resume", "reload", "drive",
+    "run", "check", "replay", "evaluate", "sweep", "sim", "stop", "status", "pause", "resume", "reload", "drive",
     "doctor", "dashboard", "report",
 )  # fmt: skip
 

@@ -11,8 +11,8 @@ from robotd.jit import njit
 
 # Long enough for the return to become known at β = 0.001.
 HISTORY_TICKS = 8192
-# Scores forget over a minute at 100 Hz, so that they show progress.
-SCORE_TICKS = 6000
+# Scores forget, so that they show progress: over a quarter of the run so far, within these bounds.
+SHORTEST_SCORE_TICKS, LONGEST_SCORE_TICKS = 500, 6000
 
 
 @njit(cache=True)
@@ -30,8 +30,9 @@ def _score(history: Floats, first: int, end: int, sums: Floats) -> int:
     for t in range(len(returns)):
         if np.isfinite(returns[t]):
             terms = (1.0, returns[t], returns[t] ** 2, (recent[PREDICTION, t] - returns[t]) ** 2)
+            memory = min(max((first + t) / 4, SHORTEST_SCORE_TICKS), LONGEST_SCORE_TICKS)
             for i in range(4):
-                sums[i] += terms[i] - sums[i] / SCORE_TICKS
+                sums[i] += terms[i] - sums[i] / memory
                 if abs(sums[i]) < 1e-100:
                     sums[i] = 0.0
             unscored = first + t + 1

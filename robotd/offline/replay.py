@@ -22,6 +22,7 @@ from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.playback import Playback
 from robotd.offline.progress import progress_bar
 from robotd.offline.replay_files import check_output, find_inputs
+from robotd.offline.scoring import Scorer
 from robotd.offline.trace_playback import TracePlayback
 from robotd.offline.verify import Verifier
 from robotd.store.checkpoint_file import CheckpointFile
@@ -114,12 +115,13 @@ def _run(
     playback: Playback, meter: Meter, export: CsvExport | McapExport | None, request: Replay
 ) -> dict[str, Any]:
     from_ns, to_ns = round(request.from_s * 1e9), math.inf if request.to_s is None else request.to_s * 1e9
-    elapsed_ns = 0
+    elapsed_ns, scorer = 0, Scorer(playback.agent.watch.names)
     playback.agent.warm_up()
     with progress_bar("Replaying") as show_progress:
         began_ns = progress_at_ns = status_at_ns = time.perf_counter_ns()
         for tick in playback:
             meter.tick(time.perf_counter_ns() - began_ns)
+            scorer.add(playback.agent)
             if export and elapsed_ns >= from_ns:
                 export.add_row(tick, elapsed_ns, playback)
             if playback.events:
@@ -138,7 +140,11 @@ def _run(
         raise InputError("the input ends before its first tick", "", Location(str(request.inputs[0])))
     if elapsed_ns - playback.blueprint.period_ns < from_ns:
         raise InputError(f"the input ends at {elapsed_ns / 1e9:g} s, before --from", "Give an earlier start.")
-    return meter.summary().fields
+    fields = meter.summary().fields
+    for name, score in scorer.finish().items():  # of the whole run, where a status has the last minute's
+        if latest := fields["predictions"].get(name):
+            fields["predictions"][name] = {"prediction": latest["prediction"], **score.fields()}
+    return fields
 
 
 def _log_events(playback: Playback) -> None:

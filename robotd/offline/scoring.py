@@ -71,7 +71,7 @@ class Score:
         """For a log line, without the figures that have no value."""
         figures = {"error": math.sqrt(self.mse), "bias": self.bias, "explained": self.explained}
         known = {name: float(f"{value:.4g}") for name, value in figures.items() if math.isfinite(value)}
-        return {"ticks": self.ticks, **known}
+        return {**known, "ticks": self.ticks}
 
     def add(self, seconds: Floats, predictions: Floats, returns: Floats) -> None:
         window, errors = (seconds / WINDOW_S).astype(np.intp), predictions - returns

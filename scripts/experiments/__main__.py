@@ -2,6 +2,7 @@
 
 An experiment is a module here with `TARGETS` and `measure(seed, short)`, which gives its figures by name.
 It may set `SEEDS`, and define `prepare(short)`, whose result is shared by all seeds as a third argument.
+One that lists `SUBJECTS` gets as its third argument those that the command line names, if it names any.
 """
 
 import argparse
@@ -33,6 +34,7 @@ def main() -> None:
     modules = _modules()
     parser = argparse.ArgumentParser(prog="scripts/experiment", description=__doc__.splitlines()[0])
     parser.add_argument("name", nargs="?", choices=modules, metavar="NAME", help="omit it to list them")
+    parser.add_argument("subjects", nargs="*", metavar="CONFIG", help="for `stable`: only these configs")
     parser.add_argument("--seeds", type=int, nargs="+", help="in place of the ten held-out ones")
     parser.add_argument("--short", action="store_true", help="a quick version, not held to the targets")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="seeds to run at once")
@@ -45,6 +47,11 @@ def main() -> None:
     experiment = importlib.import_module(f"scripts.experiments.{modules[asked.name].stem}")
     seeds = list(asked.seeds or getattr(experiment, "SEEDS", HELD_OUT_SEEDS))
     shared = (experiment.prepare(asked.short),) if hasattr(experiment, "prepare") else ()
+    if asked.subjects:
+        known, subjects = getattr(experiment, "SUBJECTS", ()), [Path(name).stem for name in asked.subjects]
+        if unknown := [name for name in subjects if name not in known]:
+            parser.error(f"{asked.name} cannot run '{unknown[0]}'; it takes {', '.join(known) or 'no names'}")
+        shared = (subjects,)
     jobs = [(experiment.__name__, seed, asked.short, shared) for seed in seeds]
     runs = []
     with multiprocessing.get_context("fork").Pool(max(1, min(asked.jobs, len(jobs)))) as pool:

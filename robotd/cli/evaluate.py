@@ -1,0 +1,48 @@
+"""`robotd evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from robotd.cli.options import Seed, StateDir
+from robotd.config.loader import load_config
+from robotd.errors import InputError
+
+MOST_SECONDS = 1_000_000
+
+
+def command(
+    config: Annotated[
+        Path | None, typer.Argument(help="A YAML config; the packaged default if unset.")
+    ] = None,
+    demon: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A demon or family. Repeatable; the watched ones if unset."),
+    ] = None,
+    learn_for: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", help="Learn afresh for this much robot time, and load no weights."),
+    ] = None,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Its weights, in place of the state folder's.")
+    ] = None,
+    starts: Annotated[int, typer.Option(min=2, max=100_000, help="How many states to start from.")] = 200,
+    longest: Annotated[float, typer.Option(metavar="SECONDS", help="Cut a rollout short after this.")] = 30,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a JSON line for each demon.")] = False,
+    seed: Seed = 0,
+    state_dir: StateDir = None,
+) -> None:
+    """Follow each demon's policy in the emulator, with learning frozen: predicted against actual."""
+    for flag, seconds in (("--learn-for", learn_for), ("--longest", longest)):
+        if seconds is not None and not 0.1 <= seconds <= MOST_SECONDS:
+            raise InputError(f"{flag} must be from 0.1 to {MOST_SECONDS:,}", "Give it in seconds.")
+    if learn_for and checkpoint:
+        raise InputError("--learn-for and --checkpoint both say what has been learned", "Leave one out.")
+    document = load_config(config)  # A typo is told before numba has loaded.
+
+    from robotd.offline.evaluation_run import Request, run_evaluation
+    from robotd.offline.evaluation_text import print_json, print_tables
+
+    request = Request(document, demon or (), learn_for, checkpoint, state_dir, starts, longest, seed)
+    (print_json if as_json else print_tables)(run_evaluation(request))

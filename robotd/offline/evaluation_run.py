@@ -1,0 +1,104 @@
+"""`robotd evaluate`: finds the demons and their weights, and puts them on trial. It writes no file."""
+
+import contextlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from robotd.config.loader import ConfigFile
+from robotd.core.blueprint import Blueprint
+from robotd.core.build import build_for_robot
+from robotd.core.checkpoint_contents import demon_keys
+from robotd.core.checkpoint_resume import start_from
+from robotd.core.questions import demons_named, spread
+from robotd.errors import InputError, Location, suggest
+from robotd.offline.evaluation import Verdict, evaluate
+from robotd.offline.progress import progress_bar
+from robotd.offline.rollouts import attend
+from robotd.offline.simulate import Simulation
+from robotd.store.checkpoint_file import CheckpointFile
+from robotd.store.checkpoint_store import CheckpointStore, match_files
+from robotd.store.matching import FRESH
+from robotd.store.state_dir import own_state_dir
+
+MOST_OF_A_FAMILY = 32
+_PROGRESS_EVERY_TICKS = 5000
+
+
+class Request(NamedTuple):
+    config: ConfigFile
+    names: Sequence[str]
+    learn_s: float | None
+    checkpoint: Path | None
+    state_dir: Path | None
+    starts: int
+    longest_s: float
+    seed: int
+
+
+class Evaluation(NamedTuple):
+    verdicts: dict[str, Verdict]
+    learned: str  # where the weights came from, in words
+    resets: int
+
+
+def run_evaluation(request: Request) -> Evaluation:
+    blueprint = build_for_robot(request.config)
+    demons = _chosen(blueprint, request.names)
+    files = [] if request.learn_s else _saved(request, blueprint, demons)
+    simulation = Simulation(blueprint, request.seed)
+    agent = simulation.core.agent
+    with contextlib.closing(agent.horde):
+        if request.learn_s:
+            _learn(simulation, request.learn_s)
+            learned = f"{request.learn_s:g} s of learning"
+        else:
+            start_from(agent, files)
+            learned = str(request.checkpoint or files[0].path.parent)
+        with progress_bar("Evaluating") as show_progress:
+            verdicts = evaluate(
+                simulation,
+                demons,
+                starts=request.starts,
+                longest_s=request.longest_s,
+                show_progress=show_progress,
+            )
+    return Evaluation(verdicts, learned, agent.health.resets)
+
+
+def _chosen(blueprint: Blueprint, names: Sequence[str]) -> list[int]:
+    demons: list[int] = [] if names else blueprint.watched.tolist()
+    for name in names:
+        if not (named := demons_named(blueprint, name)):
+            raise InputError(f"no demon is named '{name}'", suggest(name, blueprint.catalog.some_names()))
+        demons += spread(named, MOST_OF_A_FAMILY)
+    if not demons:
+        next_step = "Name one with --demon." if blueprint.n_demons else "Declare one."
+        raise blueprint.config.error(("demons",), "there is no demon to evaluate", next_step)
+    return list(dict.fromkeys(demons))
+
+
+def _saved(request: Request, blueprint: Blueprint, demons: Sequence[int]) -> list[CheckpointFile]:
+    """A demon that has learned nothing would be judged wrong, when it was only not found."""
+    if request.checkpoint:
+        source, files = request.checkpoint, [CheckpointFile(request.checkpoint)]
+    else:
+        source, config = own_state_dir(request.state_dir), blueprint.config.value.checkpoints
+        files = CheckpointStore(source, "emulator", config, read_only=True).sources()
+    found = match_files(files, demon_keys(blueprint), blueprint.shape.n_rows)
+    for demon in demons:
+        if found.source[blueprint.slot_of[demon]] == FRESH:
+            cause = f"no saved weights answer the question of '{blueprint.catalog.name(demon)}'"
+            next_step = "Add --learn-for 1800, or first run this config with `robotd run --sim --fast`."
+            raise InputError(cause, next_step, Location(str(source)))
+    return files
+
+
+def _learn(simulation: Simulation, seconds: float) -> None:
+    ticks = round(seconds * 1e9 / simulation.period_ns)
+    with progress_bar("Learning") as show_progress:
+        for tick in range(ticks):
+            simulation.step(attend(simulation))
+            if tick % _PROGRESS_EVERY_TICKS == 0:
+                simulation.core.events.clear()
+                show_progress(tick / ticks)
