@@ -1,9 +1,11 @@
-# What `robotd run --sim` runs when given no config: a Create 2 with an accelerometer wanders, and learns
-# to see its bumps coming.
+# What `robotd run --sim` runs when given no config: a Create 2 with an accelerometer bounces around a pen.
+# It knows nothing at first. Watch `explained` rise in the status lines: 100% would be a perfect prediction.
 
 robot:
   model: create2
   imu: {model: bno08x-rvc}
+
+sim: {world: pen}
 
 actions:                        # left and right wheel, mm/s
   stop: [0, 0]
@@ -15,30 +17,40 @@ actions:                        # left and right wheel, mm/s
 signals:
   ir_max: max(ir_left, ir_front_left, ir_center_left, ir_center_right, ir_front_right, ir_right)
   speed: (wheel_left + wheel_right) / 2
+  since_bump: since(bump)       # seconds
+  # IR readings rise steeply near a wall. Their logarithms give the tiles even steps of distance.
+  ahead: log(max(ir_center_left, ir_center_right, 15))
+  askew: log(max(ir_front_left, ir_front_right, 15))
+  beside: log(max(ir_left, ir_right, 15))
 
-features:
-  - {tiles: {ir_left: [0, 1500], ir_front_left: [0, 1500]}, tilings: 8, bins: 6}
-  - {tiles: {ir_center_left: [0, 1500], ir_center_right: [0, 1500]}, tilings: 8, bins: 6}
-  - {tiles: {ir_front_right: [0, 1500], ir_right: [0, 1500]}, tilings: 8, bins: 6}
-  - {tiles: {ir_max: [0, 1500], speed: [-100, 200], bump: [0, 1]}, tilings: 8, bins: [8, 4, 2]}
+features:                       # all that the demons see
+  - {tiles: {ahead: [2.7, 7.3]}, bins: 5}
+  - {tiles: {askew: [2.7, 7.3]}, bins: 5}
+  - {tiles: {beside: [2.7, 7.3]}, bins: 3, tilings: 4}
+  - {tiles: {speed: [-100, 200], bump: [0, 1]}, bins: [4, 2]}
+  - {tiles: {since_bump: [0, 2]}, bins: 5}
 
 policies:
-  wander: {stop: 0.05, forward: 0.5, back: 0.15, left: 0.15, right: 0.15}
+  bounce:                       # the first rule that holds decides
+    - {if: 0 < duration(bump) < 0.3, do: back}
+    - {if: since_bump < 1.5, do: left}
+    - {do: forward}
 
 behavior:
-  policy: wander
-  decide_every: 10
-  repeat: 0.8
+  policy: bounce
+  decide_every: 10              # ticks for which an action is held
+  explore: 0.05                 # the chance of a random action, so that every demon gets to learn
 
 demons:
-  bump_soon:                    # the jolt to expect over about 0.1, 0.5 and 5 s
-    pi: behavior
-    beta: [0.1, 0.02, 0.002]
-    z: accel_norm
-  ir_soon:                      # how near things will be in half a second
-    pi: behavior
+  speed_soon:                   # how fast will I be going in about half a second?
+    beta: 0.02
+    z: speed
+  ir_soon:                      # how near will things be?
     beta: 0.02
     z: ir_max
+  bump_soon:                    # the jolt to expect in about 0.1, 0.5 and 5 s; the last takes many minutes to learn
+    beta: [0.1, 0.02, 0.002]
+    z: accel_norm
   bump_if_forward:              # off-policy: would driving straight on end in a bump within a second or so?
     pi: forward
     beta: 1 if bump else 0.01
@@ -47,3 +59,5 @@ demons:
     pi: [left, right]
     beta: 0.02
     z: ir_max
+
+watch: [speed_soon, ir_soon, "bump_soon[beta=0.1]", "bump_soon[beta=0.02]", bump_if_forward]

@@ -1,0 +1,41 @@
+# Bump anticipators: how hard will I be jolted in the next 0.1, 0.5 and 5 seconds, if I go on as usual?
+# And, off-policy: would driving straight on end in a bump?
+#
+#   robotd evaluate config/bump.yaml --learn-for 1800
+
+robot:
+  model: create2
+  imu: {model: bno08x-rvc}
+
+signals:
+  # IR readings rise steeply near a wall. Their logarithms give the tiles even steps of distance.
+  ahead: log(max(ir_center_left, ir_center_right, 15))
+  askew: log(max(ir_front_left, ir_front_right, 15))
+  beside: log(max(ir_left, ir_right, 15))
+  speed: (wheel_left + wheel_right) / 2
+
+features:                       # few and broad, since a slow question needs many visits to every tile
+  - {tiles: {ahead: [2.7, 7.3]}, bins: 5}
+  - {tiles: {askew: [2.7, 7.3]}, bins: 5}
+  - {tiles: {beside: [2.7, 7.3]}, bins: 3, tilings: 4}
+  - {tiles: {speed: [-100, 200], bump: [0, 1]}, bins: [4, 2]}
+
+policies:
+  wander: {stop: 0.05, forward: 0.65, back: 0.05, left: 0.125, right: 0.125}
+  roam:                         # wanders, and turns away from what it has hit
+    - {if: bump, do: {back: 0.5, left: 0.5}}
+    - {if: since(bump) < 1, do: left}
+    - {do: wander}
+
+behavior: {policy: roam, repeat: 0.7, explore: 0.05}
+
+demons:
+  bump_soon:
+    pi: behavior
+    beta: [0.1, 0.02, 0.002]
+    z: accel_norm
+    lambda: 0.9
+  bump_if_forward:              # 0.99 to the power of the ticks until the bump
+    pi: forward
+    beta: 1 if bump else 0.01
+    z: bump

@@ -1,0 +1,54 @@
+# Take a hand-coded option, and learn about its outcomes: what would come of following the wall from here?
+# The option is π and β below. Each demon asks for one part of its outcome.
+#
+#   robotd evaluate config/wall.yaml --learn-for 1800
+
+robot: {model: create2}
+
+actions:
+  forward: [200, 200]
+  left: [-120, 120]
+  right: [120, -120]
+  veer_left: [120, 200]
+  veer_right: [200, 120]
+
+signals:
+  speed: (wheel_left + wheel_right) / 2
+  # IR readings rise steeply near a wall. Their logarithms give the tiles even steps of distance.
+  ahead: log(max(ir_center_left, ir_center_right, ir_front_left, 15))
+  askew: log(max(ir_front_right, 15))
+  beside: log(max(ir_right, 15))
+  corner: bump or max(ir_center_left, ir_center_right) > 300
+  lost: duration(ir_right < 25) > 0.5
+  ends: 1 if corner or lost else 0.005
+
+features:
+  - {tiles: {ahead: [2.7, 7.3], beside: [2.7, 7.3]}, bins: 5}
+  - {tiles: {askew: [2.7, 7.3], beside: [2.7, 7.3]}, bins: 5}
+  - {tiles: {duration(ir_right < 25): [0, 0.5]}, bins: 3, tilings: 4}
+
+policies:
+  follow_wall:                  # keeps it on the right, about 80 mm away
+    - {if: corner or ir_front_right > 150, do: left}
+    - {if: ir_right > 180 or ir_front_right > 60, do: veer_left}
+    - {if: ir_right < 100, do: veer_right}
+    - {do: forward}
+  patrol:                       # follows a wall while it has one, and otherwise looks for one
+    - {if: lost and not corner, do: forward}
+    - {do: follow_wall}
+
+behavior: {policy: patrol, explore: 0.15}
+
+demons:
+  wall_ends_in:                 # the chance of each ending
+    pi: follow_wall
+    beta: ends
+    z: [corner, lost]
+  wall_metres:                  # how far it would take me
+    pi: follow_wall
+    beta: ends
+    r: speed * 0.01 / 1000
+  wall_seconds:
+    pi: follow_wall
+    beta: ends
+    r: 0.01

@@ -1,0 +1,28 @@
+"""A rule that reacts to a learned bump prediction, against the same behavior without it."""
+
+from robotd.offline.simulate import Simulation
+from scripts.experiments.support.figures import Target
+from scripts.experiments.support.robots import run, simulation_of
+
+TARGETS = [Target("fewer_bumps_per_metre", ">=", 0.8), Target("distance_ratio", ">=", 0.5)]
+
+
+def _bumps_and_metres(simulation: Simulation, seconds: float) -> tuple[float, float]:
+    truth = simulation.emulator.truth
+    bumps, metres = truth.bumps, truth.metres
+    run(simulation, seconds)
+    return truth.bumps - bumps, truth.metres - metres
+
+
+def measure(seed: int, short: bool) -> dict[str, float]:
+    """Ten minutes of learning, then ten that are counted. The plain behavior has nothing to learn."""
+    seconds = 120 if short else 600
+    bumps, metres = _bumps_and_metres(run(simulation_of("avoid", seed), seconds), seconds)
+    plain = simulation_of("avoid", seed, behavior={"policy": "roam"})
+    plain_bumps, plain_metres = _bumps_and_metres(plain, seconds)
+    return {
+        "fewer_bumps_per_metre": 1 - (bumps / metres) / (plain_bumps / plain_metres),
+        "distance_ratio": metres / plain_metres,
+        "bumps": bumps,
+        "plain_bumps": plain_bumps,
+    }

@@ -1,0 +1,65 @@
+"""Bump anticipators against a ridge fit, and "bump if I drive forward" against real rollouts."""
+
+import numpy as np
+
+from robotd.core.questions import demons_named
+from robotd.core.returns import true_returns
+from robotd.offline.evaluation import evaluate
+from robotd.offline.simulate import Simulation
+from scripts.experiments.support import ridge
+from scripts.experiments.support.figures import Target
+from scripts.experiments.support.robots import run, simulation_of, ticks
+
+BETAS = (0.1, 0.02, 0.002)
+TARGETS = [
+    Target("forward_explained", ">=", 0.8),
+    *(Target(f"over_ridge_{beta}", "<=", 1.2) for beta in BETAS),
+    *(Target(f"over_constant_{beta}", "<", 1) for beta in BETAS),
+]
+
+OTHER_HOURS = range(90, 95)  # seeds
+PENALTIES = (1, 10, 100, 1000, 10_000)
+
+
+def _examples(simulation: Simulation, seconds: float) -> ridge.Examples:
+    agent = simulation.core.agent
+    jolt = agent.blueprint.readings["accel_norm"]
+    most = round(seconds * 1e9 / simulation.period_ns)
+    active, actions = np.zeros((most, len(agent.horde.active)), np.int32), np.zeros(most, np.int32)
+    z = np.full(most, np.nan)
+    for tick, ran in enumerate(ticks(simulation, seconds)):
+        if ran:
+            active[tick], actions[tick] = agent.horde.active, agent.choice.action
+            z[tick] = agent.machine.values[jolt]
+    returns = np.column_stack([true_returns(np.zeros(most), z, np.full(most, beta)) for beta in BETAS])
+    known = np.isfinite(returns).all(axis=1) & np.isfinite(z)
+    return ridge.Examples(active[known], actions[known], returns[known])
+
+
+def prepare(short: bool) -> list[ridge.Floats]:
+    others = [simulation_of("bump", seed) for seed in OTHER_HOURS[: 1 if short else None]]
+    runs = [_examples(simulation, 100 if short else 3600) for simulation in others]
+    return ridge.fit(runs, others[0].core.blueprint.shape, PENALTIES)
+
+
+def measure(seed: int, short: bool, fits: list[ridge.Floats]) -> dict[str, float]:
+    half_s = 100 if short else 1800
+    simulation = run(simulation_of("bump", seed), half_s)
+    blueprint = simulation.core.blueprint
+    slots = blueprint.slot_of[demons_named(blueprint, "bump_soon")]
+    frozen = ridge.tables_of(simulation.core.agent.horde.read_weights(slots)[0][:, 0], blueprint.shape)
+    # The behavior reads no prediction, so the next half hour is a run that the frozen copy had no part in.
+    held_out = _examples(simulation, half_s)
+    errors = ridge.squared_errors(frozen, held_out)
+    # Both baselines get their one free choice, the penalty and the constant, from the held-out run itself.
+    baselines = {
+        "ridge": np.min([ridge.squared_errors(tables, held_out) for tables in fits], axis=0),
+        "constant": held_out.returns.var(axis=0),
+    }
+    forward = demons_named(blueprint, "bump_if_forward")
+    (verdict,) = evaluate(simulation, forward, starts=25 if short else 200, against_random=False).values()
+    return {"forward_explained": verdict.figures()["explained"]} | {
+        f"over_{name}_{beta}": ratio
+        for name, baseline in baselines.items()
+        for beta, ratio in zip(BETAS, errors / baseline, strict=True)
+    }
