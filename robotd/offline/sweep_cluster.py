@@ -21,6 +21,7 @@ LOOPBACK = "127.0.0.1"
 
 @contextlib.contextmanager
 def connected(scheduler: str | None, workers: int | None, n_jobs: int) -> Iterator[Client]:
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # The sweep says what went wrong.
     with contextlib.ExitStack() as stack:
         if scheduler is None:
             cluster = stack.enter_context(

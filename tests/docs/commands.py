@@ -12,7 +12,7 @@ HARMLESS = ("mkdir", "cp", "mv", "touch", "cat", "head", "ls", "echo", "grep", "
 
 VIRTUAL_S, REAL_S = 30, 1
 # The most that these options may be.
-CAPS = {"sweep": {"--seconds": 5, "--seeds": 1}}
+CAPS = {"sweep": {"--seconds": 5, "--seeds": 1}, "evaluate": {"--starts": 3, "--longest": 2}}
 
 
 def option(arguments, name, default=None):
@@ -43,6 +43,8 @@ def shortened(arguments):
         arguments = (
             _without(arguments, "--seconds") if verb == "run" else _with(arguments, "--seconds", REAL_S)
         )
+    elif "--learn-for" in arguments:
+        caps = caps | {"--learn-for": VIRTUAL_S}
     elif verb == "dashboard":
         arguments = _with(_without(arguments, "--host"), "--port", 0)
     elif verb == "sweep":  # tests/sweep holds that a cluster gives the same.
