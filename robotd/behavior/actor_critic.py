@@ -101,6 +101,18 @@ def prefer(actor: Floats, active: Indices, allowed: Any, preferred: Floats) -> N
 
 
 @njit(cache=True)
+def _doubt(
+    courses: Record, actor: Floats, active: Indices, allowed: Any, preferred: Floats, step: float
+) -> None:
+    """Draws the actor toward even chances, so that it stays certain only where reinforcement keeps it so."""
+    if courses[0].free and courses[0].choice != NO_CHOICE:
+        count = allowed.sum()
+        for feature in active:
+            for choice in range(len(preferred)):
+                actor[feature, choice] += step / len(active) * (allowed[choice] / count - preferred[choice])
+
+
+@njit(cache=True)
 def _trace(
     courses: Record, preferred: Floats, active: Indices,
     newest: Indices, traces: Floats, features: Indices, directions: Floats,
@@ -120,10 +132,10 @@ def _trace(
 class ActorCritic(Learner):
     def __init__(
         self, taps: Taps, *, n_features: int, n_active: int, rate: float, critic_rate: float, lam: float,
-        **shared: Any,
+        doubt: float, **shared: Any,
     ) -> None:  # fmt: skip
         super().__init__(taps, **shared)
-        self._steps = (rate, critic_rate, lam)
+        self._steps, self._doubt_step = (rate, critic_rate, lam), rate * doubt
         self.critic, self.actor = np.zeros(n_features), np.zeros((n_features, self.n_choices))
         self._errors = np.zeros(1, ERRORS)
         self._newest, self._features = np.zeros(1, np.int32), np.zeros((TRACED_TRIALS, n_active), np.int32)
@@ -143,4 +155,5 @@ class ActorCritic(Learner):
     def _learn(self, active: Indices) -> None:
         weights = (self._errors, self.critic, self.actor)
         learn(self.course, self.average, *weights, *self._traced, active, self.reports, *self._steps)
+        _doubt(self.course, self.actor, active, self.allowed, self.preferred, self._doubt_step)
         _trace(self.course, self.preferred, active, *self._traced)

@@ -123,7 +123,9 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
         model = {"ask": ask, "elements": spec.elements, "tilings": spec.tilings}
         return Planner(spec.taps, memory=setting("memory"), optimism=setting("optimism"), **seeing, **model)
     critic_rate = setting("rate" if kind == "critic" else "critic_rate")
-    return ActorCritic(spec.taps, critic_rate=critic_rate, lam=setting("lam"), **seeing)
+    return ActorCritic(
+        spec.taps, critic_rate=critic_rate, lam=setting("lam"), doubt=setting("doubt") or 0.0, **seeing
+    )
 
 
 @cache
@@ -140,3 +142,4 @@ def warm_up_learners() -> None:
         learner.commit(values, 0, values, 0)
         learner.learn(values, one)
         learner.warm_up()
+    scatter(values, one, values)
