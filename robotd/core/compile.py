@@ -1,6 +1,6 @@
 """Compiles a config's agent (signals, features, behavior and demons) for a given body."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import partial
 from math import prod
 from typing import NamedTuple
@@ -148,7 +148,7 @@ def _check_names(config: ConfigFile, body: Body, catalog: Catalog) -> None:
     built_in.add(names.CURIOSITY)
     keywords = {names.BEHAVIOR, names.GREEDY}
     policies = {*value.policies, *value.options}
-    taken = {
+    taken: dict[str, dict[str, Container[str]]] = {
         "actions": {"a keyword": keywords},
         "signals": {"a built-in signal": built_in, "an action": body.actions},
         "policies": {"a keyword": keywords, "an action": body.actions},

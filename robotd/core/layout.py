@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import product
-from typing import NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -267,5 +267,5 @@ class Planner:
 
 def _members(declared: Value | Sequence[Value], path: KeyPath) -> list[tuple[Value, KeyPath]]:
     if isinstance(declared, str | float | int):
-        return [(cast(Value, declared), path)]
+        return [(declared, path)]
     return [(value, (*path, number)) for number, value in enumerate(declared)]
