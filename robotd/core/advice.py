@@ -50,7 +50,8 @@ def _probabilities(values: Floats, sources: Indices) -> Floats:
 
 def advise(blueprint: Blueprint) -> list[Advice]:
     rest = AtRest(blueprint)
-    return [*_large_steps(blueprint, rest), *_uncovered(blueprint, rest), *_capped_speeds(blueprint)]
+    checks = (_large_steps, _uncovered, _idle_learners)
+    return [*(advice for check in checks for advice in check(blueprint, rest)), *_capped_speeds(blueprint)]
 
 
 def _large_steps(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
@@ -80,6 +81,16 @@ def _uncovered(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
             actions = ", ".join(np.array(blueprint.actions)[by_bank[bank] & missing])
             cause = f"the behavior does not cover the policy of '{name}': it {when} {actions}"
             yield Advice(location, f"{cause}. Set behavior.explore, to 0.05 say.")
+
+
+def _idle_learners(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
+    for spec in blueprint.learners:
+        silent = rest.constant[spec.taps.say] and not rest.values[spec.taps.say]
+        if silent and spec.config.kind not in ("critic", "planner"):
+            cause = f"the behavior never follows '{spec.name}', so its choices will not improve"
+            yield Advice(
+                blueprint.config.locate("learners", spec.name), f"{cause}. Name it in behavior.policy."
+            )
 
 
 def _capped_speeds(blueprint: Blueprint) -> Iterator[Advice]:

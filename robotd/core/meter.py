@@ -94,4 +94,5 @@ class Meter:
             **timed.timing(),
             "bad_frames": subject.robot.bad_frames if isinstance(subject, Core) else 0,
             "predictions": agent.watch.report(),
+            **({"learners": agent.learners.status()} if agent.blueprint.learners else {}),
         }
