@@ -33,6 +33,7 @@ from robotd.store.state_dir import hold_file, port_file
 
 # Long enough to plug the cable in; short enough that a typo is not waited on.
 PORT_PATIENCE_NS = 10_000_000_000
+_COMPILING = "Compiling the learning code. Only the first start after an install takes this long."
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,9 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             log.add([_starting(blueprint, run, wiring.base.path), *_note_port(run, wiring)])
             log.poll(time.monotonic_ns())
 
-            core = Core(blueprint, seed=run.seed, started=run.emulated or hardware.robot.autostart)
-            core.warm_up()
+            with log.while_waiting("warming_up", _COMPILING, every_s=10):
+                core = Core(blueprint, seed=run.seed, started=run.emulated or hardware.robot.autostart)
+                core.warm_up()
             log.add(Event("config_warning", "warning", {"message": str(each)}) for each in advise(blueprint))
             if run.sim:
                 run.sim.wait_ready()
@@ -180,9 +182,8 @@ def _require_connection(loop: Loop, wiring: Wiring, run: LiveRun) -> None:
 
 
 def _starting(blueprint: Blueprint, run: LiveRun, port: str) -> Event:
-    about = f"robotd {__version__}, with {count(blueprint.n_demons, 'demon')}"
     fields = {
-        "message": f"{about}. The first start compiles the learning code, which takes a while.",
+        "message": f"robotd {__version__} is warming up {count(blueprint.n_demons, 'demon')}.",
         "version": __version__,
         "config": blueprint.config.file,
         "demons": blueprint.n_demons,

@@ -1,9 +1,11 @@
 """The loop's half of logging: events wait in a bounded backlog, and any that overflow it are counted."""
 
+import contextlib
 import pickle
+import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 
 from robotd.daemon.log_writer import LogWriter
@@ -35,6 +37,26 @@ class LogQueue:
     def poll(self, now_ns: int) -> None:
         self.add(self._writer.poll(now_ns))
         self._flush()
+
+    @contextlib.contextmanager
+    def while_waiting(self, name: str, message: str, every_s: float) -> Iterator[None]:
+        """Says now and then that long work goes on. That work must leave the log alone."""
+        began, done = time.monotonic(), threading.Event()
+
+        def remind() -> None:
+            while not done.wait(every_s):
+                self.add(
+                    [Event(name, "info", {"message": message, "seconds": round(time.monotonic() - began)})]
+                )
+                self.poll(time.monotonic_ns())
+
+        reminder = threading.Thread(target=remind)
+        reminder.start()
+        try:
+            yield
+        finally:
+            done.set()
+            reminder.join()
 
     def close(self) -> None:
         deadline = time.monotonic() + _EXIT_PATIENCE_S

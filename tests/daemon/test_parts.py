@@ -160,6 +160,14 @@ def test_a_note_that_is_right_already_is_left_alone_since_it_may_be_another_user
     assert hold.stat().st_mtime == 0
 
 
+def test_a_long_wait_is_logged_while_it_lasts(capfd):
+    with ThreadPoolExecutor(1) as errands:
+        log = LogQueue(errands)
+        with log.while_waiting("warming_up", "Compiling.", every_s=0.05):
+            wait_for(lambda: "Compiling." in capfd.readouterr().out, "a reminder")
+        log.close()
+
+
 def test_a_blocked_log_keeps_the_newest_events_and_counts_the_rest():
     reader, writer = os.pipe()
     real_stdout = os.dup(1)
