@@ -11,7 +11,7 @@ from robotd.logs import printable
 
 VERBS = (
     "run", "check", "replay", "evaluate", "sweep", "sim", "stop", "status", "pause", "resume", "reload", "drive",
-    "doctor", "dashboard", "report",
+    "doctor", "dashboard", "report", "bench",
 )  # fmt: skip
 
 

@@ -1,0 +1,125 @@
+"""What the horde is measured against: the talk's dense routine, and a sparse GQ(λ) with a trace per demon.
+
+Both get every advantage but the horde's own ideas: float32, fast-math, no denormals, x̄ built once a policy.
+"""
+
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotd.horde.native import flush_denormals, restore_float_mode
+from robotd.horde.traces import NEGLIGIBLE_TRACE
+from robotd.jit import njit
+from robotd.offline.bench_workload import BETA, ETA, LAMBDA, N_ACTIONS, Stream, Workload
+
+Singles = NDArray[np.float32]
+Rows = NDArray[np.uint32]  # unsigned, so that numba adds no test for a negative index
+
+_BETA, _GAMMA, _ETA = np.float32(BETA), np.float32(1 - BETA), np.float32(ETA)
+_DECAY, _CORRECTION = np.float32((1 - BETA) * LAMBDA), np.float32((1 - BETA) * (1 - LAMBDA))
+_compiled = njit(cache=True, fastmath=True, error_model="numpy")
+
+
+@_compiled
+def _dense_step(state: Singles, x: Singles, x_bar: Singles, z: Singles, rho: Any, alpha: Any) -> None:
+    mode = flush_denormals()
+    for demon in range(len(z)):
+        w, v, e = state[demon, 0], state[demon, 1], state[demon, 2]
+        w_x = w_x_bar = v_e = v_x = np.float32(0)
+        for i in range(len(x)):
+            e[i] = rho * e[i] + x[i]
+            w_x += w[i] * x[i]
+            w_x_bar += w[i] * x_bar[i]
+            v_e += v[i] * e[i]
+            v_x += v[i] * x[i]
+        delta = _BETA * z[demon] + _GAMMA * w_x_bar - w_x
+        for i in range(len(x)):
+            w[i] += alpha * (delta * e[i] - _CORRECTION * v_e * x_bar[i])
+            v[i] += alpha * _ETA * (delta * e[i] - v_x * x[i])
+            e[i] *= _DECAY
+    restore_float_mode(mode)
+
+
+@_compiled
+def _sparse_step(
+    state: Singles, traced: Rows, x: Rows, bar_rows: Rows, bar: Singles, z: Singles, rho: Any, alpha: Any
+) -> None:
+    """state[demon, row] is w, v and e. traced[demon] lists the rows where e is not 0, and ends in their count."""
+    mode = flush_denormals()
+    for demon in range(len(z)):
+        cells, rows, count = state[demon], traced[demon], 0
+        w_x = w_x_bar = v_e = v_x = np.float32(0)
+        for k in range(rows[-1]):
+            row = rows[k]
+            e = rho * _DECAY * cells[row, 2]
+            cells[row, 2] = e = e if e > NEGLIGIBLE_TRACE else np.float32(0)
+            v_e += cells[row, 1] * e
+            rows[count] = row
+            count += e > 0
+        for row in x:
+            w_x += cells[row, 0]
+            v_x += cells[row, 1]
+            rows[count] = row
+            count += cells[row, 2] == 0
+            cells[row, 2] += np.float32(1)
+        rows[-1] = count
+        for k in range(len(bar)):
+            w_x_bar += bar[k] * cells[bar_rows[k], 0]
+        step = alpha * (_BETA * z[demon] + _GAMMA * w_x_bar - w_x)
+        for k in range(count):
+            change = step * cells[rows[k], 2]
+            cells[rows[k], 0] += change
+            cells[rows[k], 1] += _ETA * change
+        correction = alpha * _CORRECTION * (v_e + v_x)
+        for k in range(len(bar)):
+            cells[bar_rows[k], 0] -= correction * bar[k]
+        for row in x:
+            cells[row, 1] -= alpha * _ETA * v_x
+    restore_float_mode(mode)
+
+
+class Baseline:
+    """The talk's rule as it stands, with raw ratios."""
+
+    def __init__(self, workload: Workload, *, dense: bool) -> None:
+        self._workload, self._dense, n_rows = workload, dense, workload.shape.n_rows
+        demons = (workload.n_banks, workload.bank_size)
+        self._state = np.zeros((*demons, *((3, n_rows) if dense else (n_rows, 3))), np.float32)
+        self._traced = np.zeros((*demons, 0 if dense else n_rows + 2), np.uint32)
+
+    @property
+    def w(self) -> Singles:
+        """[demon, row]"""
+        w = self._state[:, :, 0] if self._dense else self._state[..., 0]
+        return w.reshape(self._workload.n_demons, -1)
+
+    def step_times_ns(self, stream: Stream) -> NDArray[np.int64]:
+        workload, times = self._workload, np.zeros(len(stream.actions), np.int64)
+        rows = stream.active[:, None] + workload.n_features * np.arange(N_ACTIONS)[:, None]  # [tick, action]
+        rows, policies, held = rows.astype(np.uint32), workload.policies, np.eye(N_ACTIONS)
+        for tick in range(1, len(times)):
+            last_action = stream.actions[tick - 1]
+            for bank, pi in enumerate(policies):
+                rho = pi[last_action] * N_ACTIONS if stream.decisions[tick - 1] else 1.0
+                next_pi = pi if stream.decisions[tick] else held[stream.actions[tick]]
+                bar = np.repeat(next_pi[next_pi > 0], workload.n_active).astype(np.float32)
+                x, bar_rows = rows[tick - 1, last_action], rows[tick, next_pi > 0].ravel()
+                times[tick] += self._step_ns(bank, x, bar_rows, bar, stream.z[tick], rho)
+        return times
+
+    def _step_ns(self, bank: int, x: Rows, bar_rows: Rows, bar: Singles, z: Singles, rho: float) -> int:
+        scalars = np.float32(rho), np.float32(self._workload.alpha)
+        if self._dense:
+            vectors = np.zeros((2, self._workload.shape.n_rows), np.float32)
+            vectors[0, x], vectors[1, bar_rows] = 1, bar
+            step, arguments = _dense_step, (self._state[bank], *vectors, z, *scalars)
+        else:
+            step, arguments = (
+                _sparse_step,
+                (self._state[bank], self._traced[bank], x, bar_rows, bar, z, *scalars),
+            )
+        began_ns = time.perf_counter_ns()
+        step(*arguments)
+        return time.perf_counter_ns() - began_ns

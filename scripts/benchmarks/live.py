@@ -1,0 +1,69 @@
+"""The whole daemon over pseudo-terminals, recording: its tick, its share of updates, its memory and its start."""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from scripts.experiments.support.robots import configured
+
+HALF = {"z": {"random": 500}}
+CONFIGS = {
+    "default": lambda: configured("default"),
+    "nexting": lambda: configured("nexting"),
+    "half-million": lambda: configured("million", demons={"ahead": HALF, "option": HALF}),
+    "million": lambda: configured("million"),
+}
+
+
+def run(name, seconds, *options):
+    """The events of a run, each with the seconds after the launch at which it was printed."""
+    with tempfile.TemporaryDirectory() as folder:
+        config = Path(folder, "config.yaml")
+        config.write_text(CONFIGS[name]().text)
+        command = [sys.executable, "-m", "robotd", "run", str(config), "--sim", "--seconds", str(seconds)]
+        began = time.monotonic()
+        with subprocess.Popen([*command, "--state-dir", folder, *options], stdout=subprocess.PIPE) as daemon:
+            events = [{**json.loads(line), "after_s": time.monotonic() - began} for line in daemon.stdout]
+        ended_s = time.monotonic() - began
+        if daemon.returncode or not list(Path(folder).glob("traces/*.mcap")):
+            raise RuntimeError(f"the run failed or recorded nothing: {events[-3:]}")
+    return {event["event"]: event for event in events} | {"ended_s": ended_s}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config", choices=CONFIGS, nargs="?", default="default")
+    parser.add_argument("--seconds", type=float, default=60)
+    parser.add_argument("--fast", action="store_true", help="time `--sim --fast` instead, start-up included")
+    given = parser.parse_args()
+    if given.config == "default":
+        run("default", 0.1, *["--fast"] * given.fast)  # so that the start is a warm one
+    if given.fast:
+        times_real_time = given.seconds / run(given.config, given.seconds, "--fast")["ended_s"]
+        print(json.dumps({"config": given.config, "times_real_time": round(times_real_time, 1)}))
+        return
+    events = run(given.config, given.seconds)
+    summary = events["summary"]
+    due = summary["ticks"] + summary["missed_ticks"]
+    figures = {
+        "config": given.config,
+        **{name: summary[name] for name in ("demons", "ticks", "missed_ticks", "tick_ms_p50", "tick_ms_p99")},
+        # Both count the ticks that were missed, and the second also those before the base had answered.
+        "ticks_with_every_demon": round((summary["ticks"] - summary["ticks_with_skips"]) / due, 4),
+        "updates_made": round(summary["demon_updates"] / (summary["demons"] * due), 4),
+        "updates_skipped": summary["skipped_share"],
+        "demon_resets": summary["demon_resets"],
+        "first_tick_s": round(events["started"]["after_s"], 2),
+        "real_time": events["started"]["real_time"],
+        "peak_memory_mb": round(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6),
+    }
+    print(json.dumps(figures))
+
+
+if __name__ == "__main__":
+    main()
