@@ -11,12 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.live import COLD_PATIENCE_S, ROOT, SPINNING, EmulatedBase, robotd, wait_for
+from tests.support.live import ROOT, SPINNING, EmulatedBase, robotd, wait_for
 
 SANDBOX = ROOT.parent / "shared" / "systemd-sandbox.sh"
 # The sandbox's user must be able to read the interpreter, which a virtual environment's may not allow.
 PYTHON = "/usr/bin/python3"
 BOX = Path("/run/box")
+BOX_SECONDS = 1200  # The service compiles from cold, into its own state directory.
 CONFIG = BOX / "robotd.yaml"
 # A user manager can neither change the user, nor grant limits or devices, nor make namespaces.
 NEEDS_THE_SYSTEM_MANAGER = (
@@ -146,7 +147,7 @@ def main():
         (folder / "units" / "robotd.service").write_text(unit)
         environment = ["env", search_path, f"NUMBA_CACHE_DIR={BOX}/numba"]
         command = [SANDBOX, folder / "units", *environment, PYTHON, "-m", __spec__.name, "--inside"]
-        sys.exit(subprocess.run(command, env={**os.environ, "BOX_SECONDS": str(COLD_PATIENCE_S)}).returncode)
+        sys.exit(subprocess.run(command, env={**os.environ, "BOX_SECONDS": str(BOX_SECONDS)}).returncode)
 
 
 if __name__ == "__main__":
