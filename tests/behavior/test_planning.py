@@ -1,0 +1,102 @@
+import time
+
+import numpy as np
+import pytest
+
+from robotd.behavior import planner
+from robotd.core.option_models import elements_of
+from scripts.experiments.support import option_mdps
+from scripts.experiments.support.tasks import Task
+from tests.support.agents import Rig
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_backups_through_exact_models_are_dynamic_programming(seed):
+    mdp, options = option_mdps.ring_with_options(np.random.default_rng(seed))
+    models = option_mdps.exact_models(mdp, options)
+    exact = option_mdps.exact_plan(models, options.may_start)
+    plan, evaluation = np.zeros(1, planner.PLAN), np.zeros(mdp.n_states)
+    plan["remembered"] = mdp.n_states
+    outcomes = (
+        np.dstack([np.ones_like(models.reward), *models]).transpose(1, 0, 2).astype(np.float32, order="C")
+    )
+    memory = (np.eye(mdp.n_states, dtype=np.float32), outcomes, options.may_start.T.copy())
+    planner.back_up(plan, evaluation, *memory, 50_000, 0.3, 0.0, seed)
+    assert evaluation - evaluation.mean() == pytest.approx(exact.values, abs=1e-4)
+    assert plan["gain"].item() == pytest.approx(exact.gain, abs=1e-4)
+
+
+def test_one_declaration_gives_the_whole_model():
+    """`a` counts up to 3, where the option ends. Anything else goes back to 0."""
+    task = Task(
+        """
+features: [{tiles: {count: [0, 3]}, tilings: 1, bins: 4}]
+options: {climb: {pi: a, beta: count == 3, initiation: count == 0}}
+models: {m: {options: [climb], state: [count, 2 * count], reward: count, rate: 0.1, average_s: 5}}
+behavior: {decide_every: 1}
+signals: {e: "m.climb[z=2 * count]", r: m.climb.reward, t: m.climb.duration, x: m.climb.excess, one: m.climb.ends}
+""".replace('"m.climb[z=2 * count]"', '"`m.climb[z=2 * count]`"'),
+        ["count"],
+        ["a", "b"],
+        0,
+    )
+    counts = [0]
+    for _ in range(6000):
+        counts.append(min(counts[-1] + 1, 3) if task.step(counts[-1]) == 0 else 0)
+    task.step(0), task.step(0)
+    agent = task.agent
+    told = {name: agent.machine.values[register] for name, register in agent.blueprint.signals.items()}
+    assert told.pop("x") == pytest.approx(6 - 3 * np.mean(counts), abs=0.3)
+    assert told == pytest.approx({"e": 6, "r": 6, "t": 3, "one": 1}, rel=0.02)
+
+
+def test_a_models_tiles_are_those_of_the_same_group_under_features():
+    group = "{tiles: {wall: [0, 900], ir_left: [-50, 700]}, tilings: 4, bins: [3, 4]}"
+    rig = Rig(
+        f"features: [{group}]\nmodels: {{m: {{options: [left], beta: 0.1, reward: 0, state: [{group}]}}}}"
+    )
+    elements = elements_of(rig.blueprint.config, "m", rig.names)
+    assert (len(elements.formulas), elements.tilings[-1]) == (48, (36, 48))
+    pairs = set()
+    for wall, ir_left in np.random.default_rng(0).uniform(-100, 1000, (400, 2)):
+        rig.step(wall=wall, ir_left=ir_left)
+        pairs.add((0, rig.signal("m.tile0"), rig.agent.horde.active[0]))
+    assert len(pairs) == len({tile for _, tile, _ in pairs}) == len({tile for *_, tile in pairs}) > 5
+
+
+CORRIDOR = """
+features: [{tiles: {cell: [0, 7]}, tilings: 1, bins: 8}]
+demons: {far: {pi: greedy, goal: cell == 7, beta: 0.3, rate: 0.2}}
+models: {m: {options: [%s], beta: 0.5, rate: 0.1, reward: cell == 7, state: [{tiles: {cell: [0, 7]}, tilings: 1, bins: 8}]}}
+learners: {it: {kind: planner, model: m}}
+behavior: {policy: it, decide_every: 1}
+"""
+
+
+@pytest.mark.parametrize("options", ["home, onward", "home, far"])
+def test_the_planner_finds_a_far_reward_through_given_or_learned_options(options):
+    task, cells = Task(CORRIDOR % options, ["cell"], ["home", "onward"], 1), [0]
+    for _ in range(3000):
+        action = task.step(cells[-1])
+        cells.append((cells[-1] + 1) % 8 if action else max(cells[-1] - 1, 0) % 6)
+    assert cells[-1000:].count(7) > 95  # of 125 at best
+
+
+def test_planning_takes_only_the_time_that_is_left_and_its_split_does_not_matter():
+    def planned(*counts):
+        task = Task(CORRIDOR % "home, onward", ["cell"], ["home", "onward"], 1)
+        for cell in [*range(8)] * 30:
+            task.step(cell)
+        it = task.agent.learners.by_name["it"]
+        for count in counts:
+            while count:
+                count -= it.think(count)
+        return task.agent, it
+
+    assert planned(700)[1].evaluation.tolist() == planned(1, 299, 400)[1].evaluation.tolist()
+    agent, it = planned()
+    before = it.plan["backups"].item()
+    agent.act()
+    agent.learn(time.monotonic_ns() - 1)
+    assert (it.plan["backups"].item(), agent.tape.notes["backups0"]) == (before, 0)
+    assert agent.blueprint.banks.essential.sum() == 2
