@@ -6,6 +6,7 @@ import numpy as np
 
 from robotd.core.agent import Agent
 from robotd.core.blueprint import Blueprint
+from robotd.horde.horde import Horde
 from robotd.store.checkpoint_file import SCALE, Keys, Traits, Weights
 from robotd.store.matching import Indices
 
@@ -14,6 +15,12 @@ SLICE_BYTES = 250_000
 
 def demon_keys(blueprint: Blueprint) -> Keys:
     return np.stack(blueprint.keys(), axis=1)
+
+
+def unused_agent(blueprint: Blueprint) -> Agent:
+    """One to be measured, not run. Its horde touches no page, so it takes no memory."""
+    horde = Horde(blueprint.banks, blueprint.shape, adopted=np.zeros(len(blueprint.banks), np.int64))
+    return Agent(blueprint, list(blueprint.readings), np.zeros(len(blueprint.readings)), 0, horde)
 
 
 def trait_types(agent: Agent) -> dict[str, str]:

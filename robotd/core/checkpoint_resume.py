@@ -45,7 +45,8 @@ def resume(core: Core, state_dir: Path, lineage: Lineage) -> Resumed:
         return Resumed(lineage)
     store = CheckpointStore(state_dir, lineage, config)
     keys = demon_keys(blueprint)
-    files, found, extras = store.fetch(keys, blueprint.shape.n_rows, partial(write_demons, core.agent))
+    put, parts = partial(write_demons, core.agent), core.agent.keepsakes.by_prefix()
+    files, found, extras = store.fetch(keys, blueprint.shape.n_rows, put, parts)
     events = store.events + _fill_keepsakes(core.agent, extras)
     own = [file for file in files if file.path.parent == store.folder]
     continuity = continuity_of(blueprint, keys, files, found, _last_keys(own))
@@ -72,7 +73,7 @@ def start_from(agent: Agent, files: Sequence[CheckpointFile]) -> list[Event]:
     blueprint = agent.blueprint
     keys = demon_keys(blueprint)
     found = copy_weights(files, keys, blueprint.shape.n_rows, partial(write_demons, agent))
-    events = _fill_keepsakes(agent, newest_extras(files))
+    events = _fill_keepsakes(agent, newest_extras(files, agent.keepsakes.by_prefix()))
     return events + tell(continuity_of(blueprint, keys, files, found, None), 0)
 
 

@@ -13,7 +13,7 @@ from robotd.config.schema import Config
 from robotd.core.advice import advise
 from robotd.core.blueprint import Blueprint
 from robotd.core.build import build_for_hardware
-from robotd.core.checkpoint_contents import demon_keys
+from robotd.core.checkpoint_contents import demon_keys, unused_agent
 from robotd.core.checkpoint_resume import continuity_of, tell
 from robotd.core.core import Core
 from robotd.core.footprint import require_memory
@@ -83,7 +83,8 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
     require_memory(new, plan_inheritance(old, new, alone.place).banks.reused_bytes(new.shape))
     fetched, loads = Fetched([], alone, {}), []
     if config.value.checkpoints.enabled:
-        fetched = store.fetch(keys, new.shape.n_rows, lambda *load: loads.append(load), old_keys)
+        parts = unused_agent(new).keepsakes.by_prefix()
+        fetched = store.fetch(keys, new.shape.n_rows, lambda *load: loads.append(load), parts, old_keys)
     files, found, extras = fetched
     carried = found.source == RUNNING
 
@@ -134,7 +135,8 @@ def _first_mention(config: ConfigFile, name: str) -> Location:
 
 
 def _split(loads: list[Load], first_slots: Indices) -> tuple[list[Load], list[Load]]:
-    first, later = [], []
+    first: list[Load] = []
+    later: list[Load] = []
     while loads:  # Emptied as it goes, so that the weights are held only once.
         slots, weights, traits = loads.pop(0)
         is_first = np.isin(slots, first_slots)

@@ -3,15 +3,12 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
-from robotd.core.agent import Agent
 from robotd.core.blueprint import Blueprint
+from robotd.core.checkpoint_contents import unused_agent
 from robotd.core.checkpoint_resume import preview
 from robotd.core.checkpoint_saving import checkpoint_cost
 from robotd.core.footprint import demon_bytes, format_bytes
 from robotd.core.recording_records import included_slots, sample_demons
-from robotd.horde.horde import Horde
 from robotd.store.lineage import Lineage
 from robotd.store.state_dir import known_state_dirs
 
@@ -20,12 +17,6 @@ PROGRAM_BYTES = 450 * 10**6
 # Of a tick in a recording, compressed and raw, measured on the emulator. Predictions hardly compress.
 _TICK_BYTES, _RAW_TICK_BYTES, _PREDICTION_BYTES = 52, 120, 4
 _LINEAGES: tuple[Lineage, ...] = ("robot", "emulator")
-
-
-def unused_agent(blueprint: Blueprint) -> Agent:
-    """One to be measured, not run. Its horde touches no page, so it takes no memory."""
-    horde = Horde(blueprint.banks, blueprint.shape, adopted=np.zeros(len(blueprint.banks), np.int64))
-    return Agent(blueprint, list(blueprint.readings), np.zeros(len(blueprint.readings)), 0, horde)
 
 
 def cost_lines(blueprint: Blueprint) -> Iterator[str]:

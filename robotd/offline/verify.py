@@ -108,6 +108,7 @@ class Verifier:
         self._differ(tick, f"{what}: recorded {recorded}, replayed {replayed}")
 
     def _differ(self, tick: Tick, cause: str) -> NoReturn:
-        where = f"first difference at tick {tick.number} ({self._playback.elapsed_ns / 1e9:.2f} s into the replay)"
+        seconds = self._playback.elapsed_ns / 1e9
+        where = f"first difference at tick {tick.number} ({seconds:.2f} s into the replay)"
         remark = "The same build and CPU recorded it." if self._exact else "Another build or CPU recorded it."
         raise DifferenceError(f"{where}: {cause}", remark, Location(str(self._playback.path)))

@@ -116,7 +116,7 @@ class CheckpointFile:
         rows = self.header.rows
         with self._archive() as archive, archive.open(_WEIGHTS) as member:
             npy.read_magic(member)
-            if npy.read_array_header_1_0(member) != ((len(self.keys), 2, rows), False, np.float32):
+            if npy.read_array_header_1_0(member) != ((len(self.keys), 2, rows), False, np.dtype(np.float32)):
                 raise ValueError("the weights have the wrong shape")
             traits = _array(archive, _TRAITS).reshape(len(self.keys))
             if SCALE not in (traits.dtype.names or ()):

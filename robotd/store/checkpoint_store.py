@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -75,13 +75,13 @@ def match_files(files: Sequence[CheckpointFile], keys: Keys, rows: int, running:
     )
 
 
-def newest_extras(files: Sequence[CheckpointFile]) -> Extras:
+def newest_extras(files: Sequence[CheckpointFile], parts: Iterable[str]) -> Extras:
     extras: dict[str, NDArray[Any]] = {}
-    seen: set[str] = set()
+    missing = set(parts)
     for file in files:
-        if file.parts - seen:
-            extras |= file.extras(file.parts - seen)
-            seen |= file.parts
+        if file.parts & missing:
+            extras |= file.extras(missing)
+            missing -= file.parts
     return extras
 
 
@@ -115,12 +115,14 @@ class CheckpointStore:
                 self.events.append(Event("checkpoint_ignored", "warning", {"message": message}))
         return [file for file in files if trusts_all or file.header.lineage == "robot"]
 
-    def fetch(self, keys: Keys, rows: int, put: PutWeights, running: Keys | None = None) -> Fetched:
-        """Loads the newest sound weights of these demons, be they in a checkpoint or kept aside."""
+    def fetch(
+        self, keys: Keys, rows: int, put: PutWeights, parts: Collection[str] = (), running: Keys | None = None
+    ) -> Fetched:
+        """Loads the newest sound weights of these demons and parts, be they in a checkpoint or kept aside."""
         files = self.sources()
         while True:
             try:
-                extras = newest_extras(files)
+                extras = newest_extras(files, parts)
                 return Fetched(files, copy_weights(files, keys, rows, put, running), extras)
             except DamagedCheckpointError as error:
                 self._set_aside(error)

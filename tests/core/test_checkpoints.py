@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from robotd.core import checkpoint_contents
+from robotd.core.checkpoint_contents import unused_agent
 from robotd.core.checkpoint_resume import preview
 from robotd.core.checkpoint_saving import checkpoint_cost
-from robotd.offline.check_storage import unused_agent
 from robotd.robot.controls import Control
 from tests.conftest import ROOT
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, blueprint_of, weights_by_name

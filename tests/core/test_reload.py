@@ -10,6 +10,7 @@ from robotd.core import checkpoint_contents
 from robotd.errors import InputError
 from robotd.offline.replay import Replay, replay
 from robotd.offline.trace_playback import TracePlayback
+from robotd.robot.controls import Control
 from tests.conftest import ROOT
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, ticks_in, weights_by_name
 
@@ -123,6 +124,14 @@ def test_a_run_verifies_after_a_reload_has_brought_weights_back(tmp_path, capsys
     assert "starting_weights_gone" in [
         json.loads(line)["event"] for line in capsys.readouterr().out.splitlines()
     ]
+
+
+def test_a_reload_during_a_long_pause_verifies(tmp_path):
+    run = Run(tmp_path).run(2)
+    run.step([Control("pause", ("test",))])
+    run.run(13).reload(LEARNING).run(3).step([Control("resume")])
+    assert verify(*run.run(2).close().files) == "exact"
+    assert ticks_in(*run.files)[-1].learning
 
 
 def test_a_learner_that_was_taken_out_comes_back(tmp_path):

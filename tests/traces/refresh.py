@@ -22,23 +22,24 @@ def default(state_dir):
 
 def faults(state_dir):
     run = Run(state_dir, SMALL + "robot: {model: create2}", seed=2).run(3)
-    for fault in ("line_noise=0.01,for_s=1", "unplugged,for_s=0.5", "flash_text_inside", "passive"):
+    for fault in ("line_noise,for_s=1", "unplugged,for_s=0.5", "flash_text_inside", "passive"):
         run.simulation.emulator.inject(fault)
         run.run(3)
     return run
 
 
 def overloaded(state_dir):
-    return Run(state_dir, LARGE + "robot: {model: create-accel}", seed=3).run(3).run(6, limit=3)
+    return Run(state_dir, LARGE + "robot: {model: create-accel}", seed=3).run(3).run(6, limit=100)
 
 
 def every_record(state_dir):
-    """Resumed from a checkpoint, with a control event, a long pause and a second setup."""
-    Run(state_dir).run(3).close().files[0].unlink()
-    run = Run(state_dir, seed=1).run(2)
+    """Resumed from a checkpoint, with a learner, notes, a control event, a long pause and a reload."""
+    text = SMALL + "learners: {driver: {kind: automaton, reward: curiosity}}\nbehavior: {policy: driver}\n"
+    Run(state_dir, text).run(60).close().files[0].unlink()
+    run = Run(state_dir, text, seed=1).run(2)
     run.step([Control("pause", ("for a sample",))])
     run.run(15).step([Control("resume")])
-    return run.run(2).reload(SMALL + "watch: [ahead]").run(1)
+    return run.run(2).reload(text + "watch: [ahead]").run(1)
 
 
 def main():
@@ -46,6 +47,7 @@ def main():
         for scenario in (default, faults, overloaded):
             (trace,) = scenario(Path(folder) / scenario.__name__).close().files
             shutil.copyfile(trace, TRACES / f"{scenario.__name__}.mcap")
+        FORMATS.mkdir(exist_ok=True)
         run = every_record(Path(folder) / "formats").close()
         for source, name in (
             (run.files[0], f"recording-v{trace_format.FORMAT_VERSION}.mcap"),
