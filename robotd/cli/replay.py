@@ -3,8 +3,7 @@ from typing import Annotated, Any
 
 import typer
 
-from robotd.store.table_cells import Decimal
-from robotd.store.table_resampling import TimeUnit
+from robotd.cli.table_options import DecimalMark, TimeColumn, TimeColumnUnit
 
 
 def _option(description: str, metavar: str | None = None, *names: str) -> Any:
@@ -28,11 +27,9 @@ def command(
     to_s: Annotated[float | None, _option("Where the replay ends.", "SECONDS", "--to")] = None,
     start_from: Annotated[Path | None, _option("Start from this checkpoint's weights.", "FILE.npz")] = None,
     save_checkpoint: Annotated[Path | None, _option("Save the weights at the end.", "FILE.npz")] = None,
-    time_column: Annotated[
-        str | None, _option("Resample a table to the tick rate by this column.", "NAME")
-    ] = None,
-    time_unit: Annotated[TimeUnit, typer.Option(help="The unit of the time column.")] = "s",
-    decimal: Annotated[Decimal | None, _option("A table's decimal mark, where that is ambiguous.")] = None,
+    time_column: TimeColumn = None,
+    time_unit: TimeColumnUnit = "s",
+    decimal: DecimalMark = None,
 ) -> None:
     """Run recordings or a table through the same pipeline, as fast as it goes."""
     # Imported late, so that --help does not wait for numba.

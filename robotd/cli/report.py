@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from robotd.store.table_cells import Decimal
-from robotd.store.table_resampling import TimeUnit
+from robotd.cli.table_options import DecimalMark, TimeColumn, TimeColumnUnit
 
 
 def command(
@@ -28,9 +27,9 @@ def command(
         float, typer.Option("--from", metavar="SECONDS", help="Where the report begins.")
     ] = 0.0,
     to_s: Annotated[float | None, typer.Option("--to", metavar="SECONDS", help="Where it ends.")] = None,
-    time_column: Annotated[str | None, typer.Option(metavar="NAME", help="As for `robotd replay`.")] = None,
-    time_unit: Annotated[TimeUnit, typer.Option(help="As for `robotd replay`.")] = "s",
-    decimal: Annotated[Decimal | None, typer.Option(help="As for `robotd replay`.")] = None,
+    time_column: TimeColumn = None,
+    time_unit: TimeColumnUnit = "s",
+    decimal: DecimalMark = None,
 ) -> None:
     """Draw what a recording taught as one self-contained HTML file."""
     # Imported late, so that --help does not wait for numba.

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from robotd.store.table_cells import Decimal
-from robotd.store.table_resampling import TimeUnit
+from robotd.cli.table_options import DecimalMark, TimeColumn, TimeColumnUnit
 
 
 def command(
@@ -31,9 +30,9 @@ def command(
     ] = None,
     workers: Annotated[int | None, typer.Option(min=1, help="Local workers; one a core if unset.")] = None,
     serial: Annotated[bool, typer.Option("--serial", help="Run the jobs one by one, without Dask.")] = False,
-    time_column: Annotated[str | None, typer.Option(metavar="NAME", help="As for `robotd replay`.")] = None,
-    time_unit: Annotated[TimeUnit, typer.Option(help="As for `robotd replay`.")] = "s",
-    decimal: Annotated[Decimal | None, typer.Option(help="As for `robotd replay`.")] = None,
+    time_column: TimeColumn = None,
+    time_unit: TimeColumnUnit = "s",
+    decimal: DecimalMark = None,
 ) -> None:
     """Try a grid of config values, and rank them by error against true returns."""
     # Imported late, so that --help does not wait for numba.

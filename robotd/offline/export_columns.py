@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from robotd.core.blueprint import Blueprint
-from robotd.core.catalog import Catalog
+from robotd.core.questions import demons_named
 from robotd.errors import InputError, suggest
 from robotd.offline.playback import Playback
 
@@ -28,9 +28,9 @@ class Columns:
         if blueprint is self._blueprint and playback.signal_names is self.signal_names:
             return False
         self._blueprint, self.signal_names = blueprint, playback.signal_names
-        self.demons = chosen_demons(blueprint.catalog, self._wanted)
-        self.demon_names = [blueprint.catalog.name(demon) for demon in self.demons]
-        self._slots = blueprint.slot_of[np.array(self.demons, np.intp)]
+        demons = _chosen_demons(blueprint, self._wanted)
+        self.demon_names = [blueprint.catalog.name(demon) for demon in demons]
+        self._slots = blueprint.slot_of[np.array(demons, np.intp)]
         return True
 
     def predictions(self, playback: Playback) -> list[float]:
@@ -38,15 +38,11 @@ class Columns:
         return values
 
 
-def chosen_demons(catalog: Catalog, names: Sequence[str]) -> list[int]:
-    spans = [] if names else [range(catalog.count)]
-    for name in names:
-        if family := catalog.families.get(name):
-            spans.append(range(family.first, family.first + family.size))
-        elif (demon := catalog.find(name)) is not None:
-            spans.append(range(demon, demon + 1))
-        else:
-            raise InputError(f"no demon is named '{name}'", suggest(name, catalog.some_names()))
+def _chosen_demons(blueprint: Blueprint, names: Sequence[str]) -> list[int]:
+    spans = [demons_named(blueprint, name) for name in names] or [range(blueprint.n_demons)]
+    for name, span in zip(names, spans, strict=False):
+        if not span:
+            raise InputError(f"no demon is named '{name}'", suggest(name, blueprint.catalog.some_names()))
     if (count := sum(map(len, spans))) > MAX_DEMONS:
         cause = f"{count:,} demons are too many to export, and {MAX_DEMONS:,} is the most"
         raise InputError(cause, "Choose some with --demon NAME, which also takes a family's name.")
