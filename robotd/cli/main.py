@@ -10,8 +10,8 @@ from robotd.errors import RobotdError
 from robotd.logs import printable
 
 VERBS = (
-    "run", "check", "replay", "evaluate", "sweep", "sim", "stop", "status", "pause", "resume", "reload", "drive",
-    "doctor", "dashboard", "report", "bench",
+    "run", "check", "ask", "replay", "evaluate", "sweep", "sim", "stop", "status",
+    "pause", "resume", "reload", "drive", "doctor", "dashboard", "report", "bench",
 )  # fmt: skip
 
 
