@@ -111,7 +111,7 @@ class Mirror:
                 tracks[f"return/{name}"] = self._new_returns(name, oldest, since)
             elif self.roster.catalog.find(name) is not None:
                 shown[name] = {"crowded_out": True}
-        news = {
+        news: dict[str, Any] = {
             "edition": self.edition,
             "end": history.end,
             "status": self.status,

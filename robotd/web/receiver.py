@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from robotd.core.returns import true_returns
 from robotd.daemon import telemetry_format as wire
 from robotd.errors import RobotdError
 from robotd.sockets import socket_address
@@ -31,8 +32,7 @@ class Receiver:
         self._mirror: Mirror | None = None
         self._absence: str | None = _NO_DAEMON
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="receiver", daemon=True)
-        self._thread.start()
+        threading.Thread(target=self._run, name="receiver", daemon=True).start()
 
     def close(self) -> None:
         self._closing.set()
@@ -51,12 +51,13 @@ class Receiver:
         with self._search_lock:
             found = search(roster.catalog, query)
             first = max(0, min(first, len(found) - 1)) // PAGE_ROWS * PAGE_ROWS
+            columns = roster.columns.copy()  # The feed goes on changing them.
             if sort in wire.DEMON_COLUMNS:
-                values = roster.columns[wire.DEMON_COLUMNS.index(sort), found]
+                values = columns[wire.DEMON_COLUMNS.index(sort), found]
                 page = found[ranked(values, descending, first, PAGE_ROWS)]
             else:
                 page = (np.flip(found) if descending else found)[first : first + PAGE_ROWS]
-        rows = [[roster.catalog.name(demon), *roster.columns[:, demon].tolist()] for demon in page.tolist()]
+        rows = [[roster.catalog.name(demon), *columns[:, demon].tolist()] for demon in page.tolist()]
         return {
             "rows": rows,
             "first": first,
@@ -66,6 +67,7 @@ class Receiver:
         }
 
     def _run(self) -> None:
+        true_returns(*np.zeros((3, 1)))  # Loaded now, lest the first page wait for it.
         while not self._closing.is_set():
             absence = _NO_DAEMON
             for state_dir in known_state_dirs(self._given_state_dir):
@@ -78,8 +80,8 @@ class Receiver:
                     )
                 except BlockingIOError:
                     absence = _SILENT
-                except RobotdError as error:
-                    absence = f"The daemon's config cannot be read by this version of robotd: {error.cause}."
+                except (RobotdError, LookupError, ValueError):
+                    absence = "The daemon runs another version of robotd. Restart it, and the dashboard."
                 except OSError:
                     continue
             self._absence = absence

@@ -59,7 +59,7 @@ def peaks(values: Floats, size: int) -> Floats:
     """Of each block, the value that is furthest from the overall mean, so that no spike is thinned away."""
     rows = blocks(values, size)
     distances = np.nan_to_num(np.abs(rows - known_mean(values, 0)), nan=-1)
-    return rows[np.arange(len(rows)), distances.argmax(axis=1)]
+    return np.take_along_axis(rows, distances.argmax(axis=1)[:, None], axis=1)[:, 0]
 
 
 def onsets(signal: Floats, quiet_ticks: int) -> NDArray[np.intp]:

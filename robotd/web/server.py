@@ -99,7 +99,7 @@ class Server(ThreadingTCPServer):
         self._places = threading.Semaphore(MOST_CONNECTIONS)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), Handler)
-        self._address = ipaddress.ip_address(self.server_address[0])
+        self._address = ipaddress.ip_address(self.socket.getsockname()[0])
         self.is_public = not self._address.is_loopback
         self._own_name = socket.gethostname()
         own_names = [self._own_name, f"{self._own_name}.local"] if self.is_public else []

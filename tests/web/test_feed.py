@@ -159,9 +159,8 @@ def test_a_reload_keeps_the_past_of_unchanged_demons_only(pair):
     pair.loop.run.reload(edited)
     pair.run(1)
     tracks = pair.tracks(SPEED, "ahead", "new")
-    assert [np.isfinite(tracks[f"prediction/{name}"][[200, -1]]).tolist() for name in (SPEED, "ahead", "new")] == [
-        [True, True], [False, True], [False, True],
-    ]  # fmt: skip
+    for name, keeps_its_past in ((SPEED, True), ("ahead", False), ("new", False)):
+        assert np.isfinite(tracks[f"prediction/{name}"][[200, -1]]).tolist() == [keeps_its_past, True]
     np.testing.assert_array_equal(tracks[f"z/{SPEED}"][-50:], tracks["signal/wheel_left"][-50:].astype("f4"))
 
 

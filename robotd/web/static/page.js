@@ -46,7 +46,10 @@ function figure(value, digits = 3) {
   return withMinus(String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits))));
 }
 
-const percent = (share) => (Number.isFinite(share) ? `${figure(Math.round(100 * share))}%` : NOTHING);
+function percent(share) {
+  if (!Number.isFinite(share)) return NOTHING;
+  return share < -9.99 ? "< −999%" : `${figure(Math.round(100 * share))}%`;
+}
 
 function clock(seconds, decimals = 0) {
   const rounded = Number(seconds.toFixed(decimals));

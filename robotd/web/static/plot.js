@@ -23,7 +23,7 @@ class Plot {
 
   /** `rules` are {y, label}; `marks` are places on the x axis. */
   set(series, { rules = [], marks = [] } = {}) {
-    const labels = JSON.stringify(series.map((line) => [line.label, line.color]));
+    const labels = JSON.stringify(series.map((line) => [line.label, line.color]).concat(rules));
     Object.assign(this, { series, rules, marks });
     if (labels !== this.labels) this.buildLegend();
     this.labels = labels;
@@ -51,7 +51,7 @@ class Plot {
       };
       return key;
     });
-    this.legend.replaceChildren(...keys);
+    this.legend.replaceChildren(...keys, ...this.rules.map((rule) => element("span.rule", {}, element("i"), rule.label)));
     this.canvas.ariaLabel = `A plot of ${this.series.map((line) => line.label).join(", ")}`;
   }
 
@@ -102,7 +102,10 @@ class Plot {
     const toX = linear(this.axis.range, [box.left, box.right]);
     const shown = this.series.filter((line) => !this.hidden.has(line.label));
     const scales = this.scales(shown, Math.max(2, (box.bottom - box.top) / 20));
-    const toY = (line) => linear(scales[line.rightAxis ? 1 : 0].range, [box.bottom, box.top]);
+    const toY = (line) => {
+      const place = linear(scales[line.rightAxis ? 1 : 0].range, [box.bottom, box.top]);
+      return (y) => Math.min(place(y), box.bottom);  // What is below the limits runs along the floor.
+    };
     this.drawXAxis(pen, box, toX);
     if (!bare) this.drawYAxes(pen, box, scales);
 
@@ -117,14 +120,8 @@ class Plot {
       drawShape(pen, line, indicesWithin(line, this.axis.range), toX, toY(line), box);
       pen.restore();
     }
-    for (const { y, label } of this.rules) {
-      pen.setLineDash([4, 4]);
-      segment(pen, "muted", box.left, toY({})(y), box.right, toY({})(y));
-      pen.setLineDash([]);
-      pen.fillStyle = color("card");
-      pen.fillRect(box.left + 8, toY({})(y) - 7, pen.measureText(label).width + 8, 14);
-      write(pen, label, box.left + 12, toY({})(y), "left");
-    }
+    pen.setLineDash([4, 4]);
+    for (const { y } of this.rules) segment(pen, "muted", box.left, toY({})(y), box.right, toY({})(y));
     pen.restore();
     this.drawCursor(pen, box, toX, shown, toY);
     this.readOut();
@@ -138,8 +135,10 @@ class Plot {
     left = joined(left, ...[...holds, ...this.rules.map((rule) => rule.y)].map((y) => [y, y]));
     if (right[0] <= right[1]) right = joined(right, ...holds.map((y) => [y, y]));
     const both = joined(left, right);
-    const fillsTheAxis = ([low, high]) => !(high > low) || (high - low) * SHARED_SCALE_RATIO > both[1] - both[0];
-    if (right[0] <= right[1] && !(fillsTheAxis(left) && fillsTheAxis(right))) {
+    const size = ([low, high]) => Math.max(-low, high);
+    const flattensLeft = left[1] > left[0] && (left[1] - left[0]) * SHARED_SCALE_RATIO < both[1] - both[0];
+    const dwarfsRight = size(right) > 0 && size(right) * SHARED_SCALE_RATIO < size(left);
+    if (right[0] <= right[1] && (flattensLeft || dwarfsRight)) {
       return [roundRange(left, intervals), roundRange(right, intervals)];
     }
     const scale = roundRange([Math.max(both[0], limits[0]), Math.min(both[1], limits[1])], intervals);

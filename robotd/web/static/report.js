@@ -47,7 +47,7 @@ function showOverview() {
     {
       label: "Length",
       value: clock(data.span[1] - data.span[0]),
-      detail: listed(counted(data.ticks, "tick"), data.learning_share < 0.99 && `${percent(data.learning_share)} learned from`),
+      detail: listed(counted(data.ticks, "tick"), data.learning_share < 0.98 && `learned from ${percent(data.learning_share)} of them`),
     },
     {
       label: "Horde",
@@ -79,7 +79,7 @@ function showTimeLines(axis) {
   }));
   if (!data.demons.length) byId("predictions").append(empty("The config declares no demons."));
   setText(byId("time-lines-note"), [
-    "Drag across a plot to zoom.",
+    "Zoom with the buttons, or by dragging a mouse across a plot.",
     marked && `Red lines mark each ${marked.name}.`,
     data.stride > 1 && `One tick in ${data.stride} is drawn; --from and --to give a shorter span in full.`,
   ].filter(Boolean).join(" "));
