@@ -42,13 +42,13 @@ behavior:
   explore: 0.05                 # the chance of a random action, so that every demon gets to learn
 
 demons:
-  speed_soon:                   # how fast will I be going in about half a second?
-    beta: 0.02
+  speed_soon:                   # how fast will I be going in about 0.1 and 0.5 s?
+    beta: [0.1, 0.02]
     z: speed
-  ir_soon:                      # how near will things be?
+  ir_soon:                      # how near will things be in half a second?
     beta: 0.02
     z: ir_max
-  bump_soon:                    # the jolt to expect in about 0.1, 0.5 and 5 s; the last takes many minutes to learn
+  bump_soon:                    # the jolt to expect in about 0.1, 0.5 and 5 s; the last is slow to learn
     beta: [0.1, 0.02, 0.002]
     z: accel_norm
   bump_if_forward:              # off-policy: would driving straight on end in a bump within a second or so?
@@ -60,4 +60,4 @@ demons:
     beta: 0.02
     z: ir_max
 
-watch: [speed_soon, ir_soon, "bump_soon[beta=0.1]", "bump_soon[beta=0.02]", bump_if_forward]
+watch: [speed_soon, ir_soon, "bump_soon[beta=0.1]", bump_if_forward]

@@ -16,8 +16,7 @@ signals:
   last_swing: prev(swing) if swing == 0 and prev(swing) != 0 else prev(last_swing) * (since(swing) < 0.25)
 
 features:
-  - {tiles: {swing: [-0.45, 0.45], last_swing: [-0.45, 0.45]}, bins: 6}
-  - {tiles: {turn: [-120, 120], last_swing: [-0.45, 0.45]}, bins: 4, tilings: 4}
+  - {tiles: {swing: [-0.6, 0.6], last_swing: [-0.4, 0.4], rattling: [0, 1]}, bins: [9, 5, 2]}
 
 behavior: {repeat: 0.8}         # every action is as likely as another
 

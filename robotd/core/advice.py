@@ -51,7 +51,11 @@ def _probabilities(values: Floats, sources: Indices) -> Floats:
 def advise(blueprint: Blueprint) -> list[Advice]:
     rest = AtRest(blueprint)
     checks = (_large_steps, _uncovered, _idle_learners)
-    return [*(advice for check in checks for advice in check(blueprint, rest)), *_capped_speeds(blueprint)]
+    return [
+        *(advice for check in checks for advice in check(blueprint, rest)),
+        *_free_waits(blueprint, rest),
+        *_capped_speeds(blueprint),
+    ]
 
 
 def _large_steps(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
@@ -91,6 +95,17 @@ def _idle_learners(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
             yield Advice(
                 blueprint.config.locate("learners", spec.name), f"{cause}. Name it in behavior.policy."
             )
+
+
+def _free_waits(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
+    """Where standing still costs nothing it ties with the best action, and any error can make it win."""
+    if blueprint.hardware is None or (0, 0) not in blueprint.wheel_speeds:
+        return
+    r = blueprint.sources.r[blueprint.banks.first_target]
+    free = (rest.beta == 0) & (r >= 0) & (rest.values[np.maximum(r, 0)] == 0)
+    for _, name, location in _by_family(blueprint, free & (blueprint.sources.policy == GREEDY)):
+        cause = f"the greedy demon '{name}' may learn to wait for ever, since its beta is 0 at rest"
+        yield Advice(location, f"{cause}. Keep beta above 0, or leave out the action that stands still.")
 
 
 def _capped_speeds(blueprint: Blueprint) -> Iterator[Advice]:

@@ -16,8 +16,12 @@ GROUPS = ("Lowest", "Low", "High", "Highest")
 UNFINISHED_SHARE = 0.02
 _SHARES = ("explained", "success", "random_success")
 _ACCURACY = {
-    "trials": "Trials", "predicted": "Predicted", "actual": "Actual", "error": "Error", "explained": "Explained",
-}  # fmt: skip
+    "trials": "Trials",
+    "predicted": "Predicted",
+    "actual": "Actual",
+    "error": "Error",
+    "explained": "Explained",
+}
 _SKILL = {
     "actual": "Actual",
     "random_actual": "At random",

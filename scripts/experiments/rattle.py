@@ -41,6 +41,6 @@ def judge(simulation: Simulation, starts: int, behavior_per_minute: float) -> di
 
 
 def measure(seed: int, short: bool) -> dict[str, float]:
-    minutes = 5 if short else 20
+    minutes = 5 if short else 30
     simulation = run(simulation_of("rattle", seed), 60 * minutes)
     return judge(simulation, 50 if short else 300, simulation.emulator.truth.rattles / minutes)

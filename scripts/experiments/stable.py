@@ -1,7 +1,8 @@
 """No demon of any shipped robot config needs a reset in ten robot-hours.
 
 Name configs after `stable` to run only those. A horde of over 5,000 demons would take hours, so its
-generators are cut down to their first members, unless it is the only config named. Each line says how many ran.
+generators are cut down to their first members, unless it is the only config named.
+A line for each config says how many demons ran.
 """
 
 import json

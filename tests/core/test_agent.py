@@ -3,7 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from robotd.core.returns import true_returns, variance_explained
+from robotd.core.returns import true_returns
+from robotd.core.watch import LONGEST_SCORE_TICKS, SHORTEST_SCORE_TICKS
 from tests.support.agents import Rig
 
 ONE_FEATURE = "features: []\n"
@@ -189,7 +190,10 @@ def test_the_online_score_is_that_of_the_true_returns():
         if tick % 500 == 499:
             report = rig.agent.watch.report()["d"]
     returns = true_returns(np.zeros_like(wave), wave, np.full_like(wave, 0.05))
-    assert report["explained"] == pytest.approx(
-        variance_explained(np.array(predictions)[-12_000:], returns[-12_000:]), abs=0.03
-    )
+    known = np.flatnonzero(np.isfinite(returns))
+    kept = 1 - 1 / np.clip(known / 4, SHORTEST_SCORE_TICKS, LONGEST_SCORE_TICKS)
+    weights = np.append(np.cumprod(kept[:0:-1])[::-1], 1)
+    mse = np.average((np.array(predictions) - returns)[known] ** 2, weights=weights)
+    variance = np.cov(returns[known], aweights=weights, ddof=0)
+    assert (report["error"], report["explained"]) == pytest.approx((mse**0.5, 1 - mse / variance), abs=0.002)
     assert report["explained"] > 0.7

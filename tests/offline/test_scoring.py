@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+
+from robotd.core.returns import true_returns
+from robotd.offline import scoring
+from robotd.offline.replay import Replay, replay
+from robotd.offline.scoring import Scorer, score_playback
+from robotd.offline.trace_playback import TracePlayback
+from tests.support.agents import Rig
+from tests.support.recordings import AGENT, SMALL, Run
+
+CONFIG = """
+features: [{tiles: {wall: [-1, 1]}}]
+demons:
+  d: {beta: [0.2, 0.01], z: wall, r: 0.1}
+  other: {pi: forward, beta: 0.1, z: wall}
+"""
+
+
+def test_scores_are_those_of_the_whole_series_however_small_the_buffer(monkeypatch):
+    monkeypatch.setattr(scoring, "_MOST_ROWS", 700)
+    rig, scorer = Rig(CONFIG), Scorer(skip_s=10)
+    wave = np.sin(np.arange(6000) / 80)
+    predictions = []
+    for tick, value in enumerate(wave):
+        if tick == 3000:
+            rig.agent.interrupt()
+        rig.step(wall=value)
+        scorer.add(rig.agent)
+        predictions.append([rig.prediction(f"d[beta={beta}]") for beta in (0.2, 0.01)])
+    scores = scorer.finish()
+    assert list(scores) == ["d[beta=0.2]", "d[beta=0.01]"]
+    for beta, score, predicted in zip((0.2, 0.01), scores.values(), np.transpose(predictions), strict=True):
+        halves = (true_returns(np.full(3000, 0.1), half, np.full(3000, beta)) for half in np.split(wave, 2))
+        returns = np.concatenate([*halves])[1000:]
+        errors = predicted[1000:] - returns
+        assert score.ticks == np.isfinite(returns).sum()
+        assert (score.mse, score.bias) == pytest.approx((np.nanmean(errors**2), np.nanmean(errors)), rel=0.01)
+        assert score.variance == pytest.approx(np.nanvar(returns), rel=0.01)
+        assert score.after(40).mse == pytest.approx(np.nanmean(errors[3000:] ** 2), rel=0.01)
+        assert [end_s for end_s, _ in score.curve(3)] == [20, 40, 60]
+
+
+def test_a_score_outlives_a_reload_only_with_its_question(tmp_path):
+    edited = AGENT + "demons:\n  speed: {beta: [0.1, 0.02], z: wheel_left}\n  ahead: {beta: 0.1, z: wall}"
+    run = Run(tmp_path, edited).run(5).reload(edited.replace("z: wall", "z: wheel_right")).run(3).close()
+    scores = score_playback(TracePlayback(run.files))
+    assert scores["speed[beta=0.1]"].ticks > 600
+    assert 200 < scores["ahead"].ticks < 320
+
+
+def test_a_replay_ends_with_the_scores_of_the_whole_run(tmp_path):
+    run = Run(tmp_path, SMALL).run(10).close()
+    told = replay(Replay(run.files)).fields["predictions"]
+    score = score_playback(TracePlayback(run.files))["speed[beta=0.1]"]
+    assert told["speed[beta=0.1]"]["explained"] == pytest.approx(score.explained, rel=1e-3)
+    assert told["speed[beta=0.1]"]["ticks"] == score.ticks > 800
+    assert told["ahead"].keys() == {"prediction"}
