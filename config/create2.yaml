@@ -30,9 +30,9 @@ features:                       # all that the demons see
 
 policies:
   wander: {stop: 0.05, forward: 0.65, back: 0.05, left: 0.125, right: 0.125}
-  roam:                         # wanders, and turns away from what it has hit
+  roam:                         # wanders, and turns away from what it has hit and from ledges
     - {if: 0 < duration(bump) < 0.3, do: back}
-    - {if: since_bump < 1, do: left}
+    - {if: since_bump < 1 or since(cliff) < 2, do: left}
     - {do: wander}
 
 behavior:

@@ -33,7 +33,7 @@ features:                       # all that the demons see
 policies:
   bounce:                       # the first rule that holds decides
     - {if: 0 < duration(bump) < 0.3, do: back}
-    - {if: since_bump < 1.5, do: left}
+    - {if: since_bump < 1.5 or since(cliff) < 2, do: left}
     - {do: forward}
 
 behavior:
