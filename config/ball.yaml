@@ -1,7 +1,7 @@
 # Is there a ball? No sensor says so. But a ball is a thing that gives way when I drive into it, and a
 # prediction of that learns what a ball looks like: narrow, where a wall is wide.
 #
-#   robotd evaluate config/ball.yaml --learn-for 1800
+#   robotd evaluate config/ball.yaml --seconds 1800
 
 robot: {model: create2}
 

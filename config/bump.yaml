@@ -1,7 +1,7 @@
 # Bump anticipators: how hard will I be jolted in the next 0.1, 0.5 and 5 seconds, if I go on as usual?
 # And, off-policy: would driving straight on end in a bump?
 #
-#   robotd evaluate config/bump.yaml --learn-for 1800
+#   robotd evaluate config/bump.yaml --seconds 1800
 
 robot:
   model: create2

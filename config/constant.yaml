@@ -1,7 +1,7 @@
 # Constant-action policies: what would I sense in half a second, if I kept doing one thing?
 # Any action's name is a policy, so one declaration makes 5 x 4 demons.
 #
-#   robotd evaluate config/constant.yaml --learn-for 1800
+#   robotd evaluate config/constant.yaml --seconds 1800
 
 robot:
   model: create2

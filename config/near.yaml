@@ -1,7 +1,7 @@
 # "Near something": can I get any IR sensor to give a sustained high reading, without moving very much?
 # The robot only wanders. The demon learns both how to do it and how likely that is to work, off-policy.
 #
-#   robotd evaluate config/near.yaml --learn-for 3600
+#   robotd evaluate config/near.yaml --seconds 3600
 
 robot: {model: create2}
 

@@ -2,7 +2,7 @@
 # The robot moves at random and sounds it by accident. The demon works out the motion, off-policy.
 # To see it done on purpose, set behavior to {policy: sound_rattle} and reload.
 #
-#   robotd evaluate config/rattle.yaml --learn-for 1800
+#   robotd evaluate config/rattle.yaml --seconds 1800
 
 robot: {model: create2}
 

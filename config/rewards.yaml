@@ -2,7 +2,7 @@
 # an option that seeks the condition, and, as its prediction, a detector of being able to reach it soon.
 # Use a member by its name, as a policy or in an expression: reach[goal=bump_left].
 #
-#   robotd evaluate config/rewards.yaml --learn-for 1800
+#   robotd evaluate config/rewards.yaml --seconds 1800
 
 robot:
   model: create2

@@ -1,7 +1,7 @@
 # Am I stuck? That is: if I drove the motors for a while, would the wheels fail to turn?
 # The demon answers even while the robot stands still or turns, when nothing strains.
 #
-#   robotd evaluate config/stuck.yaml --learn-for 1800
+#   robotd evaluate config/stuck.yaml --seconds 1800
 
 robot: {model: create2}
 

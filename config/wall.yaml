@@ -1,9 +1,11 @@
 # Take a hand-coded option, and learn about its outcomes: what would come of following the wall from here?
 # The option is π and β below. Each demon asks for one part of its outcome.
 #
-#   robotd evaluate config/wall.yaml --learn-for 1800
+#   robotd evaluate config/wall.yaml --seconds 1800
 
 robot: {model: create2}
+
+sim: {world: pen}
 
 actions:
   forward: [200, 200]
@@ -25,7 +27,7 @@ signals:
 features:
   - {tiles: {ahead: [2.7, 7.3], beside: [2.7, 7.3]}, bins: 5}
   - {tiles: {askew: [2.7, 7.3], beside: [2.7, 7.3]}, bins: 5}
-  - {tiles: {duration(ir_right < 25): [0, 0.5]}, bins: 3, tilings: 4}
+  - {tiles: {since(corner): [0, 5]}}    # the next corner is out of sight for most of the way
 
 policies:
   follow_wall:                  # keeps it on the right, about 80 mm away
@@ -40,7 +42,7 @@ policies:
 behavior: {policy: patrol, explore: 0.15}
 
 demons:
-  wall_ends_in:                 # the chance of each ending
+  wall_ends_in:                 # the chance of reaching a corner, and of losing the wall
     pi: follow_wall
     beta: ends
     z: [corner, lost]

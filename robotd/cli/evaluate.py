@@ -20,9 +20,9 @@ def command(
         list[str] | None,
         typer.Option(metavar="NAME", help="A demon or family. Repeatable; the watched ones if unset."),
     ] = None,
-    learn_for: Annotated[
+    seconds: Annotated[
         float | None,
-        typer.Option(metavar="SECONDS", help="Learn afresh for this much robot time, and load no weights."),
+        typer.Option(help="First learn afresh for this much robot time, and load no weights."),
     ] = None,
     checkpoint: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Its weights, in place of the state folder's.")
@@ -34,15 +34,15 @@ def command(
     state_dir: StateDir = None,
 ) -> None:
     """Follow each demon's policy in the emulator, with learning frozen: predicted against actual."""
-    for flag, seconds in (("--learn-for", learn_for), ("--longest", longest)):
-        if seconds is not None and not 0.1 <= seconds <= MOST_SECONDS:
+    for flag, given in (("--seconds", seconds), ("--longest", longest)):
+        if given is not None and not 0.1 <= given <= MOST_SECONDS:
             raise InputError(f"{flag} must be from 0.1 to {MOST_SECONDS:,}", "Give it in seconds.")
-    if learn_for and checkpoint:
-        raise InputError("--learn-for and --checkpoint both say what has been learned", "Leave one out.")
+    if seconds and checkpoint:
+        raise InputError("--seconds and --checkpoint both say what has been learned", "Leave one out.")
     document = load_config(config)  # A typo is told before numba has loaded.
 
     from robotd.offline.evaluation_run import Request, run_evaluation
     from robotd.offline.evaluation_text import print_json, print_tables
 
-    request = Request(document, demon or (), learn_for, checkpoint, state_dir, starts, longest, seed)
+    request = Request(document, demon or (), seconds, checkpoint, state_dir, starts, longest, seed)
     (print_json if as_json else print_tables)(run_evaluation(request))

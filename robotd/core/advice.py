@@ -50,12 +50,8 @@ def _probabilities(values: Floats, sources: Indices) -> Floats:
 
 def advise(blueprint: Blueprint) -> list[Advice]:
     rest = AtRest(blueprint)
-    checks = (_large_steps, _uncovered, _idle_learners)
-    return [
-        *(advice for check in checks for advice in check(blueprint, rest)),
-        *_free_waits(blueprint, rest),
-        *_capped_speeds(blueprint),
-    ]
+    checks = (_large_steps, _uncovered, _free_waits, _idle_learners)
+    return [*(advice for check in checks for advice in check(blueprint, rest)), *_capped_speeds(blueprint)]
 
 
 def _large_steps(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
@@ -70,6 +66,17 @@ def _large_steps(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
         yield Advice(location, f"{cause}. {cure} a lower lambda.")
 
 
+def _surely_positive(blueprint: Blueprint, rest: AtRest) -> NDArray[np.bool_]:
+    """By register, for those that hold an action's probability: above 0 whichever rule decides."""
+    positive = rest.constant & (rest.values > 0)
+    for index, (op, operands, *_) in enumerate(blueprint.program.registers):
+        if op == Op.ADD:
+            positive[index] = any(positive[operand] for operand in operands)
+        elif op in (Op.MUL, Op.SELECT):
+            positive[index] = all(positive[operand] for operand in operands[-2:])
+    return positive
+
+
 def _uncovered(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
     if blueprint.hardware is None:  # A table brings its own behavior.
         return
@@ -79,8 +86,8 @@ def _uncovered(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
     asked[(registers == fresh).all(axis=1)] = False
     by_bank = np.where(blueprint.sources.policy[:, None] == GREEDY, True, asked[blueprint.sources.policy])
     never = rest.constant[fresh] & (rest.values[fresh] == 0)
-    at_times = ~rest.constant[fresh] & (blueprint.explore == 0)
-    for missing, when in ((never, "never takes"), (at_times, "in some states may never take")):
+    at_times = ~never & ~_surely_positive(blueprint, rest)[fresh]
+    for missing, when in ((never, "never takes"), (at_times, "has a rule or an option that leaves out")):
         for bank, name, location in _by_family(blueprint, (by_bank & missing).any(axis=1)):
             actions = ", ".join(np.array(blueprint.actions)[by_bank[bank] & missing])
             cause = f"the behavior does not cover the policy of '{name}': it {when} {actions}"

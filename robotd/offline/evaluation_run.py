@@ -89,7 +89,7 @@ def _saved(request: Request, blueprint: Blueprint, demons: Sequence[int]) -> lis
     for demon in demons:
         if found.source[blueprint.slot_of[demon]] == FRESH:
             cause = f"no saved weights answer the question of '{blueprint.catalog.name(demon)}'"
-            next_step = "Add --learn-for 1800, or first run this config with `robotd run --sim --fast`."
+            next_step = "Add --seconds 1800, or first run this config with `robotd run --sim --fast`."
             raise InputError(cause, next_step, Location(str(source)))
     return files
 

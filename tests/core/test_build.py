@@ -163,7 +163,7 @@ def test_a_table_without_actions_answers_only_for_the_behavior():
         (
             "policies: {p: [{if: bump, do: left}, {do: forward}]}\nbehavior: {policy: p}\n"
             "demons: {d: {pi: forward, beta: 0.1, z: bump}}",
-            "in some states may never take forward",
+            "a rule or an option that leaves out forward",
         ),
         ("demons: {d: {pi: greedy, beta: bump + 0.01 * (wheel_left > 0), z: bump}}", "wait for ever"),
         ("actions: {dash: [400, 400]}", "slowed to 300"),
@@ -172,6 +172,16 @@ def test_a_table_without_actions_answers_only_for_the_behavior():
 def test_advice(text, says):
     (advice,) = advise(blueprint_of(text))
     assert says in advice.message
+
+
+def test_rules_that_all_take_an_action_cover_it():
+    assert not advise(
+        blueprint_of("""
+        policies: {p: [{if: bump, do: {left: 0.9, forward: 0.1}}, {do: {forward: 0.7, stop: 0.3}}]}
+        behavior: {policy: p, repeat: 0.5}
+        demons: {d: {pi: forward, beta: 0.1, z: bump}}
+    """)
+    )
 
 
 def test_exploration_covers_every_policy():

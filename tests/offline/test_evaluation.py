@@ -93,7 +93,7 @@ def test_the_command_uses_the_saved_weights_and_writes_nothing(tmp_path, config,
 
 
 def test_the_command_prints_a_row_for_each_demon(config, capsys):
-    command(config, learn_for=5, starts=4)
+    command(config, seconds=5, starts=4)
     rows = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith("ticks")]
     assert (len(rows), rows[0][1], rows[0][3]) == (3, "4", "10")
 
@@ -103,7 +103,7 @@ def test_the_command_prints_a_row_for_each_demon(config, capsys):
     [
         ({}, "no saved weights answer the question of 'ticks'"),
         ({"demon": ["spun"]}, "Did you mean 'spin'"),
-        ({"learn_for": float("nan")}, "--learn-for must be"),
+        ({"seconds": float("nan")}, "--seconds must be"),
         ({"longest": 0}, "--longest must be"),
     ],
 )
