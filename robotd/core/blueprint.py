@@ -38,7 +38,6 @@ class Blueprint:
 
     policies: Policies
     fresh_behavior: Indices  # the behavior's registers when it does not repeat
-    explore: float
     learners: tuple[LearnerSpec, ...]
     sources: Sources
     drawn_on: dict[int, str]  # the expression of each register that generators draw on

@@ -114,7 +114,6 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
         tiled=_indices(ranged.register for ranged in tiled),
         policies=_policies(layout, identity.registers, len(body.actions)),
         fresh_behavior=_indices(fresh_behavior),
-        explore=explore,
         learners=tuple(
             settle(config, spec, key, identity.registers, shape)
             for spec, key in zip(learners, identity.learners, strict=True)
