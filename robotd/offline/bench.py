@@ -1,4 +1,4 @@
-"""Measures the horde's kernel on this computer, beside two plainer implementations and the memory's own speed."""
+"""Measures the horde's kernel on this computer, beside two plainer ones and the memory's own speed."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -52,7 +52,7 @@ def compare(workload: Workload, ticks: int = 160) -> Figures:
 
 
 def fill(bank: Workload, budget_ms: float, most_bytes: int) -> Figures:
-    """Grows a horde of such banks until decisions, its costliest ticks, fill the budget or it fills the memory."""
+    """Grows a horde of such banks until its costliest ticks fill the budget, or it fills the memory."""
     bank_bytes = memory_bytes(bank.banks, bank.shape)
     most_banks, stream, n_banks = max(1, most_bytes // bank_bytes), bank.stream(_WARM_TICKS + 7 * HOLD), 1
     while True:

@@ -24,9 +24,10 @@ _compiled = njit(cache=True, fastmath=True, error_model="numpy")
 
 @_compiled
 def _dense_step(state: Singles, x: Singles, x_bar: Singles, z: Singles, rho: Any, alpha: Any) -> None:
+    """state[0], [1] and [2] are w, v and e, by demon. Interleaved, they would not get SIMD."""
     mode = flush_denormals()
     for demon in range(len(z)):
-        w, v, e = state[demon, 0], state[demon, 1], state[demon, 2]
+        w, v, e = state[0, demon], state[1, demon], state[2, demon]
         w_x = w_x_bar = v_e = v_x = np.float32(0)
         for i in range(len(x)):
             e[i] = rho * e[i] + x[i]
@@ -46,7 +47,7 @@ def _dense_step(state: Singles, x: Singles, x_bar: Singles, z: Singles, rho: Any
 def _sparse_step(
     state: Singles, traced: Rows, x: Rows, bar_rows: Rows, bar: Singles, z: Singles, rho: Any, alpha: Any
 ) -> None:
-    """state[demon, row] is w, v and e. traced[demon] lists the rows where e is not 0, and ends in their count."""
+    """state[demon, row] is w, v and e. traced[demon] lists the rows of the trace, and ends in their count."""
     mode = flush_denormals()
     for demon in range(len(z)):
         cells, rows, count = state[demon], traced[demon], 0
@@ -86,13 +87,14 @@ class Baseline:
     def __init__(self, workload: Workload, *, dense: bool) -> None:
         self._workload, self._dense, n_rows = workload, dense, workload.shape.n_rows
         demons = (workload.n_banks, workload.bank_size)
-        self._state = np.zeros((*demons, *((3, n_rows) if dense else (n_rows, 3))), np.float32)
+        layout = (workload.n_banks, 3, workload.bank_size, n_rows) if dense else (*demons, n_rows, 3)
+        self._state = np.zeros(layout, np.float32)
         self._traced = np.zeros((*demons, 0 if dense else n_rows + 2), np.uint32)
 
     @property
     def w(self) -> Singles:
         """[demon, row]"""
-        w = self._state[:, :, 0] if self._dense else self._state[..., 0]
+        w = self._state[:, 0] if self._dense else self._state[..., 0]
         return w.reshape(self._workload.n_demons, -1)
 
     def step_times_ns(self, stream: Stream) -> NDArray[np.int64]:

@@ -55,7 +55,7 @@ def capacity_table(rows: Iterable[Figures], budget_ms: float) -> Table:
         f"Demons that fit in {budget_ms:g} ms a tick, with actions held for {HOLD} ticks",
         "With soft policies and 5 actions. The shared block, on by default, costs up to as much again. "
         "A share above 100% means that a cache held part of the weights in use.",
-        "Active features|Demons that fit|Their memory|Measured on|Threads|ns a step|Share of memory bandwidth",
+        "Active features|Demons that fit|Their memory|Measured on|Threads|ns a step|Share of bandwidth",
         (
             (
                 _features(row),

@@ -1,4 +1,4 @@
-"""Synthetic work for the horde: a seeded stream of tiles, actions and targets, and banks that learn from it."""
+"""Synthetic work for the horde: a seeded stream of tiles, actions and targets, and banks to learn it."""
 
 import time
 from dataclasses import dataclass
@@ -104,6 +104,6 @@ def step_times_ns(horde: Horde, stream: Stream) -> NDArray[np.int64]:
 
 
 def usual_ns(times_ns: NDArray[np.int64], span: int) -> float:
-    """The mean over `span` ticks, at its median: it counts the kernel's upkeep, but no stall of the computer."""
+    """The mean over `span` ticks, at its median: it counts the kernel's upkeep, but no rare stall."""
     whole = times_ns[len(times_ns) % span :]
     return float(np.median(whole.reshape(-1, span).mean(axis=1)))

@@ -1,4 +1,4 @@
-"""The whole daemon over pseudo-terminals, recording: its tick, its share of updates, its memory and its start."""
+"""The whole daemon over pseudo-terminals, recording: its tick, share of updates, memory and start."""
 
 import argparse
 import json
