@@ -1,4 +1,4 @@
-"""Whether a sample of config/million.yaml's demons learns: against the plain rule, and against true returns."""
+"""Whether a sample of the million demons learns: against the plain rule, and against true returns."""
 
 import argparse
 import json
