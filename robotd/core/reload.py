@@ -45,6 +45,7 @@ class Reload:
         for _ in succession.new.curiosity.meter.fault_in():
             if self._out_of_time():
                 yield False
+        yield False
         while not succession.handover.advance(self._deadline_ns):
             yield False
         events = self._swap(succession)

@@ -1,5 +1,6 @@
 """Serves `robotd reload` and SIGHUP, one reload at a time, in the slack between ticks."""
 
+import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, Future
 from pathlib import Path
@@ -16,6 +17,9 @@ from robotd.events import Event
 
 # The last piece of work overruns its deadline, and the swap comes on top of that.
 _MARGIN_NS = 4_000_000
+# With less slack than this, a reload works after only every third tick: stock kernels throttle a
+# real-time task that takes over 95% of a core.
+_SCARCE_SLACK_NS, _SCARCE_EVERY = 2_000_000, 3
 
 
 class Reloader:
@@ -43,6 +47,8 @@ class Reloader:
                 return
             self._steps = self._run(self._waiting)
             self._wanted, self._waiting = False, []
+        if next_tick_ns - time.monotonic_ns() < _SCARCE_SLACK_NS and self._core.tick % _SCARCE_EVERY:
+            return
         self._deadline_ns = next_tick_ns - _MARGIN_NS
         if next(self._steps, self) is self:
             self._steps = None

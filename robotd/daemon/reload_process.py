@@ -3,6 +3,7 @@
 The answer comes back in shared memory, where the loop uses its arrays without copying them.
 """
 
+import contextlib
 import mmap
 import os
 import pickle
@@ -85,9 +86,8 @@ def _write(answer: object, descriptor: str) -> None:
 
 def main() -> None:
     os.nice(_NICENESS)
-    Path("/proc/self/oom_score_adj").write_text(
-        "1000"
-    )  # If memory runs out, the robot must not be what dies.
+    with contextlib.suppress(OSError):  # If memory runs out, the loop must not be what dies.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     config_file, plan_file, weights_file = sys.argv[1:]
     try:
         config = load_config(Path(config_file))  # A typo is told before numba has loaded.

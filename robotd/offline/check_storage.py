@@ -1,5 +1,6 @@
 """What `robotd check` says about memory, the disk, and the weights that a config would keep."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -51,12 +52,16 @@ def weight_lines(blueprint: Blueprint, given_state_dir: Path | None) -> Iterator
     config = blueprint.config.value.checkpoints
     if blueprint.hardware is None or not config.enabled:
         return
-    state_dirs, anything_saved = known_state_dirs(given_state_dir), False
+    state_dirs, told = known_state_dirs(given_state_dir), False
     for state_dir in state_dirs:
+        if os.access(state_dir, os.F_OK) and not os.access(state_dir, os.R_OK | os.X_OK):
+            yield f"Weights:   unknown for {state_dir}, which you may not read"
+            told = True
+            continue
         for lineage in _LINEAGES:
             if not (foreseen := preview(blueprint, state_dir, lineage)):
                 continue
-            anything_saved, (demons, learners) = True, foreseen
+            told, (demons, learners) = True, foreseen
             yield f"Weights:   of the {lineage}, in {state_dir}"
             yield f"           kept: {demons.kept:,} of {blueprint.n_demons:,} demons"
             if demons.fresh:
@@ -66,7 +71,7 @@ def weight_lines(blueprint: Blueprint, given_state_dir: Path | None) -> Iterator
             if demons.unused:
                 hours = f"kept aside for {config.keep_unused_hours:g} hours of running"
                 yield f"           no longer used: {demons.unused:,}, {hours}"
-    if not anything_saved:
+    if not told:
         yield f"Weights:   all start fresh; none are saved in {' or '.join(map(str, state_dirs))}"
 
 
