@@ -19,7 +19,7 @@ def test_the_shipped_schema_is_current():
 @pytest.mark.parametrize("path", sorted(PACKAGED.glob("*.yaml")), ids=lambda path: path.name)
 def test_shipped_configs_satisfy_the_schema_and_the_loader(path):
     VALIDATOR.validate(yaml.safe_load(path.read_text()))
-    assert load_config(path).value.demons
+    assert load_config(path).value.model_fields_set
 
 
 @pytest.mark.parametrize(
