@@ -6,10 +6,11 @@ import select
 import socket
 import subprocess
 import sys
+import time
 from concurrent.futures import Executor, Future
 
 from robotd.daemon import guard_process
-from robotd.daemon.guard_process import BEAT, PORT, READY_REAL_TIME, STOPPED
+from robotd.daemon.guard_process import BEAT, PORT, READY_REAL_TIME, STOPPED, stamped
 from robotd.daemon.realtime import GUARD_PRIORITY
 from robotd.errors import RobotdError
 from robotd.events import Event
@@ -53,7 +54,8 @@ class Guard:
         self._port = port
         if self._child:
             try:
-                socket.send_fds(self._child[1], [PORT], [] if port is None else [port])
+                message = stamped(PORT, time.monotonic_ns())
+                socket.send_fds(self._child[1], [message], [] if port is None else [port])
             except OSError:
                 self._child[0].kill()  # It would guard the wrong port. The next beat replaces it.
 
@@ -73,7 +75,7 @@ class Guard:
                     fields = {"message": "A new guard is on watch.", "pid": process.pid}
                     self.events.append(Event("guard_replaced", "info", fields))
             if self._absent_since_ns is None:
-                channel.send(BEAT)
+                channel.send(stamped(BEAT, now_ns))
         except OSError:
             self._replace(now_ns)
         return stopped

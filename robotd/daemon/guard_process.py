@@ -14,7 +14,7 @@ import sys
 import termios
 import time
 
-# From the loop. PORT carries the base's descriptor, or none while there is nothing to guard.
+# From the loop, with the time. PORT carries the base's descriptor, or none while there is nothing to guard.
 BEAT, PORT = b"b", b"p"
 # From the guard.
 READY, READY_REAL_TIME, STOPPED = b"r", b"R", b"s"
@@ -24,6 +24,7 @@ _REPEAT_WHILE_HUNG_S = 0.5
 _REPEAT_AFTER_DEATH_S = 0.05
 _WRITE_PATIENCE_S = 0.5
 _MCL_CURRENT_ON_FAULT = 5
+_STAMP_BYTES = 8
 
 
 def write_all(port: int, data: bytes, patience_s: float = _WRITE_PATIENCE_S) -> bool:
@@ -60,26 +61,35 @@ def demote(process_id: int) -> None:
                 os.sched_setscheduler(int(thread.name), policy, os.sched_param(0))
 
 
+def stamped(kind: bytes, now_ns: int) -> bytes:
+    return kind + now_ns.to_bytes(_STAMP_BYTES, "little")
+
+
 def watch(loop: socket.socket, loop_id: int, silence_s: float, baud: int, stop: bytes) -> None:
     port: int | None = None
-    wait_s = silence_s
+    due_s, hung, poller = 0.0, False, select.poll()
+    loop.setblocking(False)
     while True:
-        if not select.select([loop], [], [], None if port is None else wait_s)[0]:
-            assert port is not None
-            stop_wheels(port, baud, stop)
-            demote(loop_id)
-            with contextlib.suppress(OSError):
-                loop.send(STOPPED, socket.MSG_DONTWAIT)
-            wait_s = _REPEAT_WHILE_HUNG_S
-            continue
         try:
-            message, descriptors, _, _ = socket.recv_fds(loop, 1, 1)
+            message, descriptors, _, _ = socket.recv_fds(loop, 1 + _STAMP_BYTES, 1)
         except ConnectionResetError:
             continue  # The loop died with messages unread. What it sent is still queued.
+        except BlockingIOError:
+            if port is not None and time.monotonic() >= due_s:
+                stop_wheels(port, baud, stop)
+                demote(loop_id)
+                with contextlib.suppress(OSError):
+                    loop.send(STOPPED)
+                due_s, hung = time.monotonic() + _REPEAT_WHILE_HUNG_S, True
+            # Beats queue up until the latest that was read is overdue: a wake-up for each would cost the
+            # loop a fifth of its tick. The loop's death wakes the guard at once.
+            poller.register(loop, select.POLLRDHUP | (select.POLLIN if port is None or hung else 0))
+            poller.poll(None if port is None else max(0, 1000 * (due_s - time.monotonic())))
+            continue
         if not message:
             break
-        wait_s = silence_s
-        if message == PORT:
+        due_s, hung = int.from_bytes(message[1:], "little") / 1e9 + silence_s, False
+        if message.startswith(PORT):
             if port is not None:
                 os.close(port)
             port = descriptors[0] if descriptors else None
