@@ -43,8 +43,8 @@ def shortened(arguments):
         arguments = (
             _without(arguments, "--seconds") if verb == "run" else _with(arguments, "--seconds", REAL_S)
         )
-    elif "--learn-for" in arguments:
-        caps = caps | {"--learn-for": VIRTUAL_S}
+    elif verb == "evaluate" and "--seconds" in arguments:
+        caps = caps | {"--seconds": VIRTUAL_S}
     elif verb == "dashboard":
         arguments = _with(_without(arguments, "--host"), "--port", 0)
     elif verb == "sweep":  # tests/sweep holds that a cluster gives the same.
