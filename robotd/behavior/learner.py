@@ -21,7 +21,8 @@ Arrays = dict[str, NDArray[Any]]
 NO_CHOICE = -1
 ENDLESS_TICKS = 2**31 - 1
 VALUE, ERROR, FIRST_CHOICE = range(3)  # places in a learner's reports
-ENDING_DRAW, CREDIT_DRAW, FIRST_FREE_DRAW = range(3)
+# As plain ints, each would have numba compile `chance` once more.
+ENDING_DRAW, CREDIT_DRAW, FIRST_FREE_DRAW = np.arange(3)
 AVERAGED_DECISIONS = 1000
 # A decaying value is cut to zero before it becomes denormal and slow.
 NEGLIGIBLE = 1e-100

@@ -20,10 +20,10 @@ KEYS: dict[Kind, dict[str, Any]] = {
     "search-unit": {**_CHOOSING, "rate": 0.5, "penalty": 0.01, "delay_s": 0.0},
     "team": {**_CHOOSING, "rate": 1.0, "penalty": 0.02, "delay_s": 0.0, "hidden": 8},
     "critic": {"reward": None, "rate": 0.1, "beta": 0.005, "lam": 0.8},
-    "actor-critic": {**_CHOOSING, "rate": 0.1, "critic_rate": 0.1, "beta": 0.005, "lam": 0.8, "doubt": 0.02},
+    "actor-critic": {**_CHOOSING, "rate": 0.3, "critic_rate": 0.1, "beta": 0.005, "lam": 0.8, "doubt": 0.02},
     "planner": {
         "model": None, "hold_s": None, "explore": 0.02, "rate": 0.3, "memory": 256, "backups": 64,
-        "optimism": 0.1,
+        "optimism": 0.02,
     },
 }  # fmt: skip
 

@@ -158,10 +158,9 @@ def _spec(
     if chances:
         scope.policy(name, path)
     hold_ticks = value.behavior.decide_every
-    options = [
-        modelled_option(config, model, choice, sensors) if model else option_named(value, choice, sensors)
-        for choice in chances
-    ]
+    options = [option_named(value, choice, sensors) for choice in chances]
+    if model and not declared.hold_s:
+        options = [modelled_option(config, model, choice, sensors) for choice in chances]
     conditions = [
         _compile_option(scope, choice, option or OptionConfig(pi=choice, beta=0.0), path)
         for choice, option in zip(chances, options, strict=True)

@@ -12,20 +12,31 @@ def _drive(simulation: Simulation, seconds: float) -> tuple[float, float]:
     truth = simulation.emulator.truth
     metres, bumps = truth.metres, truth.bumps
     run(simulation, seconds)
-    return 1000 * (truth.metres - metres) / seconds, (truth.bumps - bumps) / (truth.metres - metres)
+    metres = truth.metres - metres
+    return 1000 * metres / seconds, (truth.bumps - bumps) / metres if metres else float("inf")
 
 
-def measure(seed: int, short: bool) -> dict[str, float]:
-    learning_s, test_s = (180, 120) if short else (1800, 600)
-    speed, bumps = _drive(run(simulation_of("actor", seed), learning_s), test_s)
-    # It first gets a minute to drift from the open floor where it starts.
-    random = run(simulation_of("actor", seed, behavior=None, learners=None, demons=None), 60)
-    random_speed, random_bumps = _drive(random, test_s)
+def prepare(short: bool) -> dict[str, tuple[float, float]]:
+    """Random behavior bumps too seldom to be judged in a few minutes, so all seeds share one long run of it."""
+    held = {"driver": {"kind": "automaton", "rate": 0, "beta": None}}
+    changes = {"random": {"behavior": None, "learners": None}, "held_random": {"learners": held}}
+    seconds = 120 if short else 1800
     return {
-        "speed_ratio": speed / random_speed,
-        "bumps_per_metre_ratio": bumps / random_bumps if random_bumps else float("inf"),
+        name: _drive(simulation_of("actor", 0, demons=None, **more), seconds)
+        for name, more in changes.items()
+    }
+
+
+def measure(seed: int, short: bool, baselines: dict[str, tuple[float, float]]) -> dict[str, float]:
+    """The ratios are to the better of two: a random action at every decision, or held as the actor's are."""
+    learning_s, test_s = (240, 60) if short else (1800, 300)
+    speed, bumps = _drive(run(simulation_of("actor", seed, demons=None), learning_s), test_s)
+    speeds, bump_rates = zip(*baselines.values(), strict=True)
+    return {
+        "speed_ratio": speed / max(speeds),
+        "bumps_per_metre_ratio": bumps / min(bump_rates) if min(bump_rates) else float("nan"),
         "speed_mm_s": speed,
         "bumps_per_metre": bumps,
-        "random_speed_mm_s": random_speed,
-        "random_bumps_per_metre": random_bumps,
+        **{f"{name}_speed_mm_s": figures[0] for name, figures in baselines.items()},
+        **{f"{name}_bumps_per_metre": figures[1] for name, figures in baselines.items()},
     }

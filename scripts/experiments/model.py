@@ -32,7 +32,7 @@ def _config(options: Options, rate: float) -> str:
         "models": {
             "ring": {"options": [*declared], "state": tiles, "reward": "reward", "rate": rate, "lambda": 0}
         },
-        "learners": {"plan": {"kind": "planner", "model": "ring", "backups": 16, "optimism": 0}},
+        "learners": {"plan": {"kind": "planner", "model": "ring", "backups": 4, "optimism": 0}},
         "learning": {"shared": 0},
         "behavior": {"decide_every": 1},
     }
@@ -42,7 +42,7 @@ def _config(options: Options, rate: float) -> str:
 def measure(seed: int, short: bool) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     mdp, options = option_mdps.ring_with_options(rng)
-    steps, rate = (15_000, 0.01) if short else (100_000, 0.001)
+    steps, rate = (15_000, 0.01) if short else (200_000, 0.002)
     task, state = Task(_config(options, rate), ["state", "reward"], list(ACTIONS), seed), 0
     for chance in rng.random(steps).tolist():
         state = mdp.next_state(state, task.step(state, mdp.r[state]), chance)

@@ -12,7 +12,9 @@ TARGETS = [Target("balanced_steps", ">=", GOAL_STEPS)]
 
 CONFIG = """
 features:
-  - {tiles: {x: [-2.4, 2.4], v: [-1.5, 1.5], angle: [-0.21, 0.21], spin: [-1.5, 1.5]}, tilings: 8, bins: [3, 3, 5, 4]}
+  - tiles: {x: [-2.4, 2.4], v: [-1.5, 1.5], angle: [-0.21, 0.21], spin: [-1.5, 1.5]}
+    tilings: 8
+    bins: [3, 3, 5, 4]
 learners:
   balance: {kind: actor-critic, reward: -failed, beta: 1 if failed else 0.01, rate: 0.5}
 behavior: {policy: balance, decide_every: 1, explore: 0}

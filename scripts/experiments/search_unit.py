@@ -1,4 +1,4 @@
-"""An associative search unit learns which of eight stimuli to fire for, from a reinforcement five trials late."""
+"""A search unit learns which of eight stimuli to fire for, from a reinforcement five trials late."""
 
 from collections import deque
 

@@ -16,7 +16,11 @@ features: [{tiles: {wheel_left: [-200, 200]}, tilings: 2, bins: 4}]
 options:
   cruise: {pi: forward, beta: 1 if bump else 0.05, initiation: not bump}
 models:
-  world: {options: [cruise, left], beta: 0.1, reward: speed, state: [{tiles: {speed: [0, 200]}, tilings: 1, bins: 3}]}
+  world:
+    options: [cruise, left]
+    beta: 0.1
+    reward: speed
+    state: [{tiles: {speed: [0, 200]}, tilings: 1, bins: 3}]
 learners:
   top: {kind: automaton, over: [actor, crew, plan], reward: speed, hold_s: 0.3}
   actor: {kind: actor-critic, over: [cruise, right, stop], reward: speed}
@@ -33,9 +37,9 @@ def learned(agent):
     return {part.name: {name: array.tolist() for name, array in part.learned.items()} for part in parts}
 
 
-def replayed(run):
-    assert replay(Replay(run.files, verify=True)).fields["verified"] == "exact"
-    playback = TracePlayback(run.files)
+def replayed(files):
+    assert replay(Replay(files, verify=True)).fields["verified"] == "exact"
+    playback = TracePlayback(files)
     list(playback)
     return learned(playback.agent)
 
@@ -48,8 +52,7 @@ def test_a_restart_resumes_every_learner(tmp_path):
     assert now == was
     assert len(now) == 5 and all(now[name] != new[name] for name in now)
     second.run(3).close()
-    second_files = SimpleNamespace(files=[file for file in second.files][-1:])
-    assert replayed(second_files) == learned(second.core.agent)
+    assert replayed(second.files[-1:]) == learned(second.core.agent)
 
 
 def test_a_replay_plans_just_what_there_was_time_for(tmp_path, monkeypatch):
@@ -60,7 +63,7 @@ def test_a_replay_plans_just_what_there_was_time_for(tmp_path, monkeypatch):
     monkeypatch.setattr(core, "learn", lambda _, limit: learn(2**61, limit))
     run.run(5).close()
     assert 0 < core.agent.learners.status()["plan"]["backups"] < 0.7 * 600 * core.agent.steps
-    assert replayed(run) == learned(core.agent)
+    assert replayed(run.files) == learned(core.agent)
 
 
 def test_a_reload_that_changes_no_meaning_changes_nothing(tmp_path):
@@ -68,7 +71,7 @@ def test_a_reload_that_changes_no_meaning_changes_nothing(tmp_path):
     reloaded = Run(tmp_path / "a", ALL).run(3).reload(renamed + "watch: [ahead]").run(3).close()
     steady = Run(tmp_path / "b", ALL).run(reloaded.core.tick / 100).close()
     assert learned(reloaded.core.agent) == learned(steady.core.agent)
-    assert replayed(reloaded) == learned(reloaded.core.agent)
+    assert replayed(reloaded.files) == learned(reloaded.core.agent)
 
 
 @pytest.mark.parametrize(

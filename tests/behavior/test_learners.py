@@ -115,9 +115,10 @@ def test_an_option_is_followed_to_a_decision_after_its_end_and_b_is_conditional_
 
 
 def test_a_held_choice_keeps_five_percent_exploration():
-    rig = Rig(
-        "learners: {it: {kind: automaton, over: [left, right], reward: 0, hold_s: 0.3}}\nbehavior: {policy: it}"
-    )
+    rig = Rig("""
+        learners: {it: {kind: automaton, over: [left, right], reward: 0, hold_s: 0.3}}
+        behavior: {policy: it}
+    """)
     tops = []
     for tick in range(31):
         rig.step()
@@ -164,9 +165,8 @@ behavior: {policy: it, decide_every: 1, explore: 0}
 @pytest.mark.parametrize("kind", KINDS)
 def test_units_of_reward_do_not_matter_and_unknown_values_do_no_harm(kind):
     def actions(scale):
-        task = task_of(
-            f"learners: {{it: {{kind: {kind}, over: [a, b], reward: r}}}}\nbehavior: {{policy: it, decide_every: 1}}"
-        )
+        learner = f"learners: {{it: {{kind: {kind}, over: [a, b], reward: r}}}}\n"
+        task = task_of(learner + "behavior: {policy: it, decide_every: 1}")
         taken = [0]
         for tick in range(600):
             reward = {7: np.nan, 8: np.inf}.get(tick % 50, scale * (taken[-1] == 1))

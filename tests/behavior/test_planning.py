@@ -34,8 +34,13 @@ features: [{tiles: {count: [0, 3]}, tilings: 1, bins: 4}]
 options: {climb: {pi: a, beta: count == 3, initiation: count == 0}}
 models: {m: {options: [climb], state: [count, 2 * count], reward: count, rate: 0.1, average_s: 5}}
 behavior: {decide_every: 1}
-signals: {e: "m.climb[z=2 * count]", r: m.climb.reward, t: m.climb.duration, x: m.climb.excess, one: m.climb.ends}
-""".replace('"m.climb[z=2 * count]"', '"`m.climb[z=2 * count]`"'),
+signals:
+  e: m.climb[z=2 * count]
+  r: m.climb.reward
+  t: m.climb.duration
+  x: m.climb.excess
+  one: m.climb.ends
+""",
         ["count"],
         ["a", "b"],
         0,
@@ -67,7 +72,13 @@ def test_a_models_tiles_are_those_of_the_same_group_under_features():
 CORRIDOR = """
 features: [{tiles: {cell: [0, 7]}, tilings: 1, bins: 8}]
 demons: {far: {pi: greedy, goal: cell == 7, beta: 0.3, rate: 0.2}}
-models: {m: {options: [%s], beta: 0.5, rate: 0.1, reward: cell == 7, state: [{tiles: {cell: [0, 7]}, tilings: 1, bins: 8}]}}
+models:
+  m:
+    options: [%s]
+    beta: 0.5
+    rate: 0.1
+    reward: cell == 7
+    state: [{tiles: {cell: [0, 7]}, tilings: 1, bins: 8}]
 learners: {it: {kind: planner, model: m}}
 behavior: {policy: it, decide_every: 1}
 """
