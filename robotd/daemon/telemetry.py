@@ -11,7 +11,7 @@ from robotd.daemon import telemetry_format as wire
 from robotd.daemon.loop import Loop
 from robotd.daemon.telemetry_tap import Tap
 from robotd.sockets import listen
-from robotd.store.pieces import Outbox
+from robotd.store.pieces import MAX_PIECE_BYTES, Outbox
 from robotd.store.state_dir import TELEMETRY_SOCKET
 
 MOST_DASHBOARDS = 3
@@ -28,6 +28,7 @@ class Feed:
 
     def __init__(self, client: socket.socket, loop: Loop) -> None:
         client.setblocking(False)
+        client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * MAX_PIECE_BYTES)
         self.client = client
         self._loop = loop
         self._outbox = Outbox(self._send)

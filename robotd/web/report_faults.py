@@ -27,7 +27,8 @@ class FaultLog:
             self._counts[kind] += 1
         elif event.name not in _NOTABLE:
             return
-        demons = ", ".join(event.fields.get("demons", ()))
+        named = event.fields.get("demons")  # In some events it is a count.
+        demons = ", ".join(named) if isinstance(named, list | dict) else ""
         message = f"{event.fields.get('message', '')}{f' ({demons})' if demons else ''}"[:_MOST_LETTERS]
         self._lasting[kind] = row = {"time": time_s, "kind": kind, "level": event.level, "message": message}
         # The first of a kind is never crowded out.

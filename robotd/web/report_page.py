@@ -10,7 +10,7 @@ from typing import Any
 from robotd.logs import plain
 from robotd.web.assets import STATIC, STRICT_POLICY
 
-_SCRIPTS = ("page.js", "axes.js", "plot.js", "report.js")
+_SCRIPTS = ("page.js", "axes.js", "shapes.js", "plot.js", "report.js")
 _MARK = b'<meta name="generator" content="robotd report">'
 
 

@@ -122,6 +122,13 @@ def test_a_flood_of_one_fault_hides_no_other():
     assert len(summary["rows"]) == report_faults.MOST_LISTED + 1 and summary["rows"][-1]["kind"] == "ledge"
 
 
+def test_a_warning_may_name_demons_or_count_them():
+    log = report_faults.FaultLog()
+    for demons in (["a", "b"], {"a": 2.5}, 7):
+        log.add(Event("odd", "warning", {"message": "Odd", "demons": demons}), 0)
+    assert [row["message"] for row in log.summary()["rows"]] == ["Odd (a, b)", "Odd (a)", "Odd"]
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

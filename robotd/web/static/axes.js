@@ -7,9 +7,10 @@ function roundStep(rough) {
 }
 
 const CLOCK_STEPS_S = [15, 30, 60, 120, 300, 600, 900, 1800, 3600];
-const clockStep = (rough) => (
-  rough <= 10 ? roundStep(rough) : CLOCK_STEPS_S.find((step) => step >= rough) ?? 3600 * roundStep(rough / 3600)
-);
+const clockStep = (rough) =>
+  rough <= 10
+    ? roundStep(rough)
+    : (CLOCK_STEPS_S.find((step) => step >= rough) ?? 3600 * roundStep(rough / 3600));
 
 function ticksWithin([low, high], step) {
   const first = Math.ceil(low / step - 1e-6);
@@ -20,7 +21,8 @@ function ticksWithin([low, high], step) {
 /** A range that holds this one, and a step for its ticks. Its ends move in jumps, so a live plot keeps still. */
 function roundRange([low, high], intervals) {
   if (low > high) [low, high] = [0, 1];
-  if (high - low <= 1e-5 * Math.abs(high)) [low, high] = [Math.min(low, 0), Math.max(high, 0) || (low ? 0 : 1)];
+  if (high - low <= 1e-5 * Math.abs(high))
+    [low, high] = [Math.min(low, 0), Math.max(high, 0) || (low ? 0 : 1)];
   const jump = roundStep((high - low) / 16);
   const range = [Math.floor(low / jump + 1e-6) * jump, Math.ceil(high / jump - 1e-6) * jump];
   const step = roundStep((high - low) / intervals);
@@ -36,7 +38,11 @@ const decimalsOf = (step) => Math.max(0, -Math.floor(Math.log10(step) + 1e-6));
 
 const UNITS = {
   clock: { step: clockStep, label: (x, step) => clock(x, decimalsOf(step)), exact: (x) => clock(x, 2) },
-  seconds: { step: roundStep, label: (x) => `${figure(x, 6)} s`, exact: (x) => `${withMinus(x.toFixed(2))} s` },
+  seconds: {
+    step: roundStep,
+    label: (x) => `${figure(x, 6)} s`,
+    exact: (x) => `${withMinus(x.toFixed(2))} s`,
+  },
   ms: { step: roundStep, label: (x) => `${figure(x, 6)} ms`, exact: (x) => `${figure(x)} ms` },
 };
 

@@ -38,7 +38,10 @@ const plots = {
   sensors: addPlot(byId("sensors"), { holds: [0] }),
 };
 const floorMap = new FloorMap(byId("map"), axis, track);
-const table = new DemonTable((name) => chosen.demon.includes(name), (name) => toggle("demon", name));
+const table = new DemonTable(
+  (name) => chosen.demon.includes(name),
+  (name) => toggle("demon", name),
+);
 
 function toggle(kind, name) {
   const others = chosen[kind].filter((each) => each !== name);
@@ -70,7 +73,10 @@ function describe(about, edition) {
   if (edition === view.edition) return;
   view.about = about;
   Object.assign(floorMap, { world: about.world, radiusMm: about.radius_mm });
-  setText(byId("map-source"), about.world ? "The emulator's true world; dots are bumps." : "Odometry, which drifts; dots are bumps.");
+  setText(
+    byId("map-source"),
+    about.world ? "The emulator's true world; dots are bumps." : "Odometry, which drifts; dots are bumps.",
+  );
   setText(byId("subject"), about.config_file);
   if (first && !chosen.demon.length) chosen.demon = firstDemons(about.watched);
   chosen.signal = chosen.signal.filter((name) => about.signals.includes(name));
@@ -78,10 +84,22 @@ function describe(about, edition) {
     const ranges = about.signals.filter((name) => /^ir_(left|center_left|center_right|right)$/.test(name));
     chosen.signal = ranges.length ? ranges : about.used.slice(0, 1);
   }
-  for (const [id, used] of [["used-readings", true], ["other-readings", false]]) {
-    byId(id).replaceChildren(...about.signals.filter((name) => about.used.includes(name) === used).map((name) => element(
-      "button", { title: name, onclick: () => toggle("signal", name) }, element("span", {}, name), element("span.value"),
-    )));
+  for (const [id, used] of [
+    ["used-readings", true],
+    ["other-readings", false],
+  ]) {
+    byId(id).replaceChildren(
+      ...about.signals
+        .filter((name) => about.used.includes(name) === used)
+        .map((name) =>
+          element(
+            "button",
+            { title: name, onclick: () => toggle("signal", name) },
+            element("span", {}, name),
+            element("span.value"),
+          ),
+        ),
+    );
   }
   document.querySelector("main").hidden = false;
 }
@@ -98,7 +116,11 @@ function absorb(news, asked) {
   const passed = news.about ? 0 : news.end - view.end;
   const tracks = new Map();
   for (const [key, [first, packed]] of Object.entries(news.tracks)) {
-    const values = view.tracks.get(key)?.copyWithin(0, passed).fill(NaN, keptTicks() - passed) ?? blank();
+    const values =
+      view.tracks
+        .get(key)
+        ?.copyWithin(0, passed)
+        .fill(NaN, keptTicks() - passed) ?? blank();
     values.set(new Float32Array(bytesOf(packed)), keptTicks() - (news.end - first));
     tracks.set(key, values);
   }
@@ -122,7 +144,10 @@ function cardsFor(section, names, plotOptions, remove) {
   for (const name of names.filter((each) => !known.has(each))) {
     const caption = element("span.note");
     const header = element("header", {}, element("div", {}, setName(element("h3"), name), caption));
-    if (remove) header.append(element("button.plain", { ariaLabel: `Remove ${name}`, onclick: () => remove(name) }, "×"));
+    if (remove)
+      header.append(
+        element("button.plain", { ariaLabel: `Remove ${name}`, onclick: () => remove(name) }, "×"),
+      );
     const node = byId(section).appendChild(element("article.demon", {}, header));
     known.set(name, { node, caption, plot: addPlot(node, plotOptions) });
   }
@@ -131,19 +156,29 @@ function cardsFor(section, names, plotOptions, remove) {
 
 function drawLearners() {
   const names = Object.keys(view.learners);
-  for (const [name, { caption, plot }] of cardsFor("learners", names, { size: "small", holds: [0], format: percent })) {
+  for (const [name, { caption, plot }] of cardsFor("learners", names, {
+    size: "small",
+    holds: [0],
+    format: percent,
+  })) {
     const { choice, chances, average_reward: reward } = view.learners[name];
     setText(caption, listed(`average reward ${figure(reward)}`, choice && `follows ${choice}`));
-    plot.set(Object.keys(chances).map((label, place) => (
-      { ...track(`chance/${name}/${label}`), label, color: nthColor(place) }
-    )));
+    plot.set(
+      Object.keys(chances).map((label, place) => ({
+        ...track(`chance/${name}/${label}`),
+        label,
+        color: nthColor(place),
+      })),
+    );
   }
   byId("learners").hidden = !names.length;
 }
 
 function drawDemons() {
   const names = chosen.demon.filter((name) => Object.hasOwn(view.demons, name));
-  for (const [name, { caption, plot }] of cardsFor("predictions", names, {}, (each) => toggle("demon", each))) {
+  for (const [name, { caption, plot }] of cardsFor("predictions", names, {}, (each) =>
+    toggle("demon", each),
+  )) {
     const demon = view.demons[name];
     if (demon.crowded_out) {
       setText(caption, "Other browsers follow as many demons as the daemon sends. Close one of them.");
@@ -172,27 +207,40 @@ function draw() {
   const missed = track("missed");
   const marks = [];
   missed.values.forEach((ticks, i) => ticks && marks.push(missed.start + i * missed.step));
-  plots.timing.set(
-    [{ ...track("tick_ms"), label: "tick, ms", color: "series-1", shape: "area" }],
-    { rules: [{ y: budget, label: `budget ${figure(budget)} ms` }], marks },
-  );
+  plots.timing.set([{ ...track("tick_ms"), label: "tick, ms", color: "series-1", shape: "area" }], {
+    rules: [{ y: budget, label: `budget ${figure(budget)} ms` }],
+    marks,
+  });
   plots.learning.set([
     { ...track("progress"), label: "mean progress", color: "series-0" },
     { ...track("surprise"), label: "mean surprise", color: "series-4", rightAxis: true },
   ]);
-  plots.sensors.set(chosen.signal.map((name, place) => ({ ...track(`signal/${name}`), label: name, color: nthColor(place), width: 1 })));
+  plots.sensors.set(
+    chosen.signal.map((name, place) => ({
+      ...track(`signal/${name}`),
+      label: name,
+      color: nthColor(place),
+      width: 1,
+    })),
+  );
   axis.update({ whole: [-Number(byId("window").value), 0] });
 }
 
 async function follow() {
   const asked = chosen.demon;
   // What is new to the page comes with its past, and then so does everything else.
-  const lacksPast = chosen.signal.some((name) => !view.tracks.has(`signal/${name}`))
-    || asked.some((name) => !view.tracks.has(`prediction/${name}`) && !view.demons?.[name]?.crowded_out);
+  const lacksPast =
+    chosen.signal.some((name) => !view.tracks.has(`signal/${name}`)) ||
+    asked.some((name) => !view.tracks.has(`prediction/${name}`) && !view.demons?.[name]?.crowded_out);
   const fields = [["edition", lacksPast ? "" : view.edition], ["since", view.end], ...choices()];
   const news = await ask("news", fields).catch(() => null);
   if (view.frozen) return;
-  if (!news) return showConnection("Offline", "bad", "The dashboard's server does not answer. This page keeps trying.");
+  if (!news)
+    return showConnection(
+      "Offline",
+      "bad",
+      "The dashboard's server does not answer. This page keeps trying.",
+    );
   if (news.absence) return showConnection("Waiting", "warning", news.absence);
   showConnection("Live", "good");
   absorb(news, asked);

@@ -2,7 +2,9 @@
 "use strict";
 
 async function ask(path, fields) {
-  const response = await fetch(`api/${path}?${new URLSearchParams(fields)}`, { signal: AbortSignal.timeout(15000) });
+  const response = await fetch(`api/${path}?${new URLSearchParams(fields)}`, {
+    signal: AbortSignal.timeout(15000),
+  });
   if (!response.ok) throw new Error(await response.text());
   return response.json();
 }
@@ -50,7 +52,10 @@ class DemonTable {
     this.markChosen();
     const among = found === total ? "" : ` found among ${count(total)}`;
     const span = `${count(first + 1)}–${count(first + rows.length)} of ${count(found)}${among}. Choose one to plot it.`;
-    setText(byId("found"), found ? span : total ? "No demon's name holds all of that." : "The config declares no demons.");
+    setText(
+      byId("found"),
+      found ? span : total ? "No demon's name holds all of that." : "The config declares no demons.",
+    );
     byId("earlier").disabled = !first;
     byId("later").disabled = first + rows.length >= found;
   }
@@ -58,7 +63,12 @@ class DemonTable {
   newRow(figures) {
     const name = element("button.plain");
     const cells = Array.from({ length: figures }, () => element("td.number"));
-    return element("tr", { onclick: () => this.toggle(name.textContent) }, element("td.name", {}, name), ...cells);
+    return element(
+      "tr",
+      { onclick: () => this.toggle(name.textContent) },
+      element("td.name", {}, name),
+      ...cells,
+    );
   }
 
   markChosen() {

@@ -3,7 +3,11 @@
 
 // Each kind of area in a world, and its colour.
 const AREAS = {
-  ledges: "ledge", dark_floor: "wall", stall_spots: "stall", noise: "selected", obstacles: "furniture",
+  ledges: "ledge",
+  dark_floor: "wall",
+  stall_spots: "stall",
+  noise: "selected",
+  obstacles: "furniture",
 };
 const LEAST_SPAN_MM = 2000;
 
@@ -18,7 +22,9 @@ class FloorMap {
   draw(pen, width, height) {
     const [xs, ys] = [this.track("x_mm"), this.track("y_mm")];
     const bounds = this.bounds(xs, ys);
-    const [spanX, spanY] = bounds.map(([low, high]) => Math.max(high - low, LEAST_SPAN_MM));
+    const [spanX, spanY] = bounds.map(([low, high]) =>
+      Math.max(high - low, this.world?.walls.length ? 1 : LEAST_SPAN_MM),
+    );
     const scale = Math.min((width - 16) / spanX, (height - 34) / spanY);
     const [middleX, middleY] = bounds.map(([low, high]) => (low + high) / 2);
     const gridMm = roundStep(40 / scale);
@@ -30,10 +36,21 @@ class FloorMap {
       Object.assign(pen, { strokeStyle: color(name), lineWidth: pixels / scale });
       pen.stroke();
     };
-    const view = [[middleX, spanX], [middleY, spanY]].map(([middle, span]) => [middle - span / 2, middle + span / 2]);
+    const view = [
+      [middleX, spanX],
+      [middleY, spanY],
+    ].map(([middle, span]) => [middle - span / 2, middle + span / 2]);
     pen.beginPath();
-    for (const x of ticksWithin(view[0], gridMm)) trace(pen, view[1].map((y) => [x, y]));
-    for (const y of ticksWithin(view[1], gridMm)) trace(pen, view[0].map((x) => [x, y]));
+    for (const x of ticksWithin(view[0], gridMm))
+      trace(
+        pen,
+        view[1].map((y) => [x, y]),
+      );
+    for (const y of ticksWithin(view[1], gridMm))
+      trace(
+        pen,
+        view[0].map((x) => [x, y]),
+      );
     outline("grid", 1);
     const now = indexAt(xs, this.axis.cursor ?? this.axis.range[1]);
     if (this.world) this.drawWorld(pen, outline, view, now);
@@ -47,7 +64,10 @@ class FloorMap {
   bounds(xs, ys) {
     const corners = this.world?.walls.flatMap((wall) => wall.points) ?? [];
     return [xs, ys].map((line, side) => {
-      const range = corners.reduce((all, corner) => joined(all, [corner[side], corner[side]]), [Infinity, -Infinity]);
+      const range = corners.reduce(
+        (all, corner) => joined(all, [corner[side], corner[side]]),
+        [Infinity, -Infinity],
+      );
       const [low, high] = extent([line], [line.start, line.start + line.values.length * line.step]);
       if (low <= high) return joined(range, [low - this.radiusMm, high + this.radiusMm]);
       return corners.length ? range : [0, 0];
@@ -87,7 +107,8 @@ class FloorMap {
     pen.beginPath();
     for (let i = 0; i <= now; i++) {
       if (Number.isNaN(xs.values[i - 1])) pen.moveTo(xs.values[i], ys.values[i]);
-      else if (xs.values[i] !== xs.values[i - 1] || ys.values[i] !== ys.values[i - 1]) pen.lineTo(xs.values[i], ys.values[i]);
+      else if (xs.values[i] !== xs.values[i - 1] || ys.values[i] !== ys.values[i - 1])
+        pen.lineTo(xs.values[i], ys.values[i]);
     }
     pen.globalAlpha = 0.55;
     outline("prediction", 1.5);
@@ -105,7 +126,15 @@ class FloorMap {
     disc(pen, 0, 0, radius, "card");
     outline("prediction", 2);
     pen.beginPath();
-    trace(pen, [[0.65, 0], [-0.4, 0.45], [-0.15, 0], [-0.4, -0.45]].map((point) => point.map((v) => v * radius)));
+    trace(
+      pen,
+      [
+        [0.65, 0],
+        [-0.4, 0.45],
+        [-0.15, 0],
+        [-0.4, -0.45],
+      ].map((point) => point.map((v) => v * radius)),
+    );
     pen.fillStyle = color("prediction");
     pen.fill();
     if (this.track("signal/bump").values[now]) {

@@ -20,7 +20,8 @@ function setText(node, text) {
 
 /** A long name breaks between its keys before it breaks within one. */
 function setName(node, name) {
-  if (node.textContent !== name) node.replaceChildren(...name.split(/(?=\[)|(?<=,)/).flatMap((part) => [part, element("wbr")]));
+  if (node.textContent !== name)
+    node.replaceChildren(...name.split(/(?=\[)|(?<=,)/).flatMap((part) => [part, element("wbr")]));
   return node;
 }
 
@@ -79,10 +80,13 @@ class Surface {
     this.request = this.request.bind(this);
     this.observers = [
       new ResizeObserver(this.request),
-      new IntersectionObserver((entries) => {
-        this.inView = entries.at(-1).isIntersecting;
-        this.request();
-      }, { rootMargin: "200px" }),
+      new IntersectionObserver(
+        (entries) => {
+          this.inView = entries.at(-1).isIntersecting;
+          this.request();
+        },
+        { rootMargin: "200px" },
+      ),
     ];
     for (const observer of this.observers) observer.observe(canvas);
     this.closing = new AbortController();
@@ -120,8 +124,9 @@ class Surface {
 /** Fills `row` with a tile for each {label, value, detail, mood}. */
 function showTiles(row, tiles) {
   tiles.forEach(({ label, value, detail, mood = "" }, place) => {
-    const tile = row.children[place]
-      ?? row.appendChild(element("div", {}, element("h2"), element("strong"), element("p")));
+    const tile =
+      row.children[place] ??
+      row.appendChild(element("div", {}, element("h2"), element("strong"), element("p")));
     tile.className = `tile ${mood}`;
     [label, value, detail].forEach((text, part) => setText(tile.children[part], text));
     tile.title = detail;
@@ -135,8 +140,12 @@ function demonSeries(prediction, trueReturn, signals) {
   return [
     { ...prediction, label: "prediction", color: "prediction", width: 1.75 },
     ...(trueReturn ? [{ ...trueReturn, label: "true return", color: "return", width: 1.5 }] : []),
-    ...Object.entries(signals).map(([label, line], place) => (
-      { ...line, label, color: place ? "second-signal" : "signal", shape: "area", rightAxis: true }
-    )),
+    ...Object.entries(signals).map(([label, line], place) => ({
+      ...line,
+      label,
+      color: place ? "second-signal" : "signal",
+      shape: "area",
+      rightAxis: true,
+    })),
   ];
 }

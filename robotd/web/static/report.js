@@ -8,46 +8,86 @@ const spaced = (name) => name.replaceAll("_", " ");
 const empty = (text) => element("p.empty", {}, text);
 
 function lineOf({ levels, unit, offset, start, step, spread }) {
-  const values = Float32Array.from(new Uint16Array(bytesOf(levels)), (level) => (
-    level === GAP_LEVEL ? NaN : (level + offset) * unit
-  ));
+  const values = Float32Array.from(new Uint16Array(bytesOf(levels)), (level) =>
+    level === GAP_LEVEL ? NaN : (level + offset) * unit,
+  );
   return { values, start, step, spread: spread && lineOf(spread).values };
 }
 
 function demonPlot(axis, demon, lines, caption, marks) {
-  const signals = Object.entries(demon.signals).map(([key, label]) => [label, { ...lineOf(lines[key]), spread: null }]);
-  const series = demonSeries(lineOf(lines.prediction), lines.return && lineOf(lines.return), Object.fromEntries(signals));
+  const signals = Object.entries(demon.signals).map(([key, label]) => [
+    label,
+    { ...lineOf(lines[key]), spread: null },
+  ]);
+  const series = demonSeries(
+    lineOf(lines.prediction),
+    lines.return && lineOf(lines.return),
+    Object.fromEntries(signals),
+  );
   const heading = element("div", {}, setName(element("h3"), demon.name), element("span.note", {}, caption));
-  return element("article.demon", {}, element("header", {}, heading), new Plot(axis).set(series, { marks }).node);
+  return element(
+    "article.demon",
+    {},
+    element("header", {}, heading),
+    new Plot(axis).set(series, { marks }).node,
+  );
 }
 
 /** `columns` are [heading, class]; a cell is a text or a node. */
 function tableOf(columns, rows) {
-  const row = (tag, cells) => element("tr", {}, ...cells.map((cell, place) => (
-    element([tag, columns[place][1]].filter(Boolean).join("."), {}, cell)
-  )));
+  const row = (tag, cells) =>
+    element(
+      "tr",
+      {},
+      ...cells.map((cell, place) => element([tag, columns[place][1]].filter(Boolean).join("."), {}, cell)),
+    );
   return element(
-    "table", {},
-    element("thead", {}, row("th", columns.map(([heading]) => heading))),
+    "table",
+    {},
+    element(
+      "thead",
+      {},
+      row(
+        "th",
+        columns.map(([heading]) => heading),
+      ),
+    ),
     element("tbody", {}, ...rows.map((cells) => row("td", cells))),
   );
 }
 
 function showOverview() {
-  const { files: [file, files], ranking, timing, faults, events } = data;
-  const recorded = data.unix_time && new Date(1000 * data.unix_time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+  const {
+    files: [file, files],
+    ranking,
+    timing,
+    faults,
+    events,
+  } = data;
+  const recorded =
+    data.unix_time &&
+    new Date(1000 * data.unix_time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
   document.title = `${file} · robotd report`;
-  setText(byId("subject"), listed(
-    files > 1 ? `${file} and ${files - 1} more` : file, data.source, recorded,
-    data.other_config && `replayed with ${data.other_config}`, `robotd ${data.version}`,
-  ));
+  setText(
+    byId("subject"),
+    listed(
+      files > 1 ? `${file} and ${files - 1} more` : file,
+      data.source,
+      recorded,
+      data.other_config && `replayed with ${data.other_config}`,
+      `robotd ${data.version}`,
+    ),
+  );
   const faultCount = faults.counts.reduce((sum, [, each]) => sum + each, 0);
   const [first, ...others] = events.map(({ name, count: times }) => `${count(times)} × ${name}`);
   showTiles(byId("tiles"), [
     {
       label: "Length",
       value: clock(data.span[1] - data.span[0]),
-      detail: listed(counted(data.ticks, "tick"), data.learning_share < 0.98 && `learned from ${percent(data.learning_share)} of them`),
+      detail: listed(
+        counted(data.ticks, "tick"),
+        data.learning_share < 0.98 && `${percent(1 - data.learning_share)} idle`,
+      ),
     },
     {
       label: "Horde",
@@ -55,12 +95,14 @@ function showOverview() {
       detail: ranking.scored ? `median ${percent(ranking.median)} explained` : "none could be scored",
     },
     { label: "Events", value: first ?? "None", detail: listed(...others) },
-    timing ? {
-      label: "Timing",
-      value: timing.missed ? `${counted(timing.missed, "tick")} missed` : "On time",
-      detail: listed(`p50 ${figure(timing.p50, 2)} ms`, `p99 ${figure(timing.p99, 2)} ms`),
-      mood: timing.missed ? "warning" : "good",
-    } : { label: "Timing", value: "Not measured", detail: "not run in real time" },
+    timing
+      ? {
+          label: "Timing",
+          value: timing.missed ? `${counted(timing.missed, "tick")} missed` : "On time",
+          detail: listed(`p50 ${figure(timing.p50, 2)} ms`, `p99 ${figure(timing.p99, 2)} ms`),
+          mood: timing.missed ? "warning" : "good",
+        }
+      : { label: "Timing", value: "Not measured", detail: "not run in real time" },
     {
       label: "Faults",
       value: faultCount ? count(faultCount) : "None",
@@ -73,21 +115,40 @@ function showOverview() {
 
 function showTimeLines(axis) {
   const marked = data.events.find((event) => event.count);
-  byId("predictions").append(...data.demons.map((demon) => {
-    const score = Number.isFinite(demon.explained) && `explains ${percent(demon.explained)}`;
-    return demonPlot(axis, demon, demon.lines, listed(demon.caption, score, !demon.on_policy && OFF_POLICY), marked?.times);
-  }));
+  byId("predictions").append(
+    ...data.demons.map((demon) => {
+      const score = Number.isFinite(demon.explained) && `explains ${percent(demon.explained)}`;
+      return demonPlot(
+        axis,
+        demon,
+        demon.lines,
+        listed(demon.caption, score, !demon.on_policy && OFF_POLICY),
+        marked?.times,
+      );
+    }),
+  );
   if (!data.demons.length) byId("predictions").append(empty("The config declares no demons."));
-  setText(byId("time-lines-note"), [
-    "Zoom with the buttons, or by dragging a mouse across a plot.",
-    marked && `Red lines mark each ${marked.name}.`,
-    data.stride > 1 && `One tick in ${data.stride} is drawn; --from and --to give a shorter span in full.`,
-  ].filter(Boolean).join(" "));
+  setText(
+    byId("time-lines-note"),
+    [
+      "Zoom with the buttons, or by dragging a mouse across a plot.",
+      marked && `Red lines mark each ${marked.name}.`,
+      data.stride > 1 && `One tick in ${data.stride} is drawn; --from and --to give a shorter span in full.`,
+    ]
+      .filter(Boolean)
+      .join(" "),
+  );
   const move = (shift, factor) => () => {
     const [from, to] = axis.range;
     axis.show((from + to) / 2 + shift * (to - from), factor * (to - from));
   };
-  const moves = { earlier: move(-0.7, 1), later: move(0.7, 1), closer: move(0, 0.4), wider: move(0, 2.5), whole: move(0, Infinity) };
+  const moves = {
+    earlier: move(-0.7, 1),
+    later: move(0.7, 1),
+    closer: move(0, 0.4),
+    wider: move(0, 2.5),
+    whole: move(0, Infinity),
+  };
   for (const [id, onclick] of Object.entries(moves)) byId(id).onclick = onclick;
   axis.listeners.add(() => {
     byId("whole").disabled = byId("wider").disabled = !axis.zoomed;
@@ -99,49 +160,84 @@ function showTimeLines(axis) {
 }
 
 function showCurves() {
-  const series = data.demons.filter((demon) => demon.curve).map((demon, place) => (
-    { ...lineOf(demon.curve), label: demon.name, color: nthColor(place), width: 2 }
-  ));
+  const series = data.demons
+    .filter((demon) => demon.curve)
+    .map((demon, place) => ({ ...lineOf(demon.curve), label: demon.name, color: nthColor(place), width: 2 }));
   const options = { size: "large", holds: [0, 1], limits: [-0.4, 1], format: percent };
-  byId("curves").append(series.length
-    ? new Plot(new XAxis(UNITS.clock, data.span), options).set(series).node
-    : empty("No plotted demon is on-policy and has a true return that is known and varies."));
+  byId("curves").append(
+    series.length
+      ? new Plot(new XAxis(UNITS.clock, data.span), options).set(series).node
+      : empty("No plotted demon is on-policy and has a true return that is known and varies."),
+  );
 }
 
 function showEvents() {
-  const card = (title, note, content) => element(
-    "section.card", {}, element("header.bar", {}, element("h2", {}, title), element("p.note.fill", {}, note)), content,
-  );
-  data.events.filter((event) => event.count).forEach((event, place) => {
-    const axis = new XAxis(UNITS.seconds, data.event_span);
-    const plots = data.demons.map((demon) => demonPlot(axis, demon, demon.around[place], "", [0]));
-    const note = `The mean of ${count(event.times.length)}, with its standard error. `
-      + "The return knows that the event is coming; the prediction has to see it coming.";
-    byId("events").append(card(`Around each ${event.name}`, note, element("div.multiples", {}, ...plots)));
-  });
+  const card = (title, note, content) =>
+    element(
+      "section.card",
+      {},
+      element("header.bar", {}, element("h2", {}, title), element("p.note.fill", {}, note)),
+      content,
+    );
+  data.events
+    .filter((event) => event.count)
+    .forEach((event, place) => {
+      const axis = new XAxis(UNITS.seconds, data.event_span);
+      const plots = data.demons.map((demon) => demonPlot(axis, demon, demon.around[place], "", [0]));
+      const note =
+        (event.count > 1
+          ? `The mean of ${count(event.times.length)}, with its standard error. `
+          : "It happened once. ") +
+        "The return knows that the event is coming; the prediction has to see it coming.";
+      byId("events").append(card(`Around each ${event.name}`, note, element("div.multiples", {}, ...plots)));
+    });
   if (!byId("events").children.length) {
-    byId("events").append(card("Around events", "", empty("Nothing happened to average around. Name a signal with --event.")));
+    byId("events").append(
+      card("Around events", "", empty("Nothing happened to average around. Name a signal with --event.")),
+    );
   }
 }
 
 function showRanking() {
   const { best, worst, scored, unscorable } = data.ranking;
-  for (const [heading, rows] of [["Best", best], ["Worst", worst]].filter(([, each]) => each.length)) {
-    byId("ranking").append(tableOf(
-      [[heading, "name"], ["Explained", "number"], ["2nd half", "number"], ["RMS error", "number"]],
-      rows.map(([name, whole, late, error]) => [setName(element("span"), name), percent(whole), percent(late), figure(error)]),
-    ));
+  for (const [heading, rows] of [
+    ["Best", best],
+    ["Worst", worst],
+  ].filter(([, each]) => each.length)) {
+    byId("ranking").append(
+      tableOf(
+        [
+          [heading, "name"],
+          ["Explained", "number"],
+          ["2nd half", "number"],
+          ["RMS error", "number"],
+        ],
+        rows.map(([name, whole, late, error]) => [
+          setName(element("span"), name),
+          percent(whole),
+          percent(late),
+          figure(error),
+        ]),
+      ),
+    );
   }
-  setText(byId("ranking-note"), [
-    `${count(scored)} of ${counted(data.horde, "demon")} scored against true returns.`,
-    unscorable && `For ${count(unscorable)} more, the return never varied or never became known.`,
-    scored + unscorable < data.horde && "Only on-policy demons can be, and of a large horde an even sample is; robotd evaluate scores the off-policy ones.",
-  ].filter(Boolean).join(" "));
+  setText(
+    byId("ranking-note"),
+    [
+      `${count(scored)} of ${counted(data.horde, "demon")} scored against true returns.`,
+      unscorable && `For ${count(unscorable)} more, the return never varied or never became known.`,
+      scored + unscorable < data.horde &&
+        "Only on-policy demons can be, and of a large horde an even sample is; robotd evaluate scores the off-policy ones.",
+    ]
+      .filter(Boolean)
+      .join(" "),
+  );
 }
 
 function showTiming() {
   const { timing } = data;
-  if (!timing) return byId("timing").append(empty("This was not run in real time, so its ticks were not timed."));
+  if (!timing)
+    return byId("timing").append(empty("This was not run in real time, so its ticks were not timed."));
   const course = new Plot(new XAxis(UNITS.clock, data.span), { holds: [0] }).set(
     [
       { ...lineOf(timing.mean), label: "mean tick, ms", color: "series-1" },
@@ -150,30 +246,49 @@ function showTiming() {
     { rules: [{ y: data.budget_ms, label: `budget ${figure(data.budget_ms)} ms` }], marks: timing.missed_at },
   );
   const bars = lineOf(timing.histogram);
-  const histogram = new Plot(new XAxis(UNITS.ms, [0, bars.values.length * bars.step]), { holds: [0], format: (share) => `${figure(100 * share, 2)}%` })
-    .set([{ ...bars, label: "share of ticks", color: "series-1", shape: "bars" }]);
-  const note = `The longest tick took ${figure(timing.worst)} ms of its ${figure(1000 * data.period_s)}. `
-    + `${timing.missed ? "Red lines mark" : "There were no"} missed ticks. The last bar holds all slower ticks. `
-    + (data.other_config ? "These are the times of the recorded config." : `${figure(100 * timing.skipped_share, 2)}% of updates were skipped for lack of time.`);
-  return byId("timing").append(element("div.halves", {}, course.node, histogram.node), element("p.note", {}, note));
+  const histogram = new Plot(new XAxis(UNITS.ms, [0, bars.values.length * bars.step]), {
+    holds: [0],
+    format: (share) => `${figure(100 * share, 2)}%`,
+  }).set([{ ...bars, label: "share of ticks", color: "series-1", shape: "bars" }]);
+  const note =
+    `The longest tick took ${figure(timing.worst)} ms of its ${figure(1000 * data.period_s)}. ` +
+    `${timing.missed ? "Red lines mark" : "There were no"} missed ticks. The last bar holds all slower ticks. ` +
+    (data.other_config
+      ? "These are the times of the recorded config."
+      : `${figure(100 * timing.skipped_share, 2)}% of updates were skipped for lack of time.`);
+  return byId("timing").append(
+    element("div.halves", {}, course.node, histogram.node),
+    element("p.note", {}, note),
+  );
 }
 
 function showFaults(axis) {
   const { counts, rows, cut } = data.faults;
   if (!rows.length) return byId("faults").append(empty("Nothing went wrong."));
-  const jump = (time) => element("button.plain.link", {
-    title: "Show it in the plots",
-    onclick: () => {
-      axis.show(time, 20);
-      byId("time-lines").scrollIntoView();
-    },
-  }, clock(time, 1));
-  const table = tableOf([["When", "number"], ["What"], ["Lasted", "number"]], rows.map((row) => [
-    jump(row.time),
-    element("span", {}, element(`span.pill.${row.level}`, {}, spaced(row.kind)), " ", row.message),
-    Number.isFinite(row.seconds) ? `${figure(row.seconds)} s` : "",
-  ]));
-  const summary = listed(...counts.map(([kind, times]) => `${count(times)} × ${spaced(kind)}`), cut && "only the first are listed");
+  const jump = (time) =>
+    element(
+      "button.plain.link",
+      {
+        title: "Show it in the plots",
+        onclick: () => {
+          axis.show(time, 20);
+          byId("time-lines").scrollIntoView();
+        },
+      },
+      clock(time, 1),
+    );
+  const table = tableOf(
+    [["When", "number"], ["What"], ["Lasted", "number"]],
+    rows.map((row) => [
+      jump(row.time),
+      element("span", {}, element(`span.pill.${row.level}`, {}, spaced(row.kind)), " ", row.message),
+      Number.isFinite(row.seconds) ? `${figure(row.seconds)} s` : "",
+    ]),
+  );
+  const summary = listed(
+    ...counts.map(([kind, times]) => `${count(times)} × ${spaced(kind)}`),
+    cut && "only the first are listed",
+  );
   return byId("faults").append(element("p.note", {}, summary), element("div.scrolls", {}, table));
 }
 

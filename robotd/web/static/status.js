@@ -4,7 +4,8 @@
 const sentence = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_", " ");
 
 function robotTile({ wheels_mm_s: [left, right], manual, hold, why }) {
-  const value = left || right ? `Driving ${manual ? "by hand" : "by itself"}` : hold ? "Paused" : "Standing still";
+  const value =
+    left || right ? `Driving ${manual ? "by hand" : "by itself"}` : hold ? "Paused" : "Standing still";
   const wheels = `wheels ${figure(left)} and ${figure(right)} mm/s`;
   return { label: "Robot", value, detail: why ?? wheels, mood: hold ? "warning" : "" };
 }
@@ -22,8 +23,17 @@ function safetyTile(status) {
 
 function linkTile({ link, mode, emulated, port, bad_frame_share: bad }) {
   const online = link === "online";
-  const detail = listed(emulated ? "emulator" : port, mode && `${mode} mode`, bad > 0 && `${figure(100 * bad, 2)}% bad frames`);
-  return { label: "Link", value: sentence(link), detail, mood: !online ? "bad" : bad > 0.01 ? "warning" : "good" };
+  const detail = listed(
+    emulated ? "emulator" : port,
+    mode && `${mode} mode`,
+    bad > 0 && `${figure(100 * bad, 2)}% bad frames`,
+  );
+  return {
+    label: "Link",
+    value: sentence(link),
+    detail,
+    mood: !online ? "bad" : bad > 0.01 ? "warning" : "good",
+  };
 }
 
 function timingTile({ recent, rate_hz: rate }) {
@@ -44,12 +54,19 @@ function learningTile({ learning, demons, recent }) {
     skipped && `${figure(100 * skipped, 2)}% skipped`,
     resets && `${count(resets)} diverged`,
   );
-  const [value, mood] = !learning ? ["Suspended", "warning"] : skipped > 0.01 ? ["Overloaded", "warning"] : ["Learning", "good"];
+  const [value, mood] = !learning
+    ? ["Suspended", "warning"]
+    : skipped > 0.01
+      ? ["Overloaded", "warning"]
+      : ["Learning", "good"];
   return { label: "Horde", value, detail, mood };
 }
 
 function showStatus(status) {
-  showTiles(byId("tiles"), [robotTile, safetyTile, linkTile, timingTile, learningTile].map((tile) => tile(status)));
+  showTiles(
+    byId("tiles"),
+    [robotTile, safetyTile, linkTile, timingTile, learningTile].map((tile) => tile(status)),
+  );
   const faults = new Set(Object.values(status.faults));
   if ((status.link !== "online" || status.hold) && status.why) faults.add(status.why);
   byId("faults").className = `alert ${Object.keys(status.faults).length ? "bad" : "warning"}`;
