@@ -58,14 +58,15 @@ class Link(Part):
         self._base, self._odometry, self._faults, self._line_requests = base, odometry, faults, line_requests
         self._request = commands.START + commands.stream(packet_ids)
         self._baud = hardware.baud
-        others = dict.fromkeys((hardware.profile.baud, commands.FALLBACK_BAUD, *_ACCIDENTAL_BAUDS))
-        self._other_bauds = [baud for baud in others if baud != self._baud]
+        others = dict.fromkeys((hardware.profile.baud, commands.FALLBACK_BAUD))
+        self._detours = [*((baud,) for baud in others if baud != self._baud), _ACCIDENTAL_BAUDS]
         self._can_wake = hardware.profile.sleeps and hardware.robot.brc != "none"
         self._echo_delay_ns = _ECHO_DELAY_NS + period_ns
         self.state = "absent"
         self.until_ns = 0
         self.outbox: list[int] = []
         self.failures = 0
+        self.bauds_to_try: list[int] = []
         self.wanted_mode = PASSIVE
         self.mode_confirmed = False
         self.mode_asked_ns = self.mode_right_ns = self.mode_wrong_ns = self.excused_ns = LONG_AGO
@@ -170,6 +171,8 @@ class Link(Part):
                 self._send(now_ns, "listening", self._request, self._baud, _LISTEN_NS)
         elif self.state == "listening":
             self._unanswered(now_ns)
+        elif self.state == "detour" and self.bauds_to_try:
+            self._detour(now_ns)
         else:
             if self.state == "detour":
                 self._line_requests.append(LineRequest("baud", self._baud))
@@ -204,7 +207,11 @@ class Link(Part):
         if self.failures >= 10:
             advice = "Press its Clean or Power button, and check its battery, its cable and robot.model."
             self._faults.begin(now_ns, "base_unreachable", f"The base cannot be woken. {advice}")
-        baud = self._other_bauds[(self.failures - 1) % len(self._other_bauds)]
+        self.bauds_to_try = list(self._detours[(self.failures - 1) % len(self._detours)])
+        self._detour(now_ns)
+
+    def _detour(self, now_ns: int) -> None:
+        baud = self.bauds_to_try.pop(0)
         self._line_requests.append(LineRequest("baud", baud))
         self._send(
             now_ns, "detour", commands.BRIEF_STOP + commands.set_baud(self._baud), baud, _BAUD_CHANGE_NS

@@ -166,7 +166,7 @@ class Faults:
             case "cleaning" if firmware.listening:
                 firmware.clean("clean")
             case "slow_baud":
-                firmware.line.set_baud(SLOW_BAUD)
+                firmware.line.set_baud(SLOW_BAUD, firmware.now_ns)
             case "unplugged":
                 firmware.set_brc(False)
             case "drop_byte" | "flip_byte" if name not in self._cable.damage:

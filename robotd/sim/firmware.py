@@ -189,7 +189,7 @@ class Firmware:
         self.asleep = False
         self.songs_ns = {}
         self.booted_ns = self.now_ns + BOOT_NS
-        self.line.set_baud(self.profile.baud)
+        self.line.set_baud(self.profile.baud, self.now_ns)
         self.say(text.boot(self.body.record.first_generation))
 
     def fall_asleep(self) -> None:
@@ -228,7 +228,7 @@ class Firmware:
         else:
             self._short_pulses = self._short_pulses + 1 if lasted_ns in SHORT_PULSE_NS else 0
             if self._short_pulses == 3:
-                self.line.set_baud(SLOW_BAUD)
+                self.line.set_baud(SLOW_BAUD, self.now_ns)
 
     def _update_charging(self) -> None:
         record = self.body.record

@@ -72,7 +72,7 @@ def _drive_pwm(firmware: Firmware, data: bytes) -> None:
 
 def _set_baud(firmware: Firmware, data: bytes) -> None:
     if data[0] < len(BAUD_RATES):
-        firmware.line.set_baud(BAUD_RATES[data[0]])
+        firmware.line.set_baud(BAUD_RATES[data[0]], firmware.now_ns)
 
 
 def _power(firmware: Firmware, _data: bytes) -> None:

@@ -13,11 +13,13 @@ class Transmitter:
     def __init__(self, baud: int) -> None:
         self._queued = b""
         self._idle_ns = self._frame_end_ns = self._frame_bytes = 0
-        self.set_baud(baud)
+        self.set_baud(baud, 0)
 
-    def set_baud(self, baud: int) -> None:
+    def set_baud(self, baud: int, now_ns: int) -> None:
+        """What is still queued goes out at the new rate."""
         self.baud = baud
         self._byte_ns = NS_PER_BYTE_AT_1_BAUD // baud
+        self._idle_ns = now_ns + len(self._queued) * self._byte_ns
         self._frame_end_ns = 0
 
     def send(self, data: bytes, now_ns: int) -> None:

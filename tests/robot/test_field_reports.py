@@ -187,11 +187,13 @@ def test_17_a_damaged_command_never_sends_it_flat_out(damage):
     assert rig.until(rig.driving, FORWARD) < 3
 
 
-def test_17_a_base_knocked_to_300_baud_is_found_and_stopped():
+@pytest.mark.parametrize("speed", [[0, 200], [1, 44]])
+def test_17_a_base_knocked_to_300_or_600_baud_is_found_and_stopped(speed):
     rig = Rig().drive_off()
-    rig.emulator.receive(bytes([145 ^ 16, 0, 200, 0, 200]))
-    assert rig.until(rig.stopped, FORWARD) < 2
-    assert rig.until(rig.driving, FORWARD) < 3
+    rig.emulator.receive(bytes([145 ^ 16, *speed, *speed]))
+    stopped_s = rig.until(rig.stopped, FORWARD)
+    assert stopped_s < 2
+    assert stopped_s + rig.until(lambda: rig.robot.fresh, FORWARD) < 3
 
 
 def test_18_a_restart_finds_the_base_driving_streaming_and_in_mid_command():
