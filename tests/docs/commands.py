@@ -3,6 +3,8 @@
 import importlib
 import re
 
+import typer
+
 from tests.conftest import ROOT
 
 # They need root, another machine, the network or an interactive shell. Only their syntax is checked.
@@ -13,6 +15,12 @@ HARMLESS = ("mkdir", "cp", "mv", "touch", "cat", "head", "ls", "echo", "grep", "
 VIRTUAL_S, REAL_S = 30, 1
 # The most that these options may be.
 CAPS = {"sweep": {"--seconds": 5, "--seeds": 1}, "evaluate": {"--starts": 3, "--longest": 2}}
+
+
+def parser_of(verb):
+    app = typer.Typer()
+    app.command()(importlib.import_module(f"robotd.cli.{verb}").command)
+    return typer.main.get_command(app)
 
 
 def option(arguments, name, default=None):
@@ -70,6 +78,8 @@ def is_checked_without_running(words):
         _require_options(arguments, f"scripts/benchmarks/{arguments[0]}.py")
     elif command in ("scripts/install", "scripts/test", "scripts/experiment", "scripts/benchmark"):
         _require_options(arguments, command)
+    elif words[:2] == ["robotd", "bench"]:  # It takes a minute, and gigabytes.
+        parser_of("bench").make_context("bench", arguments[1:])
     elif command == "dask":  # tests/sweep starts both.
         module = importlib.import_module(f"distributed.cli.dask_{arguments[0]}")
         module.main.make_context(command, arguments[1:])

@@ -3,10 +3,10 @@ import re
 from urllib.parse import unquote
 
 import pytest
-import typer
 
 from robotd.cli.main import VERBS
 from tests.conftest import ROOT
+from tests.docs.commands import parser_of
 from tests.docs.pages import PAGES, Block, anchors, blocks, code_spans, links
 from tests.docs.reader import Reader
 
@@ -71,9 +71,7 @@ def test_the_commands_and_files_in_the_prose_exist(page):
 
 
 def options_of(verb):
-    app = typer.Typer()
-    app.command()(importlib.import_module(f"robotd.cli.{verb}").command)
-    parameters = typer.main.get_command(app).params
+    parameters = parser_of(verb).params
     return {"--help", *(name for option in parameters for name in (*option.opts, *option.secondary_opts))}
 
 
