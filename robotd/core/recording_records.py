@@ -22,6 +22,7 @@ from robotd.store.trace_format import HordePart, Reason, Setup, Sync, Tick
 
 # The sample's weights open every file, and are copied within one tick.
 MAX_SAMPLE_BYTES = 2_000_000
+MAX_PLANNER_BYTES = 4_000_000
 SMALL_HORDE = 64
 LARGE_HORDE_SAMPLE = 16
 EXACT, KEPT = "exact/", "kept/"
@@ -30,7 +31,17 @@ EXACT, KEPT = "exact/", "kept/"
 def included_slots(blueprint: Blueprint) -> NDArray[np.intp]:
     """The demons whose state a recording holds."""
     sample = blueprint.slot_of[np.array(sample_demons(blueprint), np.intp)]
-    return np.union1d(sample, blueprint.probes.slots).astype(np.intp)
+    planned = planner_slots(blueprint) if planners_fit(blueprint) else sample
+    return np.unique(np.concatenate([sample, planned, blueprint.probes.slots])).astype(np.intp)
+
+
+def planner_slots(blueprint: Blueprint) -> NDArray[np.int32]:
+    demons = [spec.demons.ravel() for spec in blueprint.learners]
+    return blueprint.slot_of[np.concatenate([np.zeros(0, np.int32), *demons])]
+
+
+def planners_fit(blueprint: Blueprint) -> bool:
+    return 8 * blueprint.shape.n_rows * len(planner_slots(blueprint)) <= MAX_PLANNER_BYTES
 
 
 def exact_state(agent: Agent, slots: NDArray[np.intp]) -> dict[str, NDArray[Any]]:
@@ -114,6 +125,6 @@ class Scribe:
         return Tick(
             core.tick - 1, 0, base, imu, controls, sent, core.learning, action,
             b"" if behavior is None else behavior.tobytes(), limit, work_us, input_crc(base, imu),
-            zlib.crc32(core.robot.readings), agent.horde.predictions[self._sample_slots].tobytes(),
+            zlib.crc32(core.robot.readings), agent.horde.predictions.take(self._sample_slots).tobytes(),
             agent.tape.notes if core.learning else {},
         ).encode()  # fmt: skip

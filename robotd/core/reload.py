@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from robotd.core.checkpoint_contents import slices, write_demons
+from robotd.core.checkpoint_contents import slices, write_demons, write_traits
 from robotd.core.checkpoint_resume import tell_learners
 from robotd.core.checkpoint_saving import Checkpointer
 from robotd.core.core import Core
@@ -11,6 +11,7 @@ from robotd.core.recording import Recorder
 from robotd.core.reload_plan import ReloadPlan
 from robotd.core.reload_succession import Succession
 from robotd.events import Event
+from robotd.store.checkpoint_file import SCALE
 
 
 class Reload:
@@ -63,6 +64,8 @@ class Reload:
         filled = new.keepsakes.fill(plan.extras) + succession.swap()
         for load in plan.first_loads:
             write_demons(new, *load)
+        for slots, _, traits in plan.later_loads:
+            write_traits(new, slots, traits)
         new.keepsakes.restored()
         self._swapped = self._saver.held = True
         self._saver.reloaded(plan.keys)
@@ -80,8 +83,6 @@ class Reload:
         while self._loads:
             slots, weights, traits = self._loads.popleft()
             for some in slices(len(slots), agent.blueprint.shape.n_rows):
-                write_demons(agent, slots[some], weights[some], traits[some])
+                agent.horde.write_weights(slots[some], weights[some], traits[SCALE][some])
                 if self._out_of_time():
-                    agent.keepsakes.restored()
                     yield False
-        agent.keepsakes.restored()

@@ -44,6 +44,7 @@ class TracePlayback:
         self.observers: list[Observer] = []
         self.lineages: set[Lineage] = set()
         self.elapsed_ns = self.bad_frames = 0
+        self.whole = True  # whether the demons that the recording does not hold are as they were, too
         self._config = config
         self._as_recorded = as_recorded and config is None
         self._total_bytes = max(1, sum(path.stat().st_size for path in paths))
@@ -185,7 +186,11 @@ class TracePlayback:
                 state = {**state, "agent": core.agent.snapshot() | held}
             core.restore(state)
             if self._as_recorded:
-                self.events += trace_weights.restore(core.agent, self.path, setup, sync, same_run=same_run)
+                events = trace_weights.restore(core.agent, self.path, setup, sync, same_run=same_run)
+                self.events += events
+                unbroken = self.whole and (follows_on or (same_run and sync.reason == "pause"))
+                lost = any(event.name == "starting_weights_gone" for event in events)
+                self.whole = (unbroken or sync.reason == "start") and not lost
             else:
                 core.agent.interrupt()
         except (LookupError, TypeError, ValueError) as error:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from robotd.core.recording_build import build_id, cpu_id
-from robotd.core.recording_records import input_crc
+from robotd.core.recording_records import input_crc, planner_slots, planners_fit
 from robotd.errors import Location, RobotdError
 from robotd.offline.trace_playback import TracePlayback
 from robotd.offline.trace_weights import slots_named
@@ -25,7 +25,7 @@ class Verifier:
     def __init__(self, playback: TracePlayback) -> None:
         self._playback = playback
         self._setup: Setup | None = None
-        self._ticks = self._predictions = self._decisions = self._near_ties = 0
+        self._ticks = self._predictions = self._decisions = self._near_ties = self._unknown_decisions = 0
         self._always_exact = True
         playback.observers.append(self)
 
@@ -38,6 +38,9 @@ class Verifier:
             self._names = [name for name in setup.sample if playback.blueprint.catalog.find(name) is not None]
             self._slots = slots_named(playback.blueprint, self._names)
             self._peaks = np.zeros(len(self._names), np.float32)
+            blueprint = playback.blueprint
+            self._reads_predictions = len(blueprint.probes.slots) + len(planner_slots(blueprint)) > 0
+            self._holds_all_that_is_read = planners_fit(blueprint)
 
     def after(self, tick: Tick, sent: bytes) -> None:
         core = self._playback.core
@@ -48,7 +51,10 @@ class Verifier:
         if core.learning != tick.learning:
             self._contrast(tick, "whether the agent ran", tick.learning, core.learning)
         if tick.learning:
-            self._compare_choice(tick)
+            if self._playback.whole or self._holds_all_that_is_read:
+                self._compare_choice(tick)
+            else:
+                self._unknown_decisions += bool(tick.behavior)
             self._compare_predictions(tick)
         if sent != tick.sent:
             self._contrast(tick, "the bytes sent", tick.sent.hex(" ") or "none", sent.hex(" ") or "none")
@@ -64,6 +70,7 @@ class Verifier:
             "compared_decisions": self._decisions,
             "compared_predictions": self._predictions,
             "near_ties": self._near_ties,
+            "uncompared_decisions": self._unknown_decisions,
         }
 
     def _compare_choice(self, tick: Tick) -> None:
@@ -86,8 +93,7 @@ class Verifier:
 
     def _may_be_a_near_tie(self) -> bool:
         """Where a behavior reads predictions, another CPU's rounding can tip a choice now and then."""
-        reads_predictions = len(self._playback.blueprint.probes.slots) > 0
-        return not self._exact and reads_predictions and self._near_ties < self._decisions / 100
+        return not self._exact and self._reads_predictions and self._near_ties < self._decisions / 100
 
     def _compare_predictions(self, tick: Tick) -> None:
         replayed = self._playback.agent.horde.predictions[self._slots]

@@ -4,6 +4,7 @@ import shutil
 import numpy as np
 import pytest
 
+from robotd.config.loader import PACKAGED
 from robotd.core import recording
 from robotd.core.recording_records import input_crc
 from robotd.offline.replay import Replay, replay
@@ -54,6 +55,16 @@ def test_each_rotated_file_of_an_overloaded_run_verifies_by_itself_and_all_toget
         assert "starting_weights_gone" in logged(capsys)
     verify(run.files[0], run.files[2])
     assert "recording_gap" in logged(capsys)
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_a_planners_later_file_verifies_by_itself_or_says_what_it_could_not(tmp_path, monkeypatch, fits):
+    if not fits:
+        monkeypatch.setattr("robotd.core.recording_records.MAX_PLANNER_BYTES", 0)
+    run = Run(tmp_path, (PACKAGED / "planner.yaml").read_text() + ROTATING).run(5).close()
+    assert verify(*run.files)["uncompared_decisions"] == 0
+    alone = verify(run.files[1])
+    assert (alone["compared_decisions"] > 0, alone["uncompared_decisions"] > 0) == (fits, not fits)
 
 
 def test_a_resumed_run_verifies_with_or_without_its_checkpoint(tmp_path, capsys):
