@@ -95,11 +95,11 @@ class Guard:
 
     @staticmethod
     def _receive(channel: socket.socket) -> bytes:
-        try:
-            message = channel.recv(1)
-        except BlockingIOError:
+        poller = select.poll()  # Cheaper, on every tick, than a recv that raises.
+        poller.register(channel, select.POLLIN)
+        if not poller.poll(0):
             return b""
-        if not message:
+        if not (message := channel.recv(1)):
             raise ConnectionResetError
         return message
 

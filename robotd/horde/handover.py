@@ -47,9 +47,12 @@ class Handover:
     def advance(self, deadline_ns: int | None = None) -> bool:
         """True once `finish` has nothing left to do but the swap."""
         deadline_ns = NO_DEADLINE if deadline_ns is None else deadline_ns
+        began_ns = time.monotonic_ns()
         for _ in self._faults:
-            if time.monotonic_ns() >= deadline_ns:
+            now_ns = time.monotonic_ns()
+            if 2 * now_ns - began_ns >= deadline_ns:  # In a virtual machine one fault can take milliseconds.
                 return False
+            began_ns = now_ns
         addresses = self._old.live_address(), self.horde.live_address()
         if moves.copy_rows(*addresses, self._plan.moves, self._groups, self._cursor, deadline_ns):
             return True
