@@ -14,7 +14,7 @@ from robotd.store.lineage import Lineage
 from robotd.store.state_dir import known_state_dirs
 
 # The daemon and its side processes, with the one that prepares a reload.
-PROGRAM_BYTES = 450 * 10**6
+PROGRAM_BYTES = 370 * 10**6
 # Of a tick in a recording, compressed and raw, measured on the emulator. Predictions hardly compress.
 _TICK_BYTES, _RAW_TICK_BYTES, _PREDICTION_BYTES = 52, 120, 4
 _LINEAGES: tuple[Lineage, ...] = ("robot", "emulator")
