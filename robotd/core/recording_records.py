@@ -37,7 +37,7 @@ def included_slots(blueprint: Blueprint) -> NDArray[np.intp]:
 
 def planner_slots(blueprint: Blueprint) -> NDArray[np.int32]:
     demons = [spec.demons.ravel() for spec in blueprint.learners]
-    return blueprint.slot_of[np.concatenate([np.zeros(0, np.int32), *demons])]
+    return blueprint.slot_of.take(np.concatenate([np.zeros(0, np.int32), *demons]))
 
 
 def planners_fit(blueprint: Blueprint) -> bool:
