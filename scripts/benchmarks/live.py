@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -35,6 +36,11 @@ def run(name, seconds, *options):
     return {event["event"]: event for event in events} | {"ended_s": ended_s}
 
 
+def cpu_s():
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("config", choices=CONFIGS, nargs="?", default="default")
@@ -44,8 +50,13 @@ def main() -> None:
     if given.config == "default":
         run("default", 0.1, *["--fast"] * given.fast)  # so that the start is a warm one
     if given.fast:
-        times_real_time = given.seconds / run(given.config, given.seconds, "--fast")["ended_s"]
-        print(json.dumps({"config": given.config, "times_real_time": round(times_real_time, 1)}))
+        before_s = cpu_s()
+        wall_s = run(given.config, given.seconds, "--fast")["ended_s"]
+        ratios = {
+            "times_real_time": given.seconds / wall_s,
+            "by_cpu_time": given.seconds / (cpu_s() - before_s),
+        }
+        print(json.dumps({"config": given.config, **{name: round(x, 1) for name, x in ratios.items()}}))
         return
     events = run(given.config, given.seconds)
     summary = events["summary"]

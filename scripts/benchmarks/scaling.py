@@ -30,9 +30,10 @@ def resident_bytes():
 
 
 def tick_ns(simulation):
-    began_ns = time.perf_counter_ns()
+    """CPU time, of a horde on one thread, so that other programs do not count."""
+    began_ns = time.thread_time_ns()
     simulation.step()
-    return time.perf_counter_ns() - began_ns
+    return time.thread_time_ns() - began_ns
 
 
 def measure(n_demons):
