@@ -17,7 +17,7 @@ def _drive(simulation: Simulation, seconds: float) -> tuple[float, float]:
 
 
 def prepare(short: bool) -> dict[str, tuple[float, float]]:
-    """Random behavior bumps too seldom to be judged in a few minutes, so all seeds share one long run of it."""
+    """Random behavior bumps too seldom to be judged in minutes, so all seeds share one long run of it."""
     held = {"driver": {"kind": "automaton", "rate": 0, "beta": None}}
     changes = {"random": {"behavior": None, "learners": None}, "held_random": {"learners": held}}
     seconds = 120 if short else 1800
