@@ -24,7 +24,7 @@ def asked(config: Config, families: Sequence[str], *, emulated: bool) -> str:
     unused = {
         (section, name): definition
         for section, entries in (sections | {"demons": demons}).items()
-        if section in ("signals", "policies", "options", "demons")
+        if section in ("signals", "policies", "options", "learners", "demons")
         for name, definition in entries.items()
     }
     while used := [(section, name) for section, name in unused if _mentions(parts, name)]:
