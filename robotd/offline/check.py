@@ -25,7 +25,7 @@ def build_for_check(config: ConfigFile) -> Blueprint:
     value = config.value
     if value.columns is None:
         return build_for_robot(config)
-    off_policy = any(declared.pi != "behavior" for declared in value.demons.values())
+    off_policy = value.models or any(declared.pi != "behavior" for declared in value.demons.values())
     return build_for_table(config, value.columns, list(value.actions) if off_policy else [])
 
 
