@@ -38,6 +38,7 @@ PLAN = np.dtype(
     [
         ("remembered", "i8"),
         ("backups", "i8"),
+        ("resets", "i8"),
         ("gain", "f8"),  # the average reward a tick, if the plan were followed
         ("usual_ticks", "f8"),  # of the best options
         ("prize", "f8"),  # the largest reward that an option has promised
@@ -154,7 +155,7 @@ def back_up(
                     best, ticks = worth, outcomes[row, option, DURATION]
         if not abs(best - here) < DIVERGED:
             evaluation[:] = 0.0
-            plan.gain = 0.0
+            plan.gain, plan.resets = 0.0, plan.resets + 1
             continue
         size = 0.0
         for element in elements[row]:

@@ -10,6 +10,7 @@ from robotd.behavior.learner import (
     NEGLIGIBLE,
     NO_CHOICE,
     VALUE,
+    Arrays,
     Floats,
     Indices,
     Learner,
@@ -88,7 +89,7 @@ class Reinforced(Learner):
         self.learned["scale"] = words(self._scale)
         self.passing["memo"] = self.memo
         # Named by the delay, so that after a reload that changes it they all start empty.
-        queue = {"judged": words(self._judged), "waiting": self._waiting, "memos": self._memos}
+        queue: Arrays = {"judged": words(self._judged), "waiting": self._waiting, "memos": self._memos}
         self.passing |= {f"{name}_{delay_decisions}": array for name, array in queue.items()}
 
     def warm_up(self) -> None:

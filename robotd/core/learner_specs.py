@@ -68,7 +68,7 @@ class LearnerSpec:
             declared.kind,
             registers[[self.taps.reward, self.taps.beta, *self.elements]].tolist(),
             sorted(self.choice_keys(registers)),
-            declared.setting("hidden"),
+            declared.setting("hidden") or declared.setting("memory"),
             declared.kind != "automaton" and features,
         )
 
@@ -144,9 +144,8 @@ def settle(config: ConfigFile, spec: LearnerSpec, key: int, registers: Keys, sha
 
 def _compile_option(scope: Scope, name: str, option: OptionConfig, path: KeyPath) -> tuple[int, int]:
     scope.policy(name, path)
-    return scope.probability(option.beta, (*path, "beta")), scope.formula(
-        option.initiation, (*path, "initiation")
-    )
+    ends = scope.probability(option.beta, (*path, "beta"))
+    return ends, scope.formula(option.initiation, (*path, "initiation"))
 
 
 def _spec(
@@ -159,7 +158,7 @@ def _spec(
         scope.policy(name, path)
     hold_ticks = value.behavior.decide_every
     options = [option_named(value, choice, sensors) for choice in chances]
-    if model and not declared.hold_s:
+    if model and not declared.hold_s:  # A fixed hold is steadier than the model's chance ending.
         options = [modelled_option(config, model, choice, sensors) for choice in chances]
     conditions = [
         _compile_option(scope, choice, option or OptionConfig(pi=choice, beta=0.0), path)
@@ -167,9 +166,8 @@ def _spec(
     ]
     longest = [ENDLESS_TICKS if option else hold_ticks for option in options]
     if declared.hold_s:
-        longest = [hold_ticks * max(1, round(declared.hold_s * value.loop.rate_hz / hold_ticks))] * len(
-            options
-        )
+        holds = max(1, round(declared.hold_s * value.loop.rate_hz / hold_ticks))
+        longest = [holds * hold_ticks] * len(options)
     reward = value.models[model].reward if model else declared.reward
     assert reward is not None
     say = _Say(config, scope, name).within(value.behavior.policy if free_share else None)
@@ -231,9 +229,8 @@ class _Say:
         for rule in reversed(declared):
             then = self.within(rule.do) if isinstance(rule.do, str) else self._blend(rule.do)
             if rule.condition is not None and then != say:
-                then = compiler.apply(
-                    Op.SELECT, self._scope.formula(rule.condition, ("policies", name)), then, say
-                )
+                holds = self._scope.formula(rule.condition, ("policies", name))
+                then = compiler.apply(Op.SELECT, holds, then, say)
             say = then
         return say
 

@@ -89,7 +89,7 @@ class Learners:
                 "error": float(f"{learner.reports[ERROR]:.4g}"),
             }
             if isinstance(learner, Planner):
-                told[spec.name]["backups"] = learner.plan["backups"].item()
+                told[spec.name] |= {name: learner.plan[name].item() for name in ("backups", "resets")}
         return told
 
     def _write_chances(self) -> None:

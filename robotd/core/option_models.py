@@ -106,7 +106,7 @@ def _demons(
 ) -> Iterator[tuple[str, DemonConfig]]:
     declared: ModelConfig = config.value.models[model]
     reward = _operand(declared.reward, config.value, sensors)
-    targets = {
+    targets: dict[str, dict[str, Any]] = {
         "": {"z": formulas},
         ".ends": {"z": 1.0},
         ".reward": {"r": declared.reward},

@@ -111,3 +111,12 @@ def test_planning_takes_only_the_time_that_is_left_and_its_split_does_not_matter
     agent.learn(time.monotonic_ns() - 1)
     assert (it.plan["backups"].item(), agent.tape.notes["backups0"]) == (before, 0)
     assert agent.blueprint.banks.essential.sum() == 2
+
+
+def test_an_evaluation_that_diverges_starts_again():
+    """An element that is predicted to double has no fixed point that backups can reach."""
+    plan, evaluation = np.zeros(1, planner.PLAN), np.zeros(1)
+    plan["remembered"] = 1
+    memory = (np.ones((1, 1), np.float32), np.array([[[1, 1, 1, 2]]], np.float32), np.ones((1, 1), bool))
+    planner.back_up(plan, evaluation, *memory, 2000, 0.3, 0.0, 0)
+    assert plan["resets"].item() > 0 and np.isfinite(evaluation).all()
