@@ -33,9 +33,8 @@ _MIN_DRIVE_GAP_NS = 15 * MS
 _REFRESH_NS = 45 * MS
 # Over 500 ms, because three shorter pulses change the baud rate.
 _PULSE_NS = 600 * MS
-_EAGER_PULSES = 3
-_PULSE_GAP_NS = 2 * SECOND
-_LATE_PULSE_GAP_NS = 30 * SECOND
+# The least time since the last pulse, for an outage's first, second, third and later ones.
+_PULSE_GAPS_NS = (1 * SECOND, 2 * SECOND, 2 * SECOND, 30 * SECOND)
 # With one bit flipped, Drive Direct is Baud, and a speed's high byte then selects one of these.
 _ACCIDENTAL_BAUDS = (300, 600)
 _FAULTS = (
@@ -199,7 +198,7 @@ class Link(Part):
             self._send(now_ns, "waiting", b"", self._baud, _BACK_OFF_NS)
             return
         self._faults.begin(now_ns, "base_silent", "The base does not answer. Trying to wake it.")
-        gap_ns = _PULSE_GAP_NS if self.pulses < _EAGER_PULSES else _LATE_PULSE_GAP_NS
+        gap_ns = _PULSE_GAPS_NS[min(self.pulses, len(_PULSE_GAPS_NS) - 1)]
         if self._can_wake and now_ns - self.pulse_ns >= gap_ns:
             self.pulses += 1
             self.pulsing, self.pulse_ns = True, now_ns

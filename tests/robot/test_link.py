@@ -31,6 +31,13 @@ def test_it_heals_and_tells_once(fault):
     assert set(began) <= set(rig.faults("ended"))
 
 
+def test_a_pulse_for_one_outage_does_not_delay_the_waking_in_the_next():
+    rig = Rig().drive_off()
+    rig.emulator.inject("slow_baud")
+    rig.run(1.38).emulator.inject("asleep")
+    assert rig.run(0.2).until(lambda: rig.robot.fresh) < 1.5
+
+
 @pytest.mark.parametrize("model", MODELS)
 def test_a_port_absent_at_boot(model):
     rig = Rig(model=model, faults=["unplugged,for_s=2"]).run(1.9, FORWARD)
