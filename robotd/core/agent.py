@@ -227,6 +227,12 @@ class Agent:
             self.machine.run(VALUED)
         wiring.value_probes(probes, policies, self._action_values, values, self._scratch, self._probe_values)
 
+    def revalue(self, behavior: wiring.Floats) -> None:
+        """After `act` on data from another behavior than the config's, which `pi: behavior` then means."""
+        if len(self._action_values):
+            on_policy = self.blueprint.probes.policy == BEHAVIOR_ROW
+            self._probe_values[on_policy, -1] = self._action_values[on_policy] @ behavior
+
     def _decide(self) -> Choice:
         behavior = self._own_behavior
         wiring.policy_shares(self.blueprint.policies, BEHAVIOR_ROW, self.machine.values, behavior)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from robotd.config.loader import ConfigFile
 from robotd.core.blueprint import Blueprint
 from robotd.core.compile import Body, compile_agent
+from robotd.core.scope import ACTION
 from robotd.errors import InputError
 from robotd.robot.hardware import Hardware, resolve_hardware
 
@@ -66,7 +67,9 @@ def build_for_table(config: ConfigFile, columns: Sequence[str], actions: Sequenc
                 cause = "the table has no actions, so only 'pi: behavior' can be learned from it"
                 raise config.error(("demons", name, "pi"), cause, "Add 'action' and 'b_<action>' columns.")
     names = sorted(actions) or ["(the only action)"]
-    sensors = [column for column in columns if column not in config.value.signals]
+    # `last_action` is compared with actions by number, and a column would number them in its own way.
+    hidden = {*config.value.signals, ACTION, *(["last_action"] if actions else [])}
+    sensors = [column for column in columns if column not in hidden]
     config = _with(config, excursions=None)
     return compile_agent(config, Body(None, sensors, dict.fromkeys(names, (0, 0)), decide_every=1))
 

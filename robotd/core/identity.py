@@ -72,7 +72,8 @@ def identify(
     learners: Sequence[LearnerSpec],
 ) -> Identity:
     """`setting` is a key for what every question depends on besides the features."""
-    inputs = {register: key_of(name) for name, register in (scope.readings | scope.agent_inputs).items()}
+    named = (*scope.readings.items(), *scope.agent_inputs.items())
+    inputs = {register: key_of(name) for name, register in named}
     read = {prediction.demon for prediction in scope.predictions} | scope.greedy.keys()
     demon_keys = dict.fromkeys(read, 0)
     first_slot = banks.first_slot

@@ -42,7 +42,7 @@ class Scope:
         self._config = config
         self._catalog = catalog
         self._actions = list(actions)
-        self._sensors = [name for name in sensors if name not in AGENT_SIGNALS]
+        self._sensors = sensors
         self._explain_missing = explain_missing
         self._reportable = {
             f"{learner}.{what}": learner
@@ -203,7 +203,7 @@ class Scope:
             )
         if name in self._actions:
             return self.compiler.constant(self._actions.index(name))
-        if name in self.agent_inputs:
+        if name in self.agent_inputs and name not in self._sensors:  # A table's column comes first.
             return self.agent_inputs[name]
         if name in self._reportable:
             if name not in self.reports:

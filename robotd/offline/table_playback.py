@@ -72,7 +72,7 @@ class TablePlayback:
 
     def __iter__(self) -> Iterator[int]:
         agent, table, readings = self.agent, self._table, self._readings
-        choice = Choice(0, np.ones(1))
+        choice = Choice(0, behavior := np.ones(1))
         incomplete, gaps = _Occurrences(), _Occurrences()
         for tick, (row, is_new, after_gap) in enumerate(self._ticks):
             self._row = row
@@ -86,10 +86,11 @@ class TablePlayback:
                     incomplete.add(row)
             if self._actions and is_new:
                 action, shares = self._actions.read(row)
-                choice = Choice(action, np.array(shares))
+                choice = Choice(action, behavior := np.array(shares))
             elif self._actions:
                 choice = Choice(choice.action)
             agent.act(choice)
+            agent.revalue(behavior)
             agent.learn()
             yield tick
         if incomplete.count:
@@ -118,9 +119,15 @@ def _names_used(config: Config) -> set[str]:
     """Every name that the config might want from a table. Its mistakes are left for the build to report."""
     features = DEFAULT_FEATURES if config.features is None else config.features
     names: set[str] = set()
-    for text in _texts(
-        [features, *config.signals.values(), *config.policies.values(), *config.demons.values()]
-    ):
+    sections = (
+        config.signals,
+        config.policies,
+        config.options,
+        config.learners,
+        config.models,
+        config.demons,
+    )
+    for text in _texts([features, *(list(section.values()) for section in sections)]):
         names.add(text)
         with suppress(ExpressionError):
             names.update(name for term in parse(text) for name in (term.name, term.argument) if name)

@@ -12,6 +12,7 @@ from robotd.core.agent import Agent
 from robotd.core.blueprint import Blueprint
 from robotd.core.build import build_for_hardware, build_for_recording
 from robotd.core.core import Core
+from robotd.core.wiring import Floats
 from robotd.errors import InputError, Location
 from robotd.events import Event
 from robotd.offline import trace_weights
@@ -50,6 +51,7 @@ class TracePlayback:
         self._total_bytes = max(1, sum(path.stat().st_size for path in paths))
         self._earlier_bytes = 0
         self._run: str | None = None
+        self._other_behavior: Floats | None = None
         self._records = self._read(paths)
         if not isinstance(setup := next(self._records, None), Setup):
             raise InputError("the recording ends before its first tick", "", Location(str(paths[0])))
@@ -116,6 +118,8 @@ class TracePlayback:
         core.agent.tape.replayed = tick.notes if self._as_recorded else None
         bad_frames = core.robot.bad_frames
         sent = core.act(tick.time_ns, tick.base, tick.imu, controls, follow)
+        if self._config and follow and core.learning:
+            self._revalue(follow.behavior)
         core.learn(limit=tick.limit if self._as_recorded and tick.learning else None)
         core.robot.line_requests.clear()
         self.bad_frames += core.robot.bad_frames - bad_frames
@@ -125,6 +129,14 @@ class TracePlayback:
             ]
             core.events.clear()
         return sent
+
+    def _revalue(self, recorded: Floats | None) -> None:
+        """Between decisions a recording holds no b. The config's serves while it agrees with the last one."""
+        if recorded is not None:
+            own = self.agent.own_choice.behavior
+            self._other_behavior = None if own is not None and abs(own - recorded).max() < 1e-9 else recorded
+        if self._other_behavior is not None:
+            self.agent.revalue(self._other_behavior)
 
     def _build(self, setup: Setup) -> tuple[Robot, Blueprint]:
         try:
@@ -152,7 +164,7 @@ class TracePlayback:
         return True
 
     def _install(self, robot: Robot) -> None:
-        self.core.robot, self._rebuilt = robot, False
+        self.core.robot, self._rebuilt, self._other_behavior = robot, False, None
         robot.want(self._recorded_readings)  # The robot waited for the sensors that it used then.
         self.core.agent.listen(robot.signal_names, robot.readings)
         blueprint = self.core.blueprint

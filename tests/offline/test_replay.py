@@ -171,3 +171,11 @@ def test_a_mistake_gets_one_message_and_changes_no_file(options, complaint):
     with pytest.raises(InputError, match=complaint):
         replay(Replay(**{"inputs": [Path("state")], **options}))
     assert contents(Path()) == before
+
+
+def test_an_on_policy_demon_values_a_state_by_the_recorded_behavior():
+    run = Run(Path("state"), SMALL + "behavior: {policy: forward}").run(3).close()
+    reading = "signals:\n  state: d\n  driving: d(forward)\n  standing: d(stop)"
+    config = AGENT.replace("signals:", reading) + "demons: {d: {beta: 0.1, z: wheel_left}}"
+    columns = exported(*run.files, config=written("new.yaml", config), from_s=2)
+    assert columns["state"] == columns["driving"] != columns["standing"]

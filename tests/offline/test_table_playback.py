@@ -127,3 +127,29 @@ def test_a_bad_row_gets_its_line_and_cause(open_table, row, words):
 def test_a_config_that_the_table_cannot_serve_is_refused(open_table, text, config, words):
     with pytest.raises(InputError, match=words):
         open_table(text, config)
+
+
+def last_signals(playback):
+    list(playback)
+    return dict(zip(playback.signal_names, playback.signal_values(), strict=True))
+
+
+def test_an_on_policy_demon_values_a_state_by_the_tables_behavior(open_table):
+    """A press lights the lamp, so it will be lit with the chance of a press."""
+    presses = np.random.default_rng(0).random(2000) < 0.9
+    rows = [f"{int(lit)},{'press' if now else 'wait'},0.9,0.1\n" for lit, now in pairwise(presses)]
+    config = "signals: {seen: next}\nfeatures: []\ndemons: {next: {beta: 1, z: lit, rate: 0.5}}"
+    signals = last_signals(open_table("lit,action,b_press,b_wait\n" + "".join(rows), config))
+    assert signals["seen"] == pytest.approx(0.9, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("last_action,ticks_to_decision\n" + "7,30\n" * 3, 37),
+        ("last_action,ticks_to_decision,action,b_go,b_wait\n" + "wait,30,wait,0.5,0.5\n" * 3, 31),
+    ],
+)
+def test_a_column_that_is_named_like_a_signal_of_the_agent_is_read(open_table, text, expected):
+    config = "signals: {both: last_action + ticks_to_decision}\ndemons: {d: {beta: 1, z: both}}"
+    assert last_signals(open_table(text, config))["both"] == expected
