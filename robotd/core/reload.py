@@ -43,7 +43,7 @@ class Reload:
         yield False
         succession.build_agent()
         yield False
-        for _ in succession.new.curiosity.meter.fault_in():
+        for _ in succession.prepare(plan.extras):
             if self._out_of_time():
                 yield False
         yield False
@@ -61,12 +61,12 @@ class Reload:
 
     def _swap(self, succession: Succession) -> list[Event]:
         plan, old, new = self._plan, succession.old, succession.new
-        filled = new.keepsakes.fill(plan.extras) + succession.swap()
+        filled = succession.swap()
         for load in plan.first_loads:
             write_demons(new, *load)
         for slots, _, traits in plan.later_loads:
             write_traits(new, slots, traits)
-        new.keepsakes.restored()
+        succession.settle()
         self._swapped = self._saver.held = True
         self._saver.reloaded(plan.keys)
         carried_on = new.keepsakes.arrays(passing=False)

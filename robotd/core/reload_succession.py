@@ -1,5 +1,6 @@
 """Gives a core the agent of an edited config, which carries on wherever the two mean the same."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,8 @@ from robotd.core.core import Core
 from robotd.expressions.syntax import Op
 from robotd.horde.handover import Handover
 from robotd.horde.handover_plan import HandoverPlan, plan_handover
-from robotd.state.keepsakes import Keepsake
+from robotd.horde.progress_handover import ProgressHandover
+from robotd.state.keepsakes import Arrays, Keepsake
 from robotd.store.matching import Indices
 
 
@@ -22,6 +24,7 @@ class Inheritance(NamedTuple):
     registers: tuple[Indices, Indices]
     memory: list[tuple[slice, slice]]
     probes: list[tuple[int, int]]
+    same_pool: bool
 
 
 def plan_inheritance(old: Blueprint, new: Blueprint, sources: Indices) -> Inheritance:
@@ -39,6 +42,10 @@ def plan_inheritance(old: Blueprint, new: Blueprint, sources: Indices) -> Inheri
         (new_registers, old_registers),
         [(cells, old_cells[key]) for key, cells in _memory_cells(new) if key in old_cells],
         [(probe, old_probes[slot]) for probe, slot in probed if slot in old_probes],
+        same_pool=old.pool is not None
+        and new.pool is not None
+        and np.array_equal(new.pool.plots["size"], old.pool.plots["size"])
+        and np.array_equal(sources[new.pool.slots], old.pool.slots),
     )
 
 
@@ -54,7 +61,7 @@ def _memory_cells(blueprint: Blueprint) -> list[tuple[int, slice]]:
 
 
 class Succession:
-    """Call `build_agent`, then `handover.advance` while the old agent runs on, then `swap`."""
+    """Call `build_agent`, `prepare` and `handover.advance` as the old agent runs; then `swap`, `settle`."""
 
     def __init__(self, core: Core, blueprint: Blueprint, inheritance: Inheritance) -> None:
         self._core = core
@@ -72,10 +79,19 @@ class Succession:
             self._blueprint, robot.signal_names, robot.readings, self.old.seed, self.handover.horde
         )
 
+    def prepare(self, saved: Arrays) -> Iterator[None]:
+        """In short steps. `saved` serves the keepsakes that the old agent lacks."""
+        meter = self.new.curiosity.meter
+        yield from meter.fault_in()
+        self._filled = self.new.keepsakes.fill(saved)
+        self._progress = ProgressHandover(self.old.curiosity.meter, meter, *self._inheritance.slots)
+        yield from self._progress.copy()
+
     def swap(self) -> list[Keepsake]:
-        """Between two ticks. Returns the keepsakes that carry on. Call `restored` next."""
+        """Between two ticks. Returns the keepsakes that do not start fresh."""
         old, new = self.old, self.new
         self.handover.finish()
+        self._progress.finish()
         self._carry_state()
         heirs, sources = self._inheritance.slots
         for name in new.keepsakes.by_demon.keys() & old.keepsakes.by_demon.keys():
@@ -85,7 +101,14 @@ class Succession:
             new.interrupt()
         self._core.agent = new
         self._core.robot.want(new.blueprint.readings)
-        return new.keepsakes.fill(old.keepsakes.arrays(passing=True))
+        return self._filled + new.keepsakes.fill(old.keepsakes.arrays(passing=True))
+
+    def settle(self) -> None:
+        """Once every demon's traits are in place, and before the next tick."""
+        old, new = self.old, self.new
+        new.keepsakes.restored()
+        if old.weeding and new.weeding and self._inheritance.same_pool:
+            new.weeding.take_over(old.weeding)
 
     def _carry_state(self) -> None:
         old, new, inheritance = self.old, self.new, self._inheritance

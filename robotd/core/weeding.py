@@ -108,6 +108,13 @@ class Weeding:
     def interrupt(self) -> None:
         self._probes["open"] = 0
 
+    def take_over(self, old: "Weeding") -> None:
+        """At a reload that leaves the pool's members and their banks alone, the round goes on."""
+        if self._every == old._every:
+            self._probes, self._states, self._sums = old._probes, old._states, old._sums
+            self._samples, self._room, self._barren = old._samples, old._room, old._barren
+            self._tally, self._tick, self._thrives = old._tally, old._tick, old._thrives
+
     def _tend(self, horde: Horde, member: int, steps: int) -> None:
         index = self._plot_of[member]
         plot = self._pool.plots[index]

@@ -31,8 +31,10 @@ def carry_over(core: Core, blueprint: Blueprint) -> None:
     sources = match(demon_keys(blueprint), [Saved(demon_keys(core.blueprint))]).place
     succession = Succession(core, blueprint, plan_inheritance(core.blueprint, blueprint, sources))
     succession.build_agent()
+    for _ in succession.prepare({}):
+        pass
     succession.swap()
-    succession.new.keepsakes.restored()
+    succession.settle()
     succession.handover.release()
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from robotd.core import checkpoint_contents
 from robotd.errors import InputError
+from robotd.horde import progress_handover
 from robotd.offline.replay import Replay, replay
 from robotd.offline.trace_playback import TracePlayback
 from robotd.robot.controls import Control
@@ -191,3 +192,37 @@ def test_no_reload_makes_the_loop_load_a_kernel(tmp_path):
     command = [sys.executable, "-m", "tests.support.reload_kernels", tmp_path]
     ended = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, timeout=600)
     assert (ended.stdout, ended.stderr) == ("", "")
+
+
+WEEDED = SMALL + "  pool: {beta: [0.1, 0.3], z: {random: 12}, weed: true}\n"
+SHORT_ROUNDS = "weeding: {round_s: 5}\n"
+
+
+def progress_by_name(agent, names):
+    meter, blueprint = agent.curiosity.meter, agent.blueprint
+    slots = blueprint.slot_of[[blueprint.catalog.find(name) for name in names]]
+    return [array[..., slots].tolist() for array in (meter.anchors, meter.moves, meter.demons)]
+
+
+def test_learning_progress_and_a_round_of_weeding_go_on_over_reloads(tmp_path):
+    run = Run(tmp_path / "a", WEEDED + SHORT_ROUNDS)
+    for added in ("  a: {beta: 0.1, z: wall}\n", "", "  b: {pi: left, beta: 0.2, z: {random: 9}}\n", ""):
+        run.run(3.5).reload(WEEDED + added + SHORT_ROUNDS)
+    plain = Run(tmp_path / "b", WEEDED + SHORT_ROUNDS).run(run.run(4).core.tick / 100).close()
+    assert plain.logged("weeded") and run.logged("weeded") == plain.logged("weeded")
+    untouched = weights_by_name(plain.core.agent)
+    assert weights_by_name(run.core.agent) == untouched
+    assert plain.core.agent.curiosity.progress.any()
+    assert progress_by_name(run.core.agent, untouched) == progress_by_name(plain.core.agent, untouched)
+    assert verify(*run.close().files) == "exact"
+
+
+def test_a_history_too_large_for_one_step_is_handed_over_and_a_newcomer_has_none(tmp_path, monkeypatch):
+    monkeypatch.setattr(progress_handover, "STEP_PAIRS", 40)
+    run = Run(tmp_path, LARGE).run(8)
+    run.step([Control("pause", ("test",))])
+    names = list(weights_by_name(run.run(0.1).core.agent))
+    before = progress_by_name(run.core.agent, names)
+    agent = run.reload(LARGE.replace("  pool:", "  new: {beta: 0.1, z: wall}\n  pool:")).core.agent
+    assert np.any(before[1]) and progress_by_name(agent, names) == before
+    assert progress_by_name(agent, ["new"])[2] == [[0], [0], agent.curiosity.meter.clock["tick"].tolist()]
