@@ -98,6 +98,7 @@ class Agent:
         wiring.load(values, self._reading_registers, self._readings, self._reading_places)
         values[self._last_action] = self.choice.action
         values[self._countdown] = self.ticks_to_decision
+        self.curiosity.offer()
         probed = len(self._action_values) > 0
         if probed:
             wiring.load(values, self._probe_registers, self._probe_values.ravel(), self._probe_places)

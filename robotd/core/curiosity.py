@@ -47,6 +47,11 @@ class Curiosity:
     def value(self) -> float:
         return float(self._value[0])
 
+    def offer(self) -> None:
+        """Before the tick's expressions run."""
+        if self._register is not None:
+            self._values[self._register] = self._value[0]
+
     def observe(self, horde: Horde, action: int) -> None:
         """Just before the horde's step, on a tick that it learns from."""
         if not self._measures:
@@ -57,7 +62,7 @@ class Curiosity:
             if self._tape.replayed is not None:
                 value = float(self._tape.replayed.get(CURIOSITY, self._value[0]))
             if value != self._value[0]:
-                self._tape.notes[CURIOSITY] = self._values[self._register] = value
+                self._tape.notes[CURIOSITY] = value
         self._value[0] = value
         if self._ticks_to_tell:
             self._ticks_to_tell -= 1
@@ -78,9 +83,4 @@ class Curiosity:
         if progress_bytes(blueprint) <= MAX_KEPT_BYTES:
             key = key_of("progress", blueprint.keys()[0].tobytes())
             keepsakes.parts.append(Keepsake("learning progress", key, self.meter.history()))
-        keepsakes.after_restore.append(self._refresh)
-
-    def _refresh(self) -> None:
-        self.meter.mend(len(self._blueprint.banks))
-        if self._register is not None:
-            self._values[self._register] = self._value[0]
+        keepsakes.after_restore.append(lambda: self.meter.mend(len(blueprint.banks)))

@@ -25,7 +25,8 @@ Floats = NDArray[np.float32]
 MEMORY = 0.85  # what is left of a move after one more look
 FLOOR = 1.6  # standard deviations of drift that chance could explain
 RECORD_MEMORY = 0.98
-FIRST_RECORD = 0.25  # so that what a cell teaches at first is no surprise
+# What a cell teaches at first is no surprise.
+FIRST_RECORD, UNSURPRISING_LOOKS = 0.25, 6
 # A drift surprises when it passes this many times the cell's record, plus this share of the target's scale.
 SURPRISE_FACTOR, SURPRISE_SHARE = 2.0, 0.03
 # So few looks cannot show steadiness. Until then, a cell is taken to be as good as other young ones proved.
@@ -62,12 +63,14 @@ def _narrow(value: float) -> Any:
 
 @kernel
 def _look_at_bank(
-    bank: Record, gain: float, per_minute: float, share: float, kept: float, fresh_before: float,
+    bank: Record, gain: float, per_minute: float, share: float, kept: float, cell: Record,
     scratch: Floats, anchors: Floats, moves: NDArray[np.uint16], demons: Floats,
 ) -> None:  # fmt: skip
     """Turns the weights in scratch[0] into progress, and puts new surprises in scratch[1]."""
     f32, first, scale = np.float32, np.uint64(bank.first_slot), scales(bank)
     gain, per_minute, share, kept = f32(gain), f32(per_minute), f32(share), f32(kept)
+    fresh_before, first_record = (f32(cell.looked), f32(1)) if cell.looks else (f32(-1), f32(FIRST_RECORD))
+    heed = f32(cell.looks >= UNSURPRISING_LOOKS)
     for column in range(np.uint64(bank.size)):
         slot, weight = first + column, scratch[0, column]
         move = (weight - anchors[slot]) * gain / scale[column] if scale[column] > 0 else f32(0)
@@ -77,10 +80,10 @@ def _look_at_bank(
         spread = math.sqrt(spread * spread + move * move)
         record = _widen(moves[RECORD, slot])
         sound = (scale[column] >= 0) & (abs(weight) < f32(1e30))
-        if not (sound & (demons[FRESH_SINCE, slot] < f32(fresh_before))):
-            drift, spread, record = f32(0), f32(0), f32(FIRST_RECORD)
+        if not (sound & (demons[FRESH_SINCE, slot] < fresh_before)):
+            drift, spread, record = f32(0), f32(0), first_record
         progress = max(f32(0), abs(drift) - f32(FLOOR) * spread) * per_minute
-        surprise = abs(drift) / (f32(SURPRISE_FACTOR) * record + f32(SURPRISE_SHARE))
+        surprise = heed * abs(drift) / (f32(SURPRISE_FACTOR) * record + f32(SURPRISE_SHARE))
         anchors[slot], scratch[0, column] = weight, progress
         scratch[1, column] = surprise if demons[SURPRISE, slot] <= 1 else f32(0)
         moves[DRIFT, slot], moves[SPREAD, slot] = _narrow(drift), _narrow(spread)
@@ -146,7 +149,7 @@ def step(
             zero_bytes(scratch.ctypes.data, bank.half)
             add_row(bank, cell.row, 1.0, np.int64(scratch.ctypes.data))
             _look_at_bank(
-                bank, gain, clock.minute / cell.exposure, share, kept, cell.looked if cell.looks else -1,
+                bank, gain, clock.minute / cell.exposure, share, kept, cell,
                 scratch, anchors[index], moves[index], demons,
             )  # fmt: skip
             clock.sum += _gather(bank, scratch, news[0])
