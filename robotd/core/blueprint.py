@@ -54,7 +54,7 @@ class Blueprint:
 
     @property
     def n_demons(self) -> int:
-        return self.catalog.count
+        return len(self.demon_at)
 
     @cached_property
     def first_slots(self) -> NDArray[np.int64]:

@@ -37,6 +37,7 @@ def tick_cost_ms(blueprint: Blueprint) -> float:
 
 
 def _sample(blueprint: Blueprint) -> Blueprint:
+    """Every few banks. Whatever reads another demon reads one of these instead, which costs the same."""
     banks, sources = blueprint.banks, blueprint.sources
     stride = memory_bytes(banks, blueprint.shape) // SAMPLE_BYTES + 1
     if stride == 1:
@@ -50,5 +51,8 @@ def _sample(blueprint: Blueprint) -> Blueprint:
         banks=kept,
         sources=sources._replace(**by_bank),
         probes=blueprint.probes._replace(slots=blueprint.probes.slots % kept.n_demons),
+        slot_of=blueprint.slot_of % kept.n_demons,
+        demon_at=blueprint.demon_at[: kept.n_demons],
+        pool=None,
         watched=blueprint.watched[:0],
     )
