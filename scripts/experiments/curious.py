@@ -2,7 +2,10 @@
 
 All robots are examined on the same states, half of them from each of two random robots. One of those draws
 its actions. The other is the curious robot itself with random numbers in place of its curiosity, which
-leaves it all that its hand-coded policies are worth. After 30 minutes the rattle stops answering to a shake.
+leaves it all that its hand-coded policies are worth.
+
+The config's demons are still learning after an hour, so for the second claim the robot has two simpler ones.
+Once it has learned the playroom's rattle and lost interest, the rattle stops answering to its shake.
 """
 
 import tempfile
@@ -24,6 +27,16 @@ TARGETS = [
 ]
 _EXAM_SEED, _BASELINE_SEEDS = 2000, (2001, 2002, 2003)
 _RANDOM = {"random_actions": "none", "whim": "whim"}
+_QUICK_LEARNER = {
+    "features": [
+        {"tiles": {"sqrt(ahead)": [0, 40], "speed": [-100, 200], "bump": [0, 1]}, "bins": [8, 3, 2]},
+        {
+            "tiles": {"turn": [-120, 120], "average(turn, 0.4)": [-120, 120], "held": [0, 0.6]},
+            "bins": [3, 3, 3],
+        },
+    ],
+    "demons": {"after": {"pi": "shake", "z": "dirt"}, "walls": {"pi": "forward", "beta": 0.03, "z": "ahead"}},
+}
 
 
 class Baselines(NamedTuple):
@@ -31,9 +44,8 @@ class Baselines(NamedTuple):
     curves: dict[str, np.ndarray]  # the mean error after each minute
 
 
-def _lengths(short: bool) -> tuple[int, int]:
-    """The minutes of learning, and those that are compared before and after the change."""
-    return (1, 1) if short else (30, 5)
+def _learning_minutes(short: bool) -> int:
+    return 2 if short else 30
 
 
 def prepare(short: bool) -> Baselines:
@@ -43,37 +55,51 @@ def prepare(short: bool) -> Baselines:
     def curve(motive: str, seed: int) -> list[float]:
         simulation = robot(motive, seed)
         return [
-            exam.errors(simulation.core.agent).mean() for _ in minutes(simulation, 2 * _lengths(short)[0])
+            exam.errors(simulation.core.agent).mean()
+            for _ in minutes(simulation, 2 * _learning_minutes(short))
         ]
 
     seeds = _BASELINE_SEEDS[: 1 if short else None]
     return Baselines(exam, {name: np.mean([curve(m, s) for s in seeds], 0) for name, m in _RANDOM.items()})
 
 
-def measure(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
-    learning, compared = _lengths(short)
-    world = yaml.safe_load((PACKAGED / "worlds" / "noisy-playroom.yaml").read_text())
+def _learning(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
+    simulation, count = robot("progress", seed), _learning_minutes(short)
+    untaught = baselines.exam.errors(simulation.core.agent).mean()
+    # One minute's error swings with where the robot happens to be, so every figure is the mean of three.
+    errors = [
+        baselines.exam.errors(simulation.core.agent).mean()
+        for minute, _ in enumerate(minutes(simulation, count))
+        if minute >= count - 3
+    ]
+    figures = {"error": np.mean(errors), "error_untaught": untaught}
+    for name, curve in baselines.curves.items():
+        figures[f"{name}_at_equal_time"], figures[f"{name}_at_twice"] = (
+            curve[:count][-3:].mean(),
+            curve[-3:].mean(),
+        )
+        figures[f"error_over_{name}"] = figures["error"] / figures[f"{name}_at_twice"]
+    return figures
+
+
+def _returning(seed: int, short: bool) -> dict[str, float]:
+    practice, learning, compared = (0, 1, 1) if short else (8, 14, 4)
+    # It is made to shake at first, so that the rattle is truly learned. From then on it does as it likes.
+    schooled = {
+        "signals": {"age": "duration(true)"},
+        "policies": {"schooled": [{"if": f"age < {60 * practice}", "do": "shake"}, {"do": "curious"}]},
+        "behavior": {"policy": "schooled"},
+    }
+    world = yaml.safe_load((PACKAGED / "worlds" / "playroom.yaml").read_text())
     world["changes"] = [{"at_s": 60 * learning, "rattle": {"hold_s": 0.6}}]
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "world.yaml")).write_text(yaml.safe_dump(world))
-        simulation = robot("progress", seed, sim={"world": str(path)})
-        before, errors = [], []
-        for seen in minutes(simulation, learning):
-            before.append(seen)
-            errors.append(baselines.exam.errors(simulation.core.agent).mean())
-        after = list(minutes(simulation, compared))
-    # One minute's error swings with where the robot happens to be.
-    error = np.mean(errors[-3:])
-    figures = {"error": error}
-    for name, curve in baselines.curves.items():
-        figures[f"error_over_{name}"] = error / curve[-3:].mean()
-        figures[f"{name}_at_equal_time"], figures[f"{name}_at_twice"] = (
-            curve[:end][-3:].mean() for end in (learning, 2 * learning)
-        )
-    for what in ("shaking", "surprises"):
-        for when, span in (("before", before[-compared:]), ("after", after)):
-            figures[f"{what}_{when}"] = sum(seen[what] for seen in span) / (
-                compared if what == "shaking" else 1
-            )
-    figures["shaking_after_over_before"] = figures["shaking_after"] / max(figures["shaking_before"], 0.01)
-    return figures
+        simulation = robot("progress", seed, sim={"world": str(path)}, **_QUICK_LEARNER, **schooled)
+        shares = [seen["shaking"] for seen in minutes(simulation, learning + compared)]
+    before, after = np.mean(shares[:learning][-compared:]), np.mean(shares[learning:])
+    ratio = after / max(before, 0.01)
+    return {"shaking_before": before, "shaking_after": after, "shaking_after_over_before": ratio}
+
+
+def measure(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
+    return _learning(seed, short, baselines) | _returning(seed, short)

@@ -63,7 +63,7 @@ def robot(motive: str, seed: int, **changes: Any) -> Simulation:
 def minutes(simulation: Simulation, count: int) -> Iterator[Counter[str]]:
     """Runs a minute at a time. Yields its share spent in the `noise` and `shaking`, and its `surprises`."""
     emulator = simulation.emulator
-    x_mm, y_mm, radius_mm = load_world(simulation.core.blueprint.config).value.noise[0].circle
+    circles = [source.circle for source in load_world(simulation.core.blueprint.config).value.noise]
     share = _GLANCE_EVERY_TICKS * simulation.period_ns / 60e9
     agent = simulation.core.agent
     shaking = agent.blueprint.signals["shaking"]
@@ -74,6 +74,6 @@ def minutes(simulation: Simulation, count: int) -> Iterator[Counter[str]]:
                 seen["surprises"] += event.name == "surprise"
             if tick % _GLANCE_EVERY_TICKS == 0:
                 x, y, *_ = emulator.truth.pose
-                seen["noise"] += share * (np.hypot(x - x_mm, y - y_mm) < radius_mm)
+                seen["noise"] += share * any(np.hypot(x - cx, y - cy) < radius for cx, cy, radius in circles)
                 seen["shaking"] += share * agent.machine.values[shaking]
         yield seen

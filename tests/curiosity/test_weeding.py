@@ -1,0 +1,187 @@
+"""Weeding a pool, and printing what its demons ask."""
+
+import sys
+
+import numpy as np
+import pytest
+
+from robotd.cli.main import main
+from robotd.config.loader import parse_config
+from robotd.errors import InputError
+from robotd.offline.ask import as_yaml
+from robotd.offline.replay import Replay, replay
+from tests.support.agents import Rig, blueprint_of
+from tests.support.recordings import AGENT, Run
+
+WAVE = """
+features: [{tiles: {wall: [0, 100]}, tilings: 4, bins: 8}]
+learning: {rate: 0.1}
+weeding: {round_s: 10}
+"""
+ROUND_TICKS = 1600
+POOL = f"""{AGENT}
+weeding: {{round_s: 2}}
+record: {{max_file_mb: 0.1}}
+demons:
+  fixed: {{beta: 0.1, z: cliff}}
+  pool:
+    pi: {{random: 3}}
+    z: {{random: 25, of: {{cliff: [0, 1], wheel_drop: [0, 1], 2 * cliff: [0, 3]}}}}
+    weed: true
+  fast: {{beta: 0.2, r: {{random: 8}}, weed: true}}
+"""
+
+
+def weeded(demons, rounds, wall=lambda tick: 50 + 50 * np.sin(tick / 70), rig=None):
+    rig, rng = rig or Rig(WAVE + demons), np.random.default_rng(0)
+    for tick in range(rounds * ROUND_TICKS):
+        rig.step(wall=wall(tick), ir_left=rng.random(), ir_right=np.sin(tick // 100 * 1e4))
+    return rig
+
+
+def pool_of(signal, span="[0, 1]", count=6, more=""):
+    return f"{{beta: 0.2, z: {{random: {count}, of: {{{signal}: {span}}}}}, weed: true{more}}}"
+
+
+def replaced(rig, family):
+    members = rig.blueprint.catalog.families[family]
+    slots = rig.blueprint.slot_of[members.first :][: members.size]
+    return (rig.agent.weeding.questions.targets[slots] != 0).tolist()
+
+
+def test_each_kind_of_weed_is_told_and_retired():
+    pools = {"flat": pool_of("cliff"), "white": pool_of("ir_left"), "good": pool_of("wall", "[0, 100]", 20)}
+    rig = weeded("demons:\n" + "".join(f"  {name}: {pool}\n" for name, pool in pools.items()), 1)
+    (told,) = rig.events("weeded")
+    assert told["constant"] == 6 and told["unlearnable"] >= 6 and min(told["kept"], told["redundant"]) >= 3
+    assert all(replaced(rig, "flat") + replaced(rig, "white"))
+    assert replaced(rig, "good").count(False) == told["kept"] + told["learning"]
+
+
+def test_following_slow_noise_is_not_knowledge():
+    rig = Rig(WAVE.replace("round_s: 10", "round_s: 60") + f"demons: {{p: {pool_of('ir_right')}}}")
+    assert weeded("", 5, rig=rig).events("weeded")[0]["kept"] == 0
+
+
+@pytest.mark.parametrize("pi", ["behavior", "forward", "greedy"])
+def test_knowledge_stays_while_nothing_happens(pi):
+    rig = weeded(f"demons: {{p: {pool_of('wall', '[0, 100]', 1, f', pi: {pi}')}}}", 2)
+    assert rig.agent.weeding.kept.all()
+    weeded("", 4, wall=lambda tick: 50 + tick % 2 / 10, rig=rig)
+    assert replaced(rig, "p") == [False]
+
+
+def test_what_is_declared_read_or_watched_is_never_touched():
+    rig = weeded(
+        f"demons: {{mine: {{beta: 0.2, z: 1}}, p: {pool_of('cliff', count=3)}}}\n"
+        "signals: {reads: 'p[z=random0]'}\nwatch: ['p[z=random2]', p]",
+        1,
+    )
+    assert replaced(rig, "p") == [False, True, False] and replaced(rig, "mine") == [False]
+    assert rig.prediction("mine") == pytest.approx(1, abs=0.05)
+
+
+def test_a_paused_pool_stays_as_it_is():
+    rig = Rig(WAVE.replace("round_s: 10", "round_s: 2, paused: true") + f"demons: {{p: {pool_of('cliff')}}}")
+    assert not any(replaced(weeded("", 1, rig=rig), "p"))
+
+
+def test_agents_of_one_blueprint_share_no_question():
+    rig = Rig(WAVE + f"demons: {{p: {pool_of('cliff')}}}")
+    first = rig.blueprint.sources.generated.copy()
+    weeded("", 1, rig=rig)
+    assert (rig.blueprint.sources.generated == first).all()
+    assert (rig.agent.blueprint.sources.generated != first).any()
+
+
+def questions(agent, family="pool"):
+    blueprint = agent.blueprint
+    members = blueprint.catalog.families[family]
+    return as_yaml(
+        blueprint.config, blueprint, range(members.first, members.first + members.size), brief=True
+    )
+
+
+@pytest.fixture(scope="module")
+def evolved(tmp_path_factory):
+    run = Run(tmp_path_factory.mktemp("state"), POOL).run(19)
+    before = questions(run.core.agent)
+    run.reload(POOL.replace("  fixed:", "  new: {beta: 0.5, z: bump}\n  fixed:"))
+    assert questions(run.core.agent) == before
+    run.run(19).close()
+    assert sum(told["options"] for told in run.logged("weeded")) == 6
+    return run
+
+
+def test_the_pool_is_the_same_after_a_restart(evolved, tmp_path):
+    fresh = Run(tmp_path, POOL).close().core.agent
+    resumed = Run(evolved.state_dir, POOL + "checkpoints: {}").core.agent
+    assert questions(resumed) == questions(evolved.core.agent) != questions(fresh)
+
+
+def test_a_family_that_is_not_weeded_takes_no_weights_from_one_that_was():
+    keys = [blueprint_of(text).keys()[0] for text in (POOL, POOL.replace("weed: true", "weed: false"))]
+    assert len(np.intersect1d(*keys)) == 1
+
+
+def test_the_recording_verifies_whole_and_in_part(evolved):
+    assert len(evolved.files) > 3
+    for files in (evolved.files, evolved.files[-3:]):
+        assert replay(Replay(files, verify=True)).fields["verified"] == "exact"
+
+
+def test_weeding_repeats(tmp_path):
+    one, other = (Run(tmp_path / name, POOL).run(9).close().core.agent for name in "ab")
+    assert questions(one, "fast") == questions(other, "fast") and one.weeding.questions.targets.any()
+
+
+def test_printed_questions_learn_the_same():
+    text = f"""{AGENT}
+demons:
+  wild: {{pi: {{random: 2}}, z: {{random: 2, of: {{ir_left + 1: [0, 90], wall: [0, 99]}}}}, λ: [0.5, 0.9]}}
+  span: {{pi: [left, greedy], beta: {{from: 0.1, to: 0.01, count: 2}}, r: {{random: 1}}, rate: 0.1}}
+  pool: {{pi: {{random: 2}}, goal: bump, beta: 0.1, r: {{random: 2}}, weed: true}}
+"""
+    first = Rig(text)
+    asking = first.agent.weeding.questions
+    asking.targets[:], asking.options[:] = 2**50 + 123456789012345, 5 << 26 | 9
+    first.agent.keepsakes.restored()
+    count = first.blueprint.n_demons
+    second = Rig(as_yaml(parse_config(text, "a"), first.agent.blueprint, range(count), brief=False))
+    rng = np.random.default_rng(0)
+    for _ in range(400):
+        readings = {name: rng.uniform(0, 300) for name in ("ir_left", "ir_center_left", "wall", "wheel_left")}
+        first.step(**readings), second.step(**readings)
+    theirs = [second.prediction(f"asked_{demon}") for demon in range(count)]
+    same = pytest.approx(theirs, rel=1e-5)  # A bank's key staggers its rounding.
+    assert [first.prediction(first.blueprint.catalog.name(demon)) for demon in range(count)] == same
+    assert second.blueprint.n_demons == count and all(theirs)
+
+
+def test_ask_reads_the_saved_pool(evolved, tmp_path, monkeypatch, capsys):
+    def ask(*arguments):
+        monkeypatch.setattr(sys, "argv", ["robotd", "ask", str(tmp_path / "a.yaml"), *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return ended.value.code, *capsys.readouterr()
+
+    (tmp_path / "a.yaml").write_text(POOL)
+    code, out, _ = ask("pool", "--brief", "--state-dir", evolved.state_dir)
+    assert not code and out.partition("\n")[2] == questions(evolved.core.agent)
+    assert "as it would start" in ask("pool", "--state-dir", tmp_path)[1]
+    code, _, error = ask("pol")
+    assert code == 2 and "'pol'" in error and "pool" in error
+
+
+@pytest.mark.parametrize(
+    ("demon", "cause"),
+    [
+        ("{beta: 0.1, z: bump, weed: true}", "only generated"),
+        ("{beta: 0.1, z: {random: 2}, r: [1, 2], weed: true}", "single value"),
+        ("{beta: 0.1, z: {random: 1025}, weed: true}", "at most 1,024"),
+        ("{pi: {random: 101}, z: {random: 1000}, weed: true}", "limit is 100,000"),
+    ],
+)
+def test_mistakes(demon, cause):
+    with pytest.raises(InputError, match=cause):
+        blueprint_of(f"demons: {{p: {demon}}}")
