@@ -45,6 +45,15 @@ def _bank_table(banks: Banks, shape: Shape) -> NDArray[Any]:
     return table
 
 
+def _rows_per_demon(shape: Shape) -> int:
+    return shape.n_active * (2 if shape.shared else 1)
+
+
+def default_threads(banks: Banks, shape: Shape) -> int:
+    work = banks.n_demons + BANK_OVERHEAD * len(banks)
+    return threads_that_pay(work * _rows_per_demon(shape), len(banks))
+
+
 class Horde:
     """Fill the input arrays in place with the current tick's values, call `step`, read `predictions`.
 
@@ -90,11 +99,10 @@ class Horde:
             for _ in memory.touch(self.chunks):
                 pass
 
-        rows_per_demon = shape.n_active * (2 if shape.shared else 1)
-        n_threads = max(1, threads or threads_that_pay(self.full_limit * rows_per_demon, n_banks))
+        n_threads = threads or default_threads(banks, shape)
         self._allocate_state()
         self._allocate_scratch(n_threads)
-        self.context = self._describe(n_threads, rows_per_demon)
+        self.context = self._describe(n_threads, _rows_per_demon(shape))
         self._address = address_of(self.context)
         self._stamp, self._updated = self.context["stamp"], self.context["updated"]
         self._skipped, self._any_diverged = self.context["skipped"], self.context["any_diverged"]

@@ -1,5 +1,6 @@
 """Measures what a tick of a config costs on this computer, against the emulator."""
 
+import os
 import time
 from dataclasses import fields, replace
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from robotd.core.blueprint import Blueprint
 from robotd.horde.banks import Banks, memory_bytes
+from robotd.horde.horde import default_threads
 from robotd.offline.simulate import Simulation
 
 # Well past any cache, yet small enough to measure beside a running daemon.
@@ -20,20 +22,20 @@ def tick_cost_ms(blueprint: Blueprint) -> float:
     sample = _sample(blueprint)
     simulation = Simulation(sample, seed=0)
     core = simulation.core
+    core.agent.horde.close()  # On one thread, CPU time tells the cost whatever else the computer is doing.
     core.warm_up()
     simulation.run(CONNECT_S)
-    whole_ns, learning_ns = np.zeros(TICKS), np.zeros(TICKS)
+    acting_ns, learning_ns = np.zeros(TICKS), np.zeros(TICKS)
     for tick in range(TICKS):
-        started = time.perf_counter_ns()
+        started = time.thread_time_ns()
         simulation.act()
-        acted = time.perf_counter_ns()
+        acted = time.thread_time_ns()
         core.learn()
-        ended = time.perf_counter_ns()
-        whole_ns[tick], learning_ns[tick] = ended - started, ended - acted
-    core.agent.horde.close()
-    unmeasured = blueprint.n_demons / max(sample.banks.n_demons, 1) - 1
-    costs = (whole_ns + max(unmeasured, 0) * learning_ns).reshape(10, -1).mean(axis=1)
-    return float(np.median(costs)) / 1e6  # The median of spans leaves out a stall of the computer.
+        acting_ns[tick], learning_ns[tick] = acted - started, time.thread_time_ns() - acted
+    threads = blueprint.config.value.loop.threads or default_threads(blueprint.banks, blueprint.shape)
+    scale = max(blueprint.n_demons, 1) / max(sample.n_demons, 1) / min(threads, len(os.sched_getaffinity(0)))
+    costs = (acting_ns + scale * learning_ns).reshape(10, -1).mean(axis=1)
+    return float(np.median(costs)) / 1e6  # The median of spans leaves out the loading of a kernel.
 
 
 def _sample(blueprint: Blueprint) -> Blueprint:
