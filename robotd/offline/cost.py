@@ -11,8 +11,9 @@ from robotd.horde.banks import Banks, memory_bytes
 from robotd.horde.horde import default_threads
 from robotd.offline.simulate import Simulation
 
-# Well past any cache, yet small enough to measure beside a running daemon.
+# Small enough to measure beside a running daemon.
 SAMPLE_BYTES = 250 * 10**6
+LARGEST_CACHE_BYTES = 64 * 10**6
 CONNECT_S = 1.5
 TICKS = 200
 
@@ -26,7 +27,11 @@ def tick_cost_ms(blueprint: Blueprint) -> float:
     core.warm_up()
     simulation.run(CONNECT_S)
     acting_ns, learning_ns = np.zeros(TICKS), np.zeros(TICKS)
+    # The banks that are left out would have pushed the others out of the caches.
+    per_tick = 8 * blueprint.shape.n_active * (blueprint.n_demons - sample.n_demons)
+    stand_in = np.zeros(min(per_tick, LARGEST_CACHE_BYTES), np.uint8)
     for tick in range(TICKS):
+        stand_in += 1
         started = time.thread_time_ns()
         simulation.act()
         acted = time.thread_time_ns()
