@@ -68,7 +68,7 @@ def _large_steps(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
 
 def _surely_positive(blueprint: Blueprint, rest: AtRest) -> NDArray[np.bool_]:
     """By register, for those that hold an action's probability: above 0 whichever rule decides."""
-    positive = rest.constant & (rest.values > 0)
+    positive: NDArray[np.bool_] = rest.constant & (rest.values > 0)
     for index, (op, operands, *_) in enumerate(blueprint.program.registers):
         if op == Op.ADD:
             positive[index] = any(positive[operand] for operand in operands)

@@ -76,7 +76,9 @@ class Score:
     def add(self, seconds: Floats, predictions: Floats, returns: Floats) -> None:
         window, errors = (seconds / WINDOW_S).astype(np.intp), predictions - returns
         terms = (np.ones_like(returns), returns, returns**2, errors, errors**2)
-        sums = np.stack([np.bincount(window, term, len(self.windows)) for term in terms], axis=1)
+        sums: Floats = np.stack(
+            [np.bincount(window, term, len(self.windows)) for term in terms], axis=1, dtype=float
+        )
         sums[: len(self.windows)] += self.windows
         self.windows = sums
         self.latest = np.hstack([self.latest, [seconds, predictions, returns]])[:, -_LATEST_TICKS:].copy()
@@ -98,7 +100,10 @@ class Scorer:
         self._questions: dict[str, int] = {}
         self._agent: Agent | None = None
         self._names: list[str] = []
-        self._elapsed_ns = self._rows = 0
+        self._elapsed_ns = self._rows = self._steps = self._cuts = 0
+        self._places = np.zeros((0, 3), np.int32)
+        self._history: Floats = np.zeros((0, 4, 0))
+        self._seconds: Floats = np.zeros(0)
 
     def add(self, agent: Agent) -> None:
         if agent is not self._agent:

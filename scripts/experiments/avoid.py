@@ -16,7 +16,7 @@ def _bumps_and_metres(simulation: Simulation, seconds: float) -> tuple[float, fl
 
 def measure(seed: int, short: bool) -> dict[str, float]:
     """Ten minutes of learning, then ten that are counted. The plain behavior has nothing to learn."""
-    seconds = 120 if short else 600
+    seconds = 240 if short else 600
     bumps, metres = _bumps_and_metres(run(simulation_of("avoid", seed), seconds), seconds)
     plain = simulation_of("avoid", seed, behavior={"policy": "roam"})
     plain_bumps, plain_metres = _bumps_and_metres(plain, seconds)

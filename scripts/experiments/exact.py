@@ -71,7 +71,7 @@ def measure(seed: int, short: bool) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     mdp, figures = random_mdp(rng), {}
     for suffix, repeat in (("", 0.0), ("_repeating", 0.95)):
-        errors = _errors(rng, mdp, repeat, 40_000 if short else 300_000)
+        errors = _errors(rng, mdp, repeat, 60_000 if short else 300_000)
         figures[f"worst_error{suffix}"] = errors.max()
         figures |= {f"{name}{suffix}": error for name, error in zip(POLICIES, errors, strict=True)}
     return figures

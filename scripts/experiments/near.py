@@ -81,4 +81,4 @@ def judge(simulation: Simulation, seed: int, count: int) -> dict[str, float]:
 
 
 def measure(seed: int, short: bool) -> dict[str, float]:
-    return judge(run(simulation_of("near", seed), 300 if short else 3600), seed, 20 if short else 200)
+    return judge(run(simulation_of("near", seed), 600 if short else 3600), seed, 20 if short else 200)

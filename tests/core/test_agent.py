@@ -157,6 +157,18 @@ def test_a_diverged_demon_is_told_by_name():
     assert rig.prediction("calm") == pytest.approx(1, abs=0.1)
 
 
+def test_a_diverging_demon_that_steers_leaves_b_a_distribution():
+    rig = Rig(
+        ONE_FEATURE + "behavior: {policy: wild, decide_every: 1}\n"
+        "demons: {wild: {pi: greedy, beta: 0.1, r: 1, rate: 50, algorithm: watkins}}"
+    )
+    for _ in range(500):
+        rig.step()
+        shares = rig.agent.choice.behavior
+        assert (abs(shares.sum() - 1) < 1e-12, shares.min() > 0.0099) == (True, True)
+    assert rig.agent.health.resets > 3
+
+
 def test_an_uncovered_policy_is_told_once():
     rig = Rig("""
         policies: {circle: {left: 0.5, stop: 0.5}}

@@ -38,12 +38,18 @@ def area_under_roc(scores: ArrayLike, truth: ArrayLike) -> float:
 def detections(
     simulation: Simulation, name: str, truth: Callable[[Start], ArrayLike], starts: int, gap_s: float = 0.5
 ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
-    """A frozen demon's predictions, and the truth, in new states where its question has not already ended."""
+    """A frozen demon's predictions, and the truth, in new states where its question has not already ended.
+
+    `truth` may give several facts. Until the first has held ten times, up to 5 × `starts` states are tried.
+    """
     trial, agent = trial_of(simulation.core.blueprint, name), simulation.core.agent
-    scores, facts = [], []
+    scores, facts, true_cases = [], [], 0
     with contextlib.closing(sample_starts(simulation, gap_s)) as sampled:
-        for start in islice(sampled, starts):
+        for tried, start in enumerate(islice(sampled, 5 * starts), 1):
             if any(trial.begin(agent.horde, agent.choice.action) for _ in start.follow(trial.steer, 0)):
                 scores.append(trial.outcomes[0, PREDICTED])
                 facts.append(truth(start))
+                true_cases += np.ravel(facts[-1])[0]
+            if tried >= starts and true_cases >= 10:
+                break
     return np.array(scores), np.array(facts, np.bool_)

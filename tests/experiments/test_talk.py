@@ -1,0 +1,92 @@
+"""Short versions of the experiments on the talk's demons. The bounds suit minutes of learning."""
+
+import numpy as np
+import pytest
+
+from robotd.horde.banks import Shape
+from scripts.experiments import avoid, baird, ball, bump, exact, near, rattle, stable, stuck
+from scripts.experiments.support import ridge
+from scripts.experiments.support.detectors import area_under_roc
+from scripts.experiments.support.mdps import random_mdp, random_policy
+
+
+def test_exact():
+    figures = exact.measure(1, short=True)
+    assert figures["worst_error"] < 0.15
+    assert figures["worst_error_repeating"] < 0.3
+
+
+def test_baird():
+    figures = baird.measure(1, short=True)
+    assert (figures["gq_resets"], figures["watkins_caught"]) == (0, 2)
+    assert figures["gq_value_error_0.9"] < 0.15
+    assert figures["gq_bellman_error_0.99"] < 0.01
+
+
+def test_bump():
+    figures = bump.measure(1, True, bump.prepare(short=True))
+    assert figures["over_constant_0.1"] < 0.8
+    assert figures["forward_explained"] > 0.4
+
+
+def test_near():
+    assert near.measure(1, short=True)["success"] > 0.6
+
+
+def test_ball():
+    assert ball.measure(1, short=True)["auc"] > 0.7
+
+
+def test_stuck():
+    assert stuck.measure(1, short=True)["auc"] > 0.9
+
+
+def test_rattle():
+    figures = rattle.measure(1, short=True)
+    assert figures["auc"] > 0.7
+    assert figures["times_as_often"] > 2
+
+
+def test_avoid():
+    figures = avoid.measure(1, short=True)
+    assert figures["fewer_bumps_per_metre"] > 0.5
+    assert figures["distance_ratio"] > 0.5
+
+
+def test_stable():
+    figures = stable.measure(1, short=True)
+    assert (figures["resets"], figures["configs"]) == (0, len(stable.SUBJECTS))
+    assert {"default", "near", "rewards"} <= set(stable.SUBJECTS)
+
+
+def test_the_exact_values_are_those_of_sampled_returns():
+    rng = np.random.default_rng(0)
+    mdp = random_mdp(rng, 4, 2)
+    policy, total = random_policy(rng, mdp), 0.0
+    for _ in range(4000):
+        state, action = 0, 1
+        while True:
+            state = mdp.next_state(state, action, rng.random())
+            total += mdp.r[state]
+            if rng.random() < mdp.beta[state]:
+                total += mdp.z[state]
+                break
+            action = action if rng.random() < 0.6 else int(rng.random() < policy[state, 1])
+    assert total / 4000 == pytest.approx(mdp.action_values(policy, repeat=0.6)[0, 1], abs=0.15)
+    assert np.all(mdp.optimal_action_values() >= mdp.action_values(policy) - 1e-9)
+
+
+def test_the_ridge_fit_is_the_plain_one():
+    rng, shape = np.random.default_rng(0), Shape(6, 2, 3, 1, 1, shared=2.0)
+    active = np.column_stack([rng.integers(3, size=200), rng.integers(3, 6, size=200)]).astype(np.int32)
+    examples = ridge.Examples(active, rng.integers(3, size=200).astype(np.int32), rng.normal(size=(200, 1)))
+    x = np.zeros((200, 4, 6))
+    for row, features, action in zip(x, active, examples.actions, strict=True):
+        row[action, features], row[3, features] = 1, 2
+    x = x.reshape(200, -1)
+    weights = np.linalg.solve(x.T @ x + 5 * np.eye(24), x.T @ examples.returns)
+    assert ridge.fit([examples], shape, [5])[0] == pytest.approx(ridge.tables_of(weights.T, shape))
+
+
+def test_the_area_under_the_curve_counts_pairs():
+    assert area_under_roc([0, 1, 1, 2], [False, False, True, True]) == 3.5 / 4
