@@ -3,10 +3,10 @@
 
 signals:
   ir_max: max(ir_left, ir_front_left, ir_center_left, ir_center_right, ir_front_right, ir_right)
-  going_well: not bump and (wheel_left + wheel_right > 100 or ir_max < prev(ir_max, 20) - 20)
+  going_well: (wheel_left + wheel_right > 200) == (ir_max < 150)    # moving on just when the way is clear
 
 features:
-  - {tiles: {ir_max: [0, 900], bump: [0, 1]}, tilings: 4, bins: [4, 2]}
+  - {tiles: {ir_max: [0, 400]}, tilings: 4, bins: 4}
 
 policies:
   unstick:
