@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from robotd.horde import memory
 from robotd.horde import progress_look as look
@@ -64,7 +64,7 @@ class Progress:
         )  # fmt: skip
         return level
 
-    def forget(self, slots: ArrayLike) -> None:
+    def forget(self, slots: NDArray[np.int64]) -> None:
         """These demons start afresh, which is neither progress nor a surprise."""
         self.demons[:, slots] = 0
         self.demons[look.FRESH_SINCE, slots] = self.clock["tick"]

@@ -57,6 +57,11 @@ def _widen(half: int) -> Any:
 
 
 @inlined
+def _single(value: float) -> Any:
+    return np.float32(value)
+
+
+@inlined
 def _narrow(value: float) -> Any:
     return np.uint16((np.float32(value).view(np.uint32) + np.uint32(0x8000)) >> np.uint32(16))
 
@@ -68,7 +73,7 @@ def _look_at_bank(
 ) -> None:  # fmt: skip
     """Turns the weights in scratch[0] into progress, and puts new surprises in scratch[1]."""
     f32, first, scale = np.float32, np.uint64(bank.first_slot), scales(bank)
-    gain, per_minute, share, kept = f32(gain), f32(per_minute), f32(share), f32(kept)
+    gain, per_minute, share, kept = _single(gain), _single(per_minute), _single(share), _single(kept)
     fresh_before, first_record = (f32(cell.looked), f32(1)) if cell.looks else (f32(-1), f32(FIRST_RECORD))
     heed = f32(cell.looks >= UNSURPRISING_LOOKS)
     for column in range(np.uint64(bank.size)):
@@ -163,4 +168,4 @@ def step(
             clock.head, clock.count = (clock.head + 1) % len(cells), clock.count - 1
             clock.bank, clock.ended = 0, clock.began
     restore_float_mode(mode)
-    return level
+    return float(level)

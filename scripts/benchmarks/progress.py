@@ -20,7 +20,15 @@ def main() -> None:
     simulation.run(4)
     # The worst case: any cell is due for a look at any time, so the meter uses all that a tick allows it.
     meter.clock["gap"] = meter.clock["least_dwell"] = 0
-    sides, spent_ns = {"with": meter.step, "without": lambda *_: 0.0}, {"with": 0, "without": 0}
+    measure, own_ns = meter.step, []
+
+    def timed(*arguments: object) -> float:
+        began_ns = time.thread_time_ns()
+        level = measure(*arguments)
+        own_ns.append(time.thread_time_ns() - began_ns)
+        return level
+
+    sides, spent_ns = {"with": timed, "without": lambda *_: 0.0}, {"with": 0, "without": 0}
     looks = meter.cells["looks"].sum()
     for _ in range(asked.turns):
         for side, step in sides.items():
@@ -38,6 +46,7 @@ def main() -> None:
         "met": share >= 0.8,
         "demons": core.blueprint.n_demons,
         **{f"tick_ms_{side}": round(ns / ticks / 1e6, 3) for side, ns in spent_ns.items()},
+        "progress_cpu_ms": round(sum(own_ns) / ticks / 1e6, 3),
         "ticks_per_look": round(ticks / max(1, int(meter.cells["looks"].sum() - looks)), 1),
         "share_with_progress": round(float((meter.progress > 0).mean()), 3),
     }
