@@ -31,7 +31,7 @@ Tracked = Sequence[tuple[int, int, int]]
 
 def memory_bytes(n_demons: int, n_actions: int, tracked: Tracked) -> int:
     n_cells = n_actions * sum(n_tiles for *_, n_tiles in tracked)
-    return n_cells * (10 * n_demons + CELL.itemsize) + 12 * n_demons
+    return n_cells * (10 * n_demons + CELL.itemsize) + 16 * n_demons
 
 
 class Progress:
@@ -49,7 +49,7 @@ class Progress:
         self.clock["work"] = max(LEAST_WORK, WORK_SHARE * n_demons)
         self.anchors = memory.zeros((len(self.cells), n_demons), np.float32)
         self.moves = memory.zeros((len(self.cells), 3, n_demons), np.uint16)
-        self.demons = np.zeros((3, n_demons), np.float32)
+        self.demons = np.zeros((4, n_demons), np.float32)
         self.progress, self.surprise = self.demons[look.PROGRESS], self.demons[look.SURPRISE]
         self._rows = self.cells["row"].copy()
         self._scratch = np.zeros((2, MAX_BANK_SIZE), np.float32)
@@ -80,8 +80,7 @@ class Progress:
     def history(self) -> dict[str, NDArray[Any]]:
         """The live arrays of all that was seen in the cells. Call `mend` after filling them."""
         records = {"clock": self.clock.view(np.int64), "cells": self.cells.view(np.int64)}
-        fresh_since = self.demons[look.FRESH_SINCE]
-        return {**records, "anchors": self.anchors, "moves": self.moves, "fresh_since": fresh_since}
+        return {**records, "anchors": self.anchors, "moves": self.moves, "demons": self.demons[look.FRESH_SINCE :]}
 
     def mend(self, n_banks: int) -> None:
         """The history may come from a file, and the kernel indexes by some of it unchecked."""

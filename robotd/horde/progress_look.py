@@ -29,10 +29,12 @@ RECORD_MEMORY = 0.98
 FIRST_RECORD, UNSURPRISING_LOOKS = 0.25, 6
 # A drift surprises when it passes this many times the cell's record, plus this share of the target's scale.
 SURPRISE_FACTOR, SURPRISE_SHARE = 2.0, 0.03
+# It must also pass the demon's record over all cells by this factor. That fades so much slower than progress.
+OWN_FACTOR, OWN_SLOWNESS = 1.25, 20
 # So few looks cannot show steadiness. Until then, a cell is taken to be as good as other young ones proved.
 YOUNG_LOOKS, _PROMISE_STEP = 4, 0.02
 DRIFT, SPREAD, RECORD = range(3)
-PROGRESS, SURPRISE, FRESH_SINCE = range(3)
+PROGRESS, SURPRISE, FRESH_SINCE, OWN_RECORD = range(4)
 
 # `dwell` counts the ticks in the cell since the last look, and `exposure` sums it as drift sums moves.
 CELL = np.dtype(
@@ -75,6 +77,7 @@ def _look_at_bank(
     f32, first, scale = np.float32, np.uint64(bank.first_slot), scales(bank)
     gain, per_minute, share, kept = _single(gain), _single(per_minute), _single(share), _single(kept)
     fresh_before, first_record = (f32(cell.looked), f32(1)) if cell.looks else (f32(-1), f32(FIRST_RECORD))
+    own_kept = f32(kept ** (1 / OWN_SLOWNESS))
     heed = f32(cell.looks >= UNSURPRISING_LOOKS)
     for column in range(np.uint64(bank.size)):
         slot, weight = first + column, scratch[0, column]
@@ -88,7 +91,10 @@ def _look_at_bank(
         if not (sound & (demons[FRESH_SINCE, slot] < fresh_before)):
             drift, spread, record = f32(0), f32(0), first_record
         progress = max(f32(0), abs(drift) - f32(FLOOR) * spread) * per_minute
-        surprise = heed * abs(drift) / (f32(SURPRISE_FACTOR) * record + f32(SURPRISE_SHARE))
+        own_record = own_kept * demons[OWN_RECORD, slot]
+        usual = max(f32(SURPRISE_FACTOR) * record + f32(SURPRISE_SHARE), f32(OWN_FACTOR) * own_record)
+        surprise = heed * abs(drift) / usual
+        demons[OWN_RECORD, slot] = max(own_record, heed * abs(drift))
         anchors[slot], scratch[0, column] = weight, progress
         scratch[1, column] = surprise if demons[SURPRISE, slot] <= 1 else f32(0)
         moves[DRIFT, slot], moves[SPREAD, slot] = _narrow(drift), _narrow(spread)
