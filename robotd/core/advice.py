@@ -10,6 +10,7 @@ from robotd.core.blueprint import Blueprint
 from robotd.core.layout import BEHAVIOR_ROW
 from robotd.core.wiring import UNUSED, Floats, Indices
 from robotd.errors import Location
+from robotd.events import Event
 from robotd.expressions.syntax import Op
 from robotd.horde.banks import GREEDY
 from robotd.state.program import STAGES, Machine
@@ -46,6 +47,10 @@ class AtRest:
 
 def _probabilities(values: Floats, sources: Indices) -> Floats:
     return np.clip(np.nan_to_num(values[sources]), 0, 1)
+
+
+def advice_events(blueprint: Blueprint) -> list[Event]:
+    return [Event("config_warning", "warning", {"message": str(advice)}) for advice in advise(blueprint)]
 
 
 def advise(blueprint: Blueprint) -> list[Advice]:

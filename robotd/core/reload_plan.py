@@ -10,7 +10,7 @@ import numpy as np
 
 from robotd.config.loader import ConfigFile, parse_config
 from robotd.config.schema import Config
-from robotd.core.advice import advise
+from robotd.core.advice import advice_events
 from robotd.core.blueprint import Blueprint
 from robotd.core.build import build_for_hardware
 from robotd.core.checkpoint_contents import demon_keys, unused_agent
@@ -93,7 +93,6 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
     removed = left_behind(Saved(old_keys), [Saved(keys)])
     hours = config.value.checkpoints.keep_unused_hours
     told = continuity._replace(kept=loaded, unused=continuity.unused * config.value.checkpoints.enabled)
-    warnings = [Event("config_warning", "warning", {"message": str(advice)}) for advice in advise(new)]
     first_loads, later_loads = _split(loads, included_slots(new))
     return ReloadPlan(
         blueprint=new,
@@ -105,7 +104,7 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
         later_loads=deque(later_loads),
         extras=extras,
         checkpoint_ids=[file.header.id for file in continuity.files],
-        events=store.events + tell(told, hours) + warnings,
+        events=store.events + tell(told, hours) + advice_events(new),
         counts={
             "kept": continuity.kept - loaded,
             "restored": loaded,

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robotd import __version__
-from robotd.core.advice import advise
+from robotd.core.advice import advice_events
 from robotd.core.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.daemon import realtime
@@ -73,7 +73,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             with log.while_waiting("warming_up", _COMPILING, every_s=10):
                 core = Core(blueprint, seed=run.seed, started=run.emulated or hardware.robot.autostart)
                 core.warm_up()
-            log.add(Event("config_warning", "warning", {"message": str(each)}) for each in advise(blueprint))
+            log.add(advice_events(blueprint))
             if run.sim:
                 run.sim.wait_ready()
             # A pseudo-terminal is `robotd sim`, and what that teaches is no knowledge of a real floor.

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from robotd.core.advice import advice_events
 from robotd.core.blueprint import Blueprint
 from robotd.core.checkpoint_resume import resume
 from robotd.core.checkpoint_saving import Checkpointer
@@ -32,9 +33,11 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
     resumed = resume(core, state_dir, "emulator")
     _log(resumed.events)
     core.warm_up()
-    traces, checkpoints = TraceWriter(state_dir, config), CheckpointWriter(state_dir, config)
-    recorder = Recorder(core, _sender(traces), resumed)
-    saver = Checkpointer(core, _sender(checkpoints), resumed)
+    _log(advice_events(blueprint))
+    # A virtual second passes too quickly to wait for the disk.
+    traces = TraceWriter(state_dir, config, lambda: simulation.time_ns / SECOND, syncs=False)
+    recorder = Recorder(core, _sender(traces, core.events), resumed)
+    saver = Checkpointer(core, _sender(CheckpointWriter(state_dir, config), core.events), resumed)
     meter = Meter(core)
     ticks = float("inf") if seconds is None else round(seconds * SECOND / blueprint.period_ns, 0)
     status_at_ns, progress_at_ns = FIRST_STATUS_EVERY_NS, 0
@@ -54,6 +57,7 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
             meter.tick(time.perf_counter_ns() - began_ns)
             saver.tick(now_ns)
             if core.events:
+                saver.hear(core.events)
                 _log(core.events)
                 core.events.clear()
             if now_ns >= status_at_ns:
@@ -62,17 +66,17 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
             if began_ns >= progress_at_ns:
                 progress_at_ns = began_ns + PROGRESS_EVERY_NS
                 show_progress(core.tick / ticks)
-                _log(traces.poll())
         recorder.close()
-        _log(traces.close())
+        core.events += traces.close()
         saver.close()
+        _log(core.events)
     core.agent.horde.close()
     log(meter.summary())
 
 
-def _sender(writer: TraceWriter | CheckpointWriter) -> Send:
+def _sender(writer: TraceWriter | CheckpointWriter, events: list[Event]) -> Send:
     def send(piece: bytes) -> bool:
-        _log(writer.handle(piece))
+        events.extend(writer.handle(piece))
         return True
 
     return send

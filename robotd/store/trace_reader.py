@@ -46,9 +46,11 @@ class TraceReader:
 
     def __iter__(self) -> Iterator[Record]:
         with self.path.open("rb") as file:
-            if not MCAP0_MAGIC.startswith(file.read(len(MCAP0_MAGIC))):
+            # After a power cut, what had not reached the disk may read as zeros.
+            head = file.read(len(MCAP0_MAGIC)).rstrip(b"\0")
+            if not MCAP0_MAGIC.startswith(head):
                 raise self._error("this is not an MCAP recording", "Name a file from the traces folder.")
-            if file.tell() < len(MCAP0_MAGIC):
+            if not file.tell():
                 self.was_cut = True
                 return
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -77,6 +79,8 @@ class TraceReader:
                 self.was_cut = True
                 return
             if opcode == Opcode.DATA_END:
+                if data.find(2 * MCAP0_MAGIC, start) >= 0:
+                    raise self._error("several recordings are joined in this file", "Name them one by one.")
                 return
             self.position_bytes += _RECORD_HEAD.size + len(body)
             crc = zlib.crc32(data[start : self.position_bytes], crc)

@@ -42,8 +42,9 @@ class TraceFile:
         self._writer.add_message(self._channels[kind], time_ns, payload, time_ns)
 
     def flush(self) -> None:
+        """Ends a chunk. A file that is cut short can be read up to its last whole one."""
         self._writer.flush()
-        sync_file(self.file)
+        self.file.flush()
 
     def finish(self) -> None:
         self._writer.finish()
@@ -54,15 +55,22 @@ class TraceWriter:
     """The half of recording that touches the disk. A disk's failure stops it until the next file is due."""
 
     def __init__(
-        self, state_dir: Path, config: Config, clock_s: Callable[[], float] = time.monotonic
+        self,
+        state_dir: Path,
+        config: Config,
+        clock_s: Callable[[], float] = time.monotonic,
+        *,
+        syncs: bool = True,
     ) -> None:
+        """Unless it `syncs` every second, only a finished file is sure to outlast a power cut."""
         self._folder = state_dir / TRACES
         self._config = config.record
         self._clock_s = clock_s
+        self._syncs = syncs
         self._inbox = Inbox()
         self._trace: TraceFile | None = None
         self._lineage = ""
-        self._flushed_s = clock_s()
+        self._flushed_s = self._clock_s()
         self._unflushed = False
         self._failing = False
         self._events: list[Event] = []
@@ -85,6 +93,8 @@ class TraceWriter:
             self._flushed_s, self._unflushed = self._clock_s(), False
             try:
                 self._trace.flush()
+                if self._syncs:
+                    sync_file(self._trace.file)
                 self._require_free_space()
             except OSError as error:
                 self._fail(error)

@@ -3,7 +3,8 @@ import signal
 import subprocess
 import sys
 
-from tests.support.recordings import SMALL, rewrite
+from robotd.offline.fast_run import run_fast
+from tests.support.recordings import SMALL, blueprint_of, rewrite, ticks_in
 
 ROBOTD = [sys.executable, "-m", "robotd"]
 
@@ -32,3 +33,11 @@ def test_ctrl_c_ends_a_fast_run_cleanly_and_the_command_line_verifies_it(tmp_pat
     failed = verify()
     assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
     assert "first difference at tick 0" in failed.stderr
+
+
+def test_a_fast_run_gives_advice_and_its_recording_replays_up_to_a_cut(tmp_path, capsys):
+    run_fast(blueprint_of(SMALL + "learning: {rate: 1}"), seconds=10, seed=0, state_dir=tmp_path)
+    assert "config_warning" in capsys.readouterr().out
+    path = tmp_path / "traces/00000001-emulator.mcap"
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert 300 <= len(ticks_in(path)) <= 500

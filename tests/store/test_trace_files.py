@@ -84,7 +84,7 @@ def test_an_unfinished_file_lacks_at_most_a_second(tmp_path):
 def test_a_file_cut_anywhere_reads_up_to_the_cut(tmp_path, tail):
     path = Rig(tmp_path).record(range(35)).finished()
     whole, counts = path.read_bytes(), []
-    for length in range(8 if tail else 0, len(whole), 3):
+    for length in range(0, len(whole), 3):
         path.write_bytes(whole[:length] + tail)
         reader = TraceReader(path)
         ticks = ticks_of(reader)
@@ -128,6 +128,13 @@ def test_missing_ticks_newer_formats_and_foreign_files_are_refused(tmp_path):
     foreign.finish()
     with pytest.raises(InputError, match="did not record"):
         list(TraceReader(tmp_path / "ros.mcap"))
+
+
+def test_the_second_of_two_joined_recordings_is_not_silently_dropped(tmp_path):
+    path = Rig(tmp_path).record(range(5)).finished()
+    path.write_bytes(2 * path.read_bytes())
+    with pytest.raises(InputError, match="joined"):
+        list(TraceReader(path))
 
 
 def test_the_cap_deletes_only_own_oldest_unmarked_recordings(tmp_path):
