@@ -130,8 +130,11 @@ class Checkpointer:
 
     def hear(self, events: Iterable[Event]) -> None:
         """Takes the writer's events."""
-        if any(event.fields.get("unused") is True for event in events):
-            self._aside = self._save = None
+        for event in events:
+            if event.fields.get("unused") is True:
+                self._aside = self._save = None
+            elif event.name == "checkpoint_failed":  # Even a robot that learns no more must try again.
+                self._unsaved = True
 
     def restart(self) -> None:
         """The writer was replaced, and what it was saving is lost."""

@@ -114,3 +114,12 @@ def test_kills_never_cost_a_finished_checkpoint():
     command = [sys.executable, "-m", "scripts.benchmarks.kills", "10"]
     output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True, timeout=400).stdout
     assert json.loads(output)["faults"] == []
+
+
+def test_a_save_that_failed_is_made_up_for_though_nothing_more_is_learned(tmp_path):
+    run = Run(tmp_path).run(2)
+    (tmp_path / "checkpoints").touch()
+    run.step([Control("pause", ("test",))])
+    assert run.run(6).logged("checkpoint_failed")
+    (tmp_path / "checkpoints").unlink()
+    assert run.close().logged("checkpoint")
