@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from robotd.core.blueprint import Blueprint
 from robotd.core.checkpoint_resume import Resumed
 from robotd.core.core import Core
 from robotd.core.recording_records import Scribe
@@ -29,7 +30,7 @@ class Recorder:
         self._active_at_ns: int | None = None
         self._file_bytes = 0
         self._idle = self._in_gap = False
-        self._scribe = Scribe(core, resumed.lineage, resumed.checkpoint_ids)
+        self._scribe = Scribe(core, core.blueprint, resumed.lineage, resumed.checkpoint_ids)
         if self._config.enabled:
             # The first tick's time is not known yet.
             self._opening = self._scribe.sync("start", "included" if resumed.checkpoint_ids else "fresh")
@@ -60,9 +61,13 @@ class Recorder:
         if self._outbox.waiting_bytes:
             self._outbox.pump(_PIECES_PER_TICK)
 
-    def reloaded(self, checkpoint_ids: Sequence[str]) -> None:
-        """The core has a new agent, some of whose demons have started from these checkpoints."""
-        self._scribe = Scribe(self._core, self._resumed.lineage, checkpoint_ids, self._scribe.run)
+    def scribe_for(self, blueprint: Blueprint, checkpoint_ids: Sequence[str]) -> Scribe:
+        """For a coming agent, some of whose demons will start from these checkpoints."""
+        return Scribe(self._core, blueprint, self._resumed.lineage, checkpoint_ids, self._scribe.run)
+
+    def reloaded(self, scribe: Scribe) -> None:
+        """The core has a new agent."""
+        self._scribe = scribe
         if self._config.enabled and not self._in_gap:
             self._send_batch()
             self._put(self._frame(Kind.SETUP, self._scribe.setup()))

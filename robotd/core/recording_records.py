@@ -74,9 +74,11 @@ class Scribe:
     So the state of those and of a small sample lets a recording of any horde be verified by itself.
     """
 
-    def __init__(self, core: Core, lineage: Lineage, resumed_from: Sequence[str], run: str = "") -> None:
+    def __init__(
+        self, core: Core, blueprint: Blueprint, lineage: Lineage, resumed_from: Sequence[str], run: str = ""
+    ) -> None:
+        """The core must be running `blueprint` by the first sync or tick."""
         self._core = core
-        blueprint = core.blueprint
         assert blueprint.hardware is not None
         sample = np.array(sample_demons(blueprint), np.intp)
         self._sample_slots = blueprint.slot_of[sample].astype(np.intp)

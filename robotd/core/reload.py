@@ -43,6 +43,8 @@ class Reload:
         yield False
         succession.build_agent()
         yield False
+        scribe = self._recorder.scribe_for(plan.blueprint, plan.checkpoint_ids)
+        yield False
         for _ in succession.prepare(plan.extras):
             if self._out_of_time():
                 yield False
@@ -50,6 +52,7 @@ class Reload:
         while not succession.handover.advance(self._deadline_ns):
             yield False
         events = self._swap(succession)
+        self._recorder.reloaded(scribe)
         yield from self._load_the_rest()
         self._saver.held = False
         fields = {"message": "The edited config is running.", "config": plan.blueprint.config.file}
@@ -72,7 +75,6 @@ class Reload:
         carried_on = new.keepsakes.arrays(passing=False)
         left = {name: a for name, a in old.keepsakes.arrays(passing=False).items() if name not in carried_on}
         self._saver.keep_aside(old, plan.removed_keys, plan.removed_slots, left)
-        self._recorder.reloaded(plan.checkpoint_ids)
         return tell_learners(plan.blueprint, filled)
 
     def _load_the_rest(self) -> Iterator[bool]:

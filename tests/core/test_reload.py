@@ -9,6 +9,7 @@ import pytest
 from robotd.core import checkpoint_contents
 from robotd.errors import InputError
 from robotd.horde import progress_handover
+from robotd.horde.progress_look import FRESH_SINCE
 from robotd.offline.replay import Replay, replay
 from robotd.offline.trace_playback import TracePlayback
 from robotd.robot.controls import Control
@@ -225,4 +226,5 @@ def test_a_history_too_large_for_one_step_is_handed_over_and_a_newcomer_has_none
     before = progress_by_name(run.core.agent, names)
     agent = run.reload(LARGE.replace("  pool:", "  new: {beta: 0.1, z: wall}\n  pool:")).core.agent
     assert np.any(before[1]) and progress_by_name(agent, names) == before
-    assert progress_by_name(agent, ["new"])[2] == [[0], [0], agent.curiosity.meter.clock["tick"].tolist()]
+    _, moves, figures = progress_by_name(agent, ["new"])
+    assert not np.any(moves) and figures[FRESH_SINCE] == agent.curiosity.meter.clock["tick"].tolist()
