@@ -154,6 +154,9 @@ def test_a_huge_horde_is_exported_by_name(monkeypatch):
             "already uses",
         ),
         ({"export": Path("a.yaml")}, "exists already"),
+        ({"export": Path("a.csv")}, "exists already"),
+        ({"export": Path(300 * "x")}, "cannot use this path"),
+        ({"inputs": [Path(300 * "x")]}, "cannot use this path"),
         ({"export": Path("nowhere/a.csv")}, "folder does not exist"),
         ({"save_checkpoint": Path("state/checkpoints/emulator/00000009.npz")}, "own files"),
         ({"verify": True, "config": Path("a.yaml")}, "Leave one of them out"),
@@ -179,3 +182,9 @@ def test_an_on_policy_demon_values_a_state_by_the_recorded_behavior():
     config = AGENT.replace("signals:", reading) + "demons: {d: {beta: 0.1, z: wheel_left}}"
     columns = exported(*run.files, config=written("new.yaml", config), from_s=2)
     assert columns["state"] == columns["driving"] != columns["standing"]
+
+
+def test_a_folder_replays_despite_hidden_files_and_an_export_is_replaced():
+    Run(Path("state")).run(1).close()
+    written("state/traces/._00000001-emulator.mcap", "Finder's notes")
+    assert [len(exported(Path("state"), to_s=to_s)["tick"]) for to_s in (1, 0.5)] == [100, 50]
