@@ -1,6 +1,7 @@
 """Streams the rows of a table with a header, in constant memory."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from itertools import chain, islice
@@ -15,6 +16,8 @@ MAX_COLUMNS = 10_000
 SAMPLE_LINES = 200
 
 _SUMMARIES = frozenset({"total", "totals", "subtotal", "grand total", "sum", "mean", "average"})
+# Not a spreadsheet's #N/A or #DIV/0!.
+_REMARK = re.compile(r"#(?![A-Z][A-Z/0]*[!?]?$)")
 
 
 def respell(names: Sequence[str], expected: Collection[str]) -> list[str]:
@@ -45,6 +48,9 @@ class Table:
         filled = {column for cells in sample_cells for column, cell in enumerate(cells) if cell.strip()}
         numeric = {column for cells in sample_cells for column, cell in enumerate(cells) if is_value(cell)}
         self.text_columns = filled - numeric
+        # A first column of labels may hold any word. One of numbers or times cannot.
+        labelled = 0 in self.text_columns
+        self._labelled = labelled and not all(re.search(r"\d:\d", cells[0]) for cells in sample_cells[:2])
         self._fewest_cells = max(numeric, default=0) + 1
         # Semicolons come from spreadsheets in whose language 1.500 is a whole number.
         self._numbers = NumberReader(sample_cells, decimal, doubt_points=self._layout.separator == ";")
@@ -57,10 +63,13 @@ class Table:
         """Each row, once, with a cell for every column."""
         width = len(self.names)
         for row in self._rows:
+            if not self._labelled:
+                if _REMARK.match(row.cells[0]):
+                    continue
+                if row.cells[0].strip(" :").lower() in _SUMMARIES:
+                    raise self.error(row.line, "this row sums up the others, and is no tick", "Remove it.")
             if len(row.cells) != width:
                 self._fit(row)
-            if 0 not in self.text_columns and row.cells[0].strip(" :").lower() in _SUMMARIES:
-                raise self.error(row.line, "this row sums up the others, and is no tick", "Remove it.")
             yield row
 
     def column(self, name: str) -> int:
@@ -88,14 +97,14 @@ class Table:
 
     def _lines(self) -> Iterator[str]:
         try:
-            with self._path.open(encoding="utf-8-sig") as source:
+            with self._path.open(encoding="utf-8") as source:
                 self._size = self._path.stat().st_size
                 for number, line in enumerate(iter(lambda: source.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
                     if len(line) > MAX_LINE_CHARACTERS:
                         cause = f"the line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters"
                         raise self.error(number, cause, "Check that the file is a table.")
                     self._read_characters += len(line)
-                    yield line
+                    yield line.removeprefix("\ufeff")  # Logs that were joined each bring their own.
         except OSError as error:
             cause = f"cannot read the file: {error.strerror}"
             raise self.error(None, cause, "Check its path and permissions.") from None

@@ -32,7 +32,9 @@ class ActionReader:
         self._action_column = table.column(ACTION)
         self._columns = [columns[name] for name in order]
         self._names = order
-        self._numbers = {fold(name): number for number, name in enumerate(order)}
+        # pandas writes numbered actions as 1.0.
+        self._numbers = {f"{name}.0": number for number, name in enumerate(order) if name.isdigit()}
+        self._numbers |= {fold(name): number for number, name in enumerate(order)}
         self._numbers |= {name: number for number, name in enumerate(order)}
 
     def read(self, row: Record) -> tuple[int, list[float]]:

@@ -63,8 +63,8 @@ def _split_quoted(text: str, following: Iterator[str], separator: str, location:
 
 
 def fold(name: str) -> str:
-    """What is left of a name without its letter case, and with spaces for underscores."""
-    return unicodedata.normalize("NFC", name).lower().replace("_", " ")
+    """What is left of a name without its letter case or a header's `#`, and with spaces for underscores."""
+    return unicodedata.normalize("NFC", name).removeprefix("#").lower().replace("_", " ")
 
 
 def names_in(cells: Sequence[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Turns a table's rows into ticks: one each, or as its time column says."""
 
 import math
+import re
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import chain
@@ -18,6 +19,8 @@ MAX_GAP_S = 5
 _SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 # Seconds since 1970 are rounded to about this in a float.
 _ROUNDING_S = 1e-6
+# Spreadsheets shorten a time to 12:00.5, which is minutes and seconds. 12:00 could as well be hours.
+_CLOCK = re.compile(r"(?:(\d{1,6}):(?=\d\d:)|(?=\d\d?:\d\d[.,]))(\d\d?):(\d\d(?:[.,]\d+)?)")
 
 
 class TableTick(NamedTuple):
@@ -65,8 +68,10 @@ def _timed_rows(table: Table, column: int, unit: TimeUnit) -> Iterator[tuple[Rec
 
 
 def _clock_seconds(text: str) -> float:
+    if clock := _CLOCK.fullmatch(text):
+        return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
     try:
-        moment = datetime.fromisoformat(f"1970-01-01T{text}" if text[2:3] == ":" else text)
+        moment = datetime.fromisoformat(f"1970-01-01T{text}" if text[2:6:3] == "::" else text)
     except ValueError:
         return math.nan
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

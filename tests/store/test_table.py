@@ -57,6 +57,9 @@ def values(table, names=NAMES):
         "Hallway, by night\n" + CLEAN,
         "sep=;\n" + CLEAN.replace(",", ";"),
         "# " + CLEAN,
+        "#" + CLEAN,
+        CLEAN.replace("-2", "#paused\n#7,7\n-2"),
+        CLEAN.replace("-2", "\ufeffLeft Speed,a[0]\n-2"),
         "# by the door\n" + CLEAN.replace("-2", '# paused, 5" off\n-2'),
         CLEAN.replace("\n0.5", "\nmm/s,V\n0.5"),
         CLEAN.replace("\n0.5", "\nmm/s,-\n0.5"),
@@ -103,6 +106,8 @@ def test_the_decimal_mark_can_be_stated(table_of, decimal, expected):
         ("x,y,x\n1,2,3\n", 1, "two columns are named 'x'"),
         ('x,y,note\n1,2,\n3,4,"open\n5,6,\n', 3, "never closed"),
         ("t,x,y\n0,1,2\n1,1,2\nTotal,2,4\n", 4, "sums up"),
+        ("t,x,y\n9:00:00,1,2\n9:00:01,1,2\nTotal,2,4\n", 4, "sums up"),
+        ("x,y\n1,2\n#DIV/0!,2\n", 3, "'#DIV/0!' is not a number"),
         ("x,y\n1,2\n" + "1" * (MAX_LINE_CHARACTERS + 1), 3, "longer than the limit"),
         ("1,2\n3,4\n", None, "no header"),
         ("x,y\n", None, "no header"),
@@ -153,6 +158,9 @@ def resampled(table_of, times, unit):
         ([f"{1_700_000_000 + n / 100:.2f}" for n in range(200)], "s", list(range(200))),
         (["2025-03-01T23:59:59.99", "2025-03-02 00:00:00.01"], "s", [0, 0, 1]),
         (["12:00:00.00", "12:00:00.03"], "s", [0, 0, 0, 1]),
+        (["9:59:59.99", "10:00:00.01"], "s", [0, 0, 1]),
+        (["00:59.99", "01:00.01"], "s", [0, 0, 1]),
+        (["12:00:00.00Z", "13:00:00.02+01:00"], "s", [0, 0, 1]),
     ],
 )
 def test_a_tick_gets_the_latest_row_that_is_not_in_its_future(table_of, times, unit, rows):
@@ -165,7 +173,8 @@ def test_a_long_silence_is_a_break(table_of):
 
 
 @pytest.mark.parametrize(
-    ("times", "words"), [([1, 0], "backward"), ([0, "noon"], "no time"), ([0, ""], "no time")]
+    ("times", "words"),
+    [([1, 0], "backward"), ([0, "noon"], "no time"), ([0, ""], "no time"), ([0, "12:00"], "no time")],
 )
 def test_bad_times_are_refused(table_of, times, words):
     with pytest.raises(InputError, match=f":3: .*{words}"):
