@@ -20,23 +20,24 @@ columns: &rangers               # what `robotd check` should expect of a table
   - IRDistance8
   - IRDistance9
 
-features:                       # each ranger by itself; they read from 0 to 255
-  - {tiles: {IRDistance0: [0, 255]}, tilings: 8, bins: 4}
-  - {tiles: {IRDistance1: [0, 255]}, tilings: 8, bins: 4}
-  - {tiles: {IRDistance2: [0, 255]}, tilings: 8, bins: 4}
-  - {tiles: {IRDistance3: [0, 255]}, tilings: 8, bins: 4}
-  - {tiles: {IRDistance4: [0, 255]}, tilings: 8, bins: 4}
-  - {tiles: {IRDistance5: [0, 255]}, tilings: 8, bins: 4}
-  - {tiles: {IRDistance6: [0, 255]}, tilings: 8, bins: 4}
-  - {tiles: {IRDistance7: [0, 255]}, tilings: 8, bins: 4}
-  - {tiles: {IRDistance8: [0, 255]}, tilings: 8, bins: 4}
-  - {tiles: {IRDistance9: [0, 255]}, tilings: 8, bins: 4}
+features:                       # each ranger by itself, from 0 to 255; wide tiles generalise from few visits
+  - {tiles: {IRDistance0: [0, 255]}, tilings: 32, bins: 2}
+  - {tiles: {IRDistance1: [0, 255]}, tilings: 32, bins: 2}
+  - {tiles: {IRDistance2: [0, 255]}, tilings: 32, bins: 2}
+  - {tiles: {IRDistance3: [0, 255]}, tilings: 32, bins: 2}
+  - {tiles: {IRDistance4: [0, 255]}, tilings: 32, bins: 2}
+  - {tiles: {IRDistance5: [0, 255]}, tilings: 32, bins: 2}
+  - {tiles: {IRDistance6: [0, 255]}, tilings: 32, bins: 2}
+  - {tiles: {IRDistance7: [0, 255]}, tilings: 32, bins: 2}
+  - {tiles: {IRDistance8: [0, 255]}, tilings: 32, bins: 2}
+  - {tiles: {IRDistance9: [0, 255]}, tilings: 32, bins: 2}
 
 learning:
-  rate: 0.1
+  rate: 1                       # high, since the log is short and is read once
 
 demons:
   ranger:                       # 2 time scales x 10 rangers
     pi: behavior
     beta: [0.1, 0.02]           # about 0.1 s and 0.5 s ahead
+    lambda: 0.7
     z: *rangers

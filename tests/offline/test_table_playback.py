@@ -54,6 +54,8 @@ def test_one_pass_over_a_real_log_predicts_its_rangers(shared):
         returns = true_returns(readings, beta)[judged]
         explained = 1 - np.mean((learned[judged][:, demons] - returns) ** 2, axis=0) / returns.var(axis=0)
         assert np.median(explained) >= target
+    by_present_reading = 1 - np.mean((readings[judged] - returns) ** 2, axis=0) / returns.var(axis=0)
+    assert np.median(explained) > np.median(by_present_reading)  # at the longer time scale
 
 
 def test_columns_are_signals_and_unused_text_does_no_harm(open_table):
@@ -153,3 +155,8 @@ def test_an_on_policy_demon_values_a_state_by_the_tables_behavior(open_table):
 def test_a_column_that_is_named_like_a_signal_of_the_agent_is_read(open_table, text, expected):
     config = "signals: {both: last_action + ticks_to_decision}\ndemons: {d: {beta: 1, z: both}}"
     assert last_signals(open_table(text, config))["both"] == expected
+
+
+def test_numbered_actions_may_be_written_as_floats(open_table):
+    playback = open_table("x,action,b_0,b_1\n0,1.0,0.5,0.5\n0,0,0.5,0.5\n", "demons: {d: {beta: 1, z: x}}")
+    assert [playback.agent.choice.action for _ in playback] == [1, 0]
