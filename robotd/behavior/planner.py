@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from robotd.behavior.learner import (
     ERROR,
     FIRST_FREE_DRAW,
+    NEGLIGIBLE,
     VALUE,
     Floats,
     Indices,
@@ -31,7 +32,9 @@ ENDS, REWARD, DURATION, FIRST_ELEMENT = range(4)
 # Below this share, a model is taken to know nothing.
 LEAST_KNOWN = 0.01
 BACKUPS_PER_REFRESH = 256
-AVERAGE_STEP = 0.1
+# A slower gain would first let every remembered state's value rise or fall, and leave the others behind.
+GAIN_STEP = 0.02
+AVERAGED_BACKUPS = 1000
 DIVERGED = 1e30
 
 PLAN = np.dtype(
@@ -41,6 +44,7 @@ PLAN = np.dtype(
         ("resets", "i8"),
         ("gain", "f8"),  # the average reward a tick, if the plan were followed
         ("usual_ticks", "f8"),  # of the best options
+        ("error", "f8"),  # the usual size of what a backup finds amiss
         ("prize", "f8"),  # the largest reward that an option has promised
     ]
 )
@@ -155,7 +159,7 @@ def back_up(
                     best, ticks = worth, outcomes[row, option, DURATION]
         if not abs(best - here) < DIVERGED:
             evaluation[:] = 0.0
-            plan.gain, plan.resets = 0.0, plan.resets + 1
+            plan.gain, plan.error, plan.resets = 0.0, 0.0, plan.resets + 1
             continue
         size = 0.0
         for element in elements[row]:
@@ -163,23 +167,26 @@ def back_up(
         step = rate * (best - here)
         for j in range(len(evaluation) if size > 0 else 0):
             evaluation[j] += step / size * elements[row, j]
-        plan.usual_ticks = max(plan.usual_ticks + (ticks - plan.usual_ticks) / min(plan.backups, 1000), 1.0)
-        plan.gain += AVERAGE_STEP * step / (len(evaluation) * plan.usual_ticks)
+        averaged = min(plan.backups, AVERAGED_BACKUPS)
+        plan.usual_ticks = max(plan.usual_ticks + (ticks - plan.usual_ticks) / averaged, 1.0)
+        plan.error += (abs(best - here) + NEGLIGIBLE - plan.error) / averaged
+        plan.gain += GAIN_STEP * step / plan.usual_ticks
 
 
 @njit(cache=True)
 def look_ahead(
     plans: Record, evaluation: Floats, now: Singles, outcomes: Singles, allowed: NDArray[np.bool_],
-    optimism: float, worths: Floats, preferred: Floats, reports: Floats,
+    optimism: float, doubt: float, worths: Floats, preferred: Floats, reports: Floats,
 ) -> None:  # fmt: skip
-    """Prefers the options that are worth most."""
+    """Prefers the option that is worth most, and those within the plan's own errors of it."""
     here, best = _dot(evaluation, now), -np.inf
     for option in range(len(worths)):
         worths[option] = _worth(plans[0], evaluation, outcomes[option], here, optimism)
         if allowed[option]:
             best = max(best, worths[option])
     for option in range(len(worths)):
-        preferred[option] = worths[option] == best
+        behind = best - worths[option]
+        preferred[option] = np.exp(-behind / (doubt * plans[0].error + NEGLIGIBLE)) if behind >= 0 else 0.0
     reports[VALUE], reports[ERROR] = here, best - here
 
 
@@ -191,11 +198,11 @@ class Planner(Learner):
 
     def __init__(
         self, taps: Taps, *, ask: Callable[[Indices], Floats], elements: Indices, tilings: Indices,
-        n_features: int, n_active: int, memory: int, rate: float, optimism: float, **shared: Any,
+        n_features: int, n_active: int, memory: int, rate: float, optimism: float, doubt: float, **shared: Any,
     ) -> None:  # fmt: skip
         super().__init__(taps, **shared)
         self._ask, self._places, self._tilings, self._n_features = ask, elements, tilings, n_features
-        self._rate, self._optimism = rate, optimism
+        self._rate, self._optimism, self._doubt = rate, optimism, doubt
         self.plan, self.evaluation = np.zeros(1, PLAN), np.zeros(len(elements))
         self.worths = np.zeros(self.n_choices)
         self._remembered, self._backups = self.plan["remembered"], self.plan["backups"]
@@ -246,7 +253,14 @@ class Planner(Learner):
         expect(self._ask(active), self._policy, self._tilings, self._expected)
         state = (self._now, self._expected, self.allowed)
         look_ahead(
-            self.plan, self.evaluation, *state, self._optimism, self.worths, self.preferred, self.reports
+            self.plan,
+            self.evaluation,
+            *state,
+            self._optimism,
+            self._doubt,
+            self.worths,
+            self.preferred,
+            self.reports,
         )
         self._luck = chance(self._seed, step, FIRST_FREE_DRAW)
 

@@ -23,7 +23,7 @@ KEYS: dict[Kind, dict[str, Any]] = {
     "actor-critic": {**_CHOOSING, "rate": 0.3, "critic_rate": 0.1, "beta": 0.005, "lam": 0.8, "doubt": 0.02},
     "planner": {
         "model": None, "hold_s": None, "explore": 0.02, "rate": 0.3, "memory": 256, "backups": 64,
-        "optimism": 0.02,
+        "optimism": 0.02, "doubt": 0.2,
     },
 }  # fmt: skip
 
@@ -68,7 +68,7 @@ class LearnerConfig(Section):
     )
     hidden: Annotated[int, Field(ge=0, le=256)] | None = Field(None, description="A team's hidden units")
     critic_rate: Annotated[float, Field(gt=0, le=1)] | None = None
-    doubt: Probability | None = Field(None, description="How hard an actor is drawn toward even chances")
+    doubt: Probability | None = Field(None, description="How hard a learner is drawn toward even chances")
     beta: Chance | None = Field(
         None, validation_alias=_BETA, description="The critic looks about 1/beta ticks ahead"
     )

@@ -120,7 +120,7 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
     if kind in ("search-unit", "team"):
         return Team(spec.taps, hidden=setting("hidden") or 0, **seeing, **judged)
     if kind == "planner":
-        model = {"ask": ask, "elements": spec.elements, "tilings": spec.tilings}
+        model = {"doubt": setting("doubt"), "ask": ask, "elements": spec.elements, "tilings": spec.tilings}
         return Planner(spec.taps, memory=setting("memory"), optimism=setting("optimism"), **seeing, **model)
     critic_rate = setting("rate" if kind == "critic" else "critic_rate")
     return ActorCritic(
