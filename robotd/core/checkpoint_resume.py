@@ -48,7 +48,7 @@ def resume(core: Core, state_dir: Path, lineage: Lineage) -> Resumed:
     put, parts = partial(write_demons, core.agent), core.agent.keepsakes.by_prefix()
     files, found, extras = store.fetch(keys, blueprint.shape.n_rows, put, parts)
     events = store.events + _fill_keepsakes(core.agent, extras)
-    own = [file for file in files if file.path.parent == store.folder]
+    own = store.own(files)
     continuity = continuity_of(blueprint, keys, files, found, _last_keys(own))
     running_s = max((file.header.running_s for file in own), default=0.0)
     ids = [file.header.id for file in continuity.files]
@@ -63,9 +63,8 @@ def preview(blueprint: Blueprint, state_dir: Path, lineage: Lineage) -> tuple[Co
     config = blueprint.config.value.checkpoints
     store = CheckpointStore(state_dir, lineage, config, read_only=True)
     files, keys = store.sources() if config.enabled else [], demon_keys(blueprint)
-    own = [file for file in files if file.path.parent == store.folder]
     found = match_files(files, keys, blueprint.shape.n_rows)
-    continuity = continuity_of(blueprint, keys, files, found, _last_keys(own))
+    continuity = continuity_of(blueprint, keys, files, found, _last_keys(store.own(files)))
     return (continuity, _unsaved_learners(blueprint, files)) if files else None
 
 

@@ -14,7 +14,7 @@ from robotd.core.meter import Meter
 from robotd.core.recording import Recorder
 from robotd.events import Event
 from robotd.logs import log
-from robotd.offline.progress import progress_bar
+from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
 from robotd.offline.simulate import Simulation
 from robotd.robot.controls import SECOND
 from robotd.store.checkpoint_writer import CheckpointWriter
@@ -24,7 +24,6 @@ from robotd.store.trace_writer import TraceWriter
 # Status lines start as often as the live loop's, and thin out as the robot-hours pass.
 FIRST_STATUS_EVERY_NS = 5 * SECOND
 LAST_STATUS_EVERY_NS = 300 * SECOND
-PROGRESS_EVERY_NS = 100_000_000
 
 
 def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_dir: Path) -> None:

@@ -20,7 +20,7 @@ from robotd.offline.export import CsvExport
 from robotd.offline.export_mcap import McapExport
 from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.playback import Playback
-from robotd.offline.progress import progress_bar
+from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
 from robotd.offline.replay_files import check_output, find_inputs
 from robotd.offline.scoring import Scorer
 from robotd.offline.trace_playback import TracePlayback
@@ -31,7 +31,6 @@ from robotd.store.lineage import Lineage, combined
 from robotd.store.table_cells import Decimal
 from robotd.store.table_resampling import TimeUnit
 
-PROGRESS_EVERY_NS = 100_000_000
 STATUS_EVERY_NS = 5_000_000_000
 
 

@@ -115,6 +115,10 @@ class CheckpointStore:
                 self.events.append(Event("checkpoint_ignored", "warning", {"message": message}))
         return [file for file in files if trusts_all or file.header.lineage == "robot"]
 
+    def own(self, files: Sequence[CheckpointFile]) -> list[CheckpointFile]:
+        """Without the imported ones, and those of another lineage."""
+        return [file for file in files if file.path.parent == self.folder]
+
     def fetch(
         self, keys: Keys, rows: int, put: PutWeights, parts: Collection[str] = (), running: Keys | None = None
     ) -> Fetched:

@@ -16,8 +16,7 @@ from robotd.store.checkpoint_store import CheckpointStore
 from robotd.store.files import PARTIAL_SUFFIX
 from robotd.store.pieces import Inbox
 
-_KEYS, _BEGIN, _WEIGHTS, _END = b"K", b"B", b"W", b"E"
-END_MESSAGE = _END
+_KEYS, _BEGIN, _WEIGHTS, END_MESSAGE = b"K", b"B", b"W", b"E"
 
 
 def keys_message(keys: Keys, *, first: bool) -> bytes:

@@ -26,13 +26,6 @@ def known_state_dirs(given: Path | None) -> list[Path]:
     return [own_state_dir(given)]
 
 
-def find_state_dir(given: Path | None) -> Path:
-    """Where to read state: the installed service's folder if this user may, or else their own."""
-    if given is None and os.access(SERVICE_STATE_DIR, os.R_OK | os.X_OK):
-        return SERVICE_STATE_DIR
-    return own_state_dir(given)
-
-
 def hold_file(state_dir: Path, *, emulated: bool) -> Path:
     """Says why the robot must stand still after a restart. Absent if it need not."""
     return state_dir / ("hold-sim" if emulated else "hold")
