@@ -16,9 +16,13 @@ Figures = dict[str, Any]
 
 _SMALL, _LARGE = (256, 16), (6065, 457)  # features, and how many are active
 COMPARED = [
-    Workload(*features, n_banks, size, targets, rule=Rule.RAW)
+    replace(workload, rule=Rule.RAW)
     for features in (_SMALL, _LARGE)
-    for n_banks, size, targets in ((5, 200, "fixed"), (5, 200, "soft"), (200, 1, "fixed"))
+    for workload in (
+        Workload(*features, 5, 200, "fixed"),
+        Workload(*features, 5, 200, "soft"),
+        Workload(*features, 200, 1, "fixed"),
+    )
 ]
 HOLD = 10
 # Soft policies are the costliest: at a decision they touch every action's weights.

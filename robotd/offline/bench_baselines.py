@@ -58,12 +58,12 @@ def _sparse_step(
             cells[row, 2] = e = e if e > NEGLIGIBLE_TRACE else np.float32(0)
             v_e += cells[row, 1] * e
             rows[count] = row
-            count += e > 0
+            count += 1 if e > 0 else 0
         for row in x:
             w_x += cells[row, 0]
             v_x += cells[row, 1]
             rows[count] = row
-            count += cells[row, 2] == 0
+            count += 1 if cells[row, 2] == 0 else 0
             cells[row, 2] += np.float32(1)
         rows[-1] = count
         for k in range(len(bar)):
