@@ -80,7 +80,8 @@ class Progress:
     def history(self) -> dict[str, NDArray[Any]]:
         """The live arrays of all that was seen in the cells. Call `mend` after filling them."""
         records = {"clock": self.clock.view(np.int64), "cells": self.cells.view(np.int64)}
-        return {**records, "anchors": self.anchors, "moves": self.moves, "demons": self.demons[look.FRESH_SINCE :]}
+        demons = self.demons[look.FRESH_SINCE :]
+        return {**records, "anchors": self.anchors, "moves": self.moves, "demons": demons}
 
     def mend(self, n_banks: int) -> None:
         """The history may come from a file, and the kernel indexes by some of it unchecked."""
