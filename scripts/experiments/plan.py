@@ -12,6 +12,7 @@ TARGETS = [Target("rate_ratio", ">=", 1)]
 ACTOR_CRITIC = {
     "kind": "actor-critic",
     "model": None,
+    "memory": None,
     "over": ["forward", "left", "right"],
     "reward": "arrived",
     "rate": 1,

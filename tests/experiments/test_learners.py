@@ -1,0 +1,41 @@
+"""Short versions of the experiments on the learners and on planning."""
+
+from scripts.experiments import actor, automaton, model, plan, pole, search_unit, team
+
+
+def test_automaton():
+    figures = automaton.measure(1, short=True)
+    assert min(figures["best_share"], figures["best_share_graded"]) > 0.9
+    assert 0.3 < figures["best_share_with_penalty"] < 0.5
+
+
+def test_search_unit():
+    figures = search_unit.measure(1, short=True)
+    assert figures["right_share"] > 0.9 > figures["right_share_ignoring_delay"]
+
+
+def test_team():
+    figures = team.measure(1, short=True)
+    assert figures["worst_pattern_share"] > 0.85
+    assert figures["right_share_alone"] < 0.78
+
+
+def test_pole():
+    figures = pole.measure(1, short=True)
+    assert figures["first_steps"] < 100
+    assert figures["balanced_steps"] == 2000
+
+
+def test_actor():
+    assert actor.measure(1, True, actor.prepare(short=True))["speed_ratio"] > 2
+
+
+def test_model():
+    figures = model.measure(2, short=True)
+    assert figures["value_error"] < 0.25
+    assert figures["share_of_best_gain"] > 0.9
+
+
+def test_plan():
+    # Random choices arrive about once in three minutes.
+    assert plan.measure(1, short=True)["planner_rate_8"] > 2
