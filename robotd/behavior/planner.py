@@ -198,7 +198,8 @@ class Planner(Learner):
 
     def __init__(
         self, taps: Taps, *, ask: Callable[[Indices], Floats], elements: Indices, tilings: Indices,
-        n_features: int, n_active: int, memory: int, rate: float, optimism: float, doubt: float, **shared: Any,
+        n_features: int, n_active: int, memory: int, rate: float, optimism: float, doubt: float,
+        **shared: Any,
     ) -> None:  # fmt: skip
         super().__init__(taps, **shared)
         self._ask, self._places, self._tilings, self._n_features = ask, elements, tilings, n_features
