@@ -14,9 +14,10 @@ from robotd.cli.options import Seed, StateDir
 from robotd.config.loader import load_config
 from robotd.daemon.control_server import ControlServer
 from robotd.daemon.notes import claim_state_dir
+from robotd.daemon.reception import Reception
 from robotd.errors import InputError
 from robotd.sim.process import SimProcess
-from robotd.store.state_dir import EMULATOR, own_state_dir
+from robotd.store.state_dir import EMULATOR, hold_file, own_state_dir
 
 
 def command(
@@ -46,7 +47,8 @@ def command(
     if seconds is not None and not 0 < seconds * 1e9 < math.inf:
         raise InputError("--seconds must be a number above 0", "Leave it out to run until Ctrl-C.")
     config_file = load_config(config)
-    if not sim and not (config_file.value.robot.port if port is None else port):
+    real_port = None if sim else config_file.value.robot.port if port is None else port
+    if not sim and not real_port:
         raise InputError(
             "no serial port is named",
             "Name the robot's with --port or robot.port (`robotd doctor` lists them), or use --sim.",
@@ -54,20 +56,24 @@ def command(
         )
     folder = own_state_dir(state_dir)
     with claim_state_dir(folder), contextlib.ExitStack() as cleanup:
-        # Listening from now on, so that a `robotd stop` during the warm-up is obeyed on the first tick.
-        server = None if fast else cleanup.enter_context(contextlib.closing(ControlServer(folder)))
-        emulator = None
-        if sim and not fast:
-            emulator = cleanup.enter_context(SimProcess(config_file, seed, folder / EMULATOR))
+        reception = emulator = None
+        if not fast:
+            # Until the loop runs there is nothing to save, and the compiler can swallow a KeyboardInterrupt.
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            server = cleanup.enter_context(contextlib.closing(ControlServer(folder)))
+            reception = Reception(server, hold_file(folder, emulated=sim), real_port)
+            cleanup.callback(reception.close)
+            if sim:
+                emulator = cleanup.enter_context(SimProcess(config_file, seed, folder / EMULATOR))
         # Imported late, so that a mistake is reported at once and the emulator loads meanwhile.
         from robotd.core.build import build_for_robot
 
         blueprint = build_for_robot(config_file, port=port, emulated=sim)
-        if server is None:
+        if reception is None:
             from robotd.offline.fast_run import run_fast
 
             run_fast(blueprint, seconds=seconds, seed=seed, state_dir=folder)
         else:
             from robotd.daemon.live import LiveRun, run_live
 
-            run_live(blueprint, LiveRun(folder, server, emulator, seed, seconds, wait_for_port))
+            run_live(blueprint, LiveRun(folder, reception, emulator, seed, seconds, wait_for_port))

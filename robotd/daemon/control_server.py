@@ -19,6 +19,15 @@ class Request(NamedTuple):
     client: socket.socket
     fields: dict[str, Any]
 
+    @property
+    def abandoned(self) -> bool:
+        """Whether its client has given up waiting."""
+        if self.client.fileno() < 0:
+            return True
+        poller = select.poll()
+        poller.register(self.client, select.POLLHUP)
+        return bool(poller.poll(0))
+
     def reply(self, fields: dict[str, Any]) -> None:
         line = json.dumps(plain(fields)).encode() + b"\n"
         with contextlib.suppress(OSError):

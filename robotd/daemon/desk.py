@@ -41,12 +41,18 @@ class Desk:
                 request.reply(status)
             self._unanswered.clear()
         for request in self._server.poll():
-            if handler := self.handlers.get(str(request.fields.get("command"))):
-                handler(request)
-            else:
-                request.reply({"error": "unknown request", "next_step": f"Use {', '.join(self.handlers)}."})
+            self.handle(request)
+
+    def handle(self, request: Request) -> None:
+        if handler := self.handlers.get(str(request.fields.get("command"))):
+            handler(request)
+        else:
+            request.reply({"error": "unknown request", "next_step": f"Use {', '.join(self.handlers)}."})
 
     def _apply(self, request: Request, control: Control) -> None:
+        # Whoever was told that the daemon does not answer is not expecting the robot to set off later.
+        if control.kind != "pause" and request.abandoned:
+            return
         self._controls.append(control)
         self._unanswered.append(request)
 

@@ -11,7 +11,7 @@ import serial
 
 from robotd.daemon.control_client import ControlClient, NoAnswerError, NotRunningError
 from robotd.daemon.guard_process import write_all
-from robotd.daemon.notes import PortNote, read_port, write_note
+from robotd.daemon.notes import read_port, write_note
 from robotd.daemon.serial_line import USUAL_BAUD_RATES, answers_as_passive, open_line
 from robotd.errors import RobotdError
 from robotd.protocol.commands import EMERGENCY_STOP
@@ -26,29 +26,35 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
     done: list[str] = []
     failures: list[RobotdError] = []
     paused_ports: set[str] = set()
-    hung_ports: list[PortNote] = []
-    idle_ports: list[PortNote] = []
+    unwatched_paths: list[str] = []  # of daemons that are hung or warming up
+    idle_paths: list[str] = []
+    noted_bauds: dict[str, int] = {}
     for state_dir in known_state_dirs(given_state_dir):
+        if note := read_port(port_file(state_dir, emulated=False)):
+            noted_bauds[os.path.realpath(note.path)] = note.baud
         try:
             with ControlClient(state_dir, _ANSWER_PATIENCE_S) as daemon:
-                paused_ports.add(os.path.realpath(daemon.ask("pause")["port"]))
+                reply = daemon.ask("pause")
+            if not reply.get("warming_up"):
+                paused_ports.add(os.path.realpath(reply["port"]))
+            elif reply["port"]:  # The base may be on a cleaning run that its button started.
+                unwatched_paths.append(reply["port"])
             done.append(f"Paused the daemon in {state_dir}. `robotd resume` starts it again.")
         except NoAnswerError:
             done.append(f"The daemon in {state_dir} does not answer. It will be paused when it next runs.")
-            hung_ports += _hold_hung_daemon(state_dir, failures)
+            unwatched_paths += _hold_hung_daemon(state_dir, failures)
         except RobotdError as error:
             if not isinstance(error, NotRunningError):
                 failures.append(error)
-            idle_ports += filter(None, [read_port(port_file(state_dir, emulated=False))])
+            idle_paths += [note.path] if note else []
 
-    noted = {os.path.realpath(note.path): note for note in [*idle_ports, *hung_ports]}
-    paths = [port] if port else [] if paused_ports else [note.path for note in idle_ports]
-    for path in dict.fromkeys([*(note.path for note in hung_ports), *paths]):
+    paths = [port] if port else [] if paused_ports else idle_paths
+    for path in dict.fromkeys([*unwatched_paths, *paths]):
         if (device := os.path.realpath(path)) in paused_ports:
             continue
-        rates = (baud,) if baud else (noted[device].baud,) if device in noted else USUAL_BAUD_RATES
+        rate = baud or noted_bauds.get(device)
         try:
-            _write_stop(path, rates, owner_known=any(note.path == path for note in hung_ports))
+            _write_stop(path, (rate,) if rate else USUAL_BAUD_RATES, owner_known=path in unwatched_paths)
             done.append(f"Sent the stop to {path}.")
         except RobotdError as error:
             failures.append(error)
@@ -62,7 +68,7 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
     return done
 
 
-def _hold_hung_daemon(state_dir: Path, failures: list[RobotdError]) -> list[PortNote]:
+def _hold_hung_daemon(state_dir: Path, failures: list[RobotdError]) -> list[str]:
     """Its port. The pause is also put on disk, since the daemon may be killed before it reads its socket."""
     for emulated in (True, False):  # A real run removes the note of an emulated one.
         if note := read_port(port_file(state_dir, emulated=emulated)):
@@ -70,7 +76,7 @@ def _hold_hung_daemon(state_dir: Path, failures: list[RobotdError]) -> list[Port
             if not hold.exists() and write_note(hold, "user"):
                 cause = f"the pause could not be noted in {state_dir}, so a restarted daemon may drive again"
                 failures.append(RobotdError(cause, "Run `robotd stop` again, with sudo."))
-            return [note]
+            return [note.path]
     return []
 
 

@@ -14,12 +14,12 @@ from robotd.core.advice import advice_events
 from robotd.core.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.daemon import realtime
-from robotd.daemon.control_server import ControlServer
 from robotd.daemon.guard_process import demote
 from robotd.daemon.log_queue import LogQueue
 from robotd.daemon.loop import Loop, Surroundings
-from robotd.daemon.notes import PortNote, read_hold, write_note
+from robotd.daemon.notes import PortNote, write_note
 from robotd.daemon.notify import Notifier
+from robotd.daemon.reception import Reception
 from robotd.daemon.reload import Reloader
 from robotd.daemon.storage import Storage
 from robotd.daemon.telemetry import Telemetry
@@ -29,7 +29,7 @@ from robotd.events import Event
 from robotd.headlines import count
 from robotd.robot.controls import Control
 from robotd.sim.process import SimProcess
-from robotd.store.state_dir import hold_file, port_file
+from robotd.store.state_dir import port_file
 
 # Long enough to plug the cable in; short enough that a typo is not waited on.
 PORT_PATIENCE_NS = 10_000_000_000
@@ -39,7 +39,7 @@ _COMPILING = "Compiling the learning code. Only the first start after an install
 @dataclass(frozen=True)
 class LiveRun:
     state_dir: Path
-    server: ControlServer
+    reception: Reception
     sim: SimProcess | None
     seed: int
     seconds: float | None
@@ -70,6 +70,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             log.add([_starting(blueprint, run, wiring.base.path), *_note_port(run, wiring)])
             log.poll(time.monotonic_ns())
 
+            notifier.send("STATUS=Warming up.")
             with log.while_waiting("warming_up", _COMPILING, every_s=10):
                 core = Core(blueprint, seed=run.seed, started=run.emulated or hardware.robot.autostart)
                 core.warm_up()
@@ -81,13 +82,21 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             log.add(storage.attach(core, "emulator" if simulated else "robot"))
             wiring.guard.wait_until_ready()
 
-            holds = hold_file(run.state_dir, emulated=run.emulated)
-            held = read_hold(holds)
+            held, requests = run.reception.hand_over()
             reloader = cleanup.enter_context(contextlib.closing(Reloader(core, storage, errands)))
             surroundings = Surroundings(
-                wiring, storage, log, run.server, notifier, holds, run.emulated, reloader
+                wiring,
+                storage,
+                log,
+                run.reception.server,
+                notifier,
+                run.reception.hold_file,
+                run.emulated,
+                reloader,
             )
             loop = Loop(core, surroundings, [Control("pause", (held,))] if held else [])
+            for request in requests:
+                loop.desk.handle(request)
             telemetry = cleanup.enter_context(contextlib.closing(Telemetry(run.state_dir, loop)))
             loop.chores.append(telemetry.tick)
             _obey_signals(loop, reloader, terminals)

@@ -53,7 +53,8 @@ class Loop:
         self.real_time = False
         self.latest_tick = (0, 0)  # its duration in ns, and the ticks missed before it
         self._around = surroundings
-        self._started_ns = self._status_due_ns = self._watchdog_due_ns = 0
+        self._started_ns = time.monotonic_ns()
+        self._status_due_ns = self._watchdog_due_ns = 0
         self._missed_before = 0
         self._recent: dict[str, Any] | None = None
 

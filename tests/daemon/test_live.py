@@ -15,7 +15,9 @@ import pytest
 
 from robotd.config.hardware import ImuConfig
 from robotd.daemon import doctor
+from robotd.daemon.emergency import stop_wheels
 from robotd.daemon.notes import claim_state_dir
+from robotd.errors import RobotdError
 from tests.support.live import PATIENCE_S, SPINNING, Daemon, children, robotd, wait_for
 
 NOT_AUTOSTARTED = SPINNING.replace("autostart: true", "autostart: false")
@@ -210,12 +212,22 @@ def test_a_bad_config_gets_one_message_and_the_base_not_a_byte(tmp_path, line, c
     assert not select.select([robot_side], [], [], 0)[0]
 
 
-def test_a_base_left_driving_is_stopped_before_the_warm_up(tmp_path, base):
+def test_the_warm_up_begins_with_a_stop_answers_its_user_and_ends_on_ctrl_c(tmp_path, base):
     base.remote.inject("left_streaming,value=100")
     base.wait_until_moving(50)
     with Daemon(tmp_path, "--port", base.port, warm_up_s=PATIENCE_S * 2) as daemon:
         base.wait_until_passive()
-        daemon.signal(signal.SIGKILL)
+        with pytest.raises(RobotdError, match="is warming up"):
+            daemon.ask("status")
+
+        base.remote.press("clean")
+        wait_for(lambda: base.remote.truth()["cleaning"], "a cleaning run")
+        assert "Sent the stop" in stop_wheels(daemon.state_dir, None, None)[-1]
+        base.wait_until_passive()
+
+        daemon.signal(signal.SIGINT)
+        assert (daemon.wait(), daemon.stderr) == (-signal.SIGINT, "")
+    assert (daemon.state_dir / "hold").read_text() == "user\n"
 
 
 def test_a_run_ends_when_its_terminal_is_closed(tmp_path, base):

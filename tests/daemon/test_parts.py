@@ -9,6 +9,7 @@ import sys
 import termios
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -20,6 +21,7 @@ from robotd.daemon.keyboard import last_key
 from robotd.daemon.log_queue import LogQueue
 from robotd.daemon.notes import read_hold, write_note
 from robotd.daemon.port import SHORTEST_PULSE_NS, Port
+from robotd.daemon.reception import Reception
 from robotd.daemon.schedule import Schedule
 from robotd.events import Event
 from robotd.robot.controls import Control
@@ -117,6 +119,30 @@ def test_idle_and_deaf_clients_neither_block_the_loop_nor_lock_out_a_pause(desk,
         hasty.sendall(b'{"command": "pause"}\n')
     desk.serve()
     assert desk.take_controls() == [Control("pause", ("user",))]
+
+
+@pytest.mark.parametrize("line", [b'{"command": "resume"}', b'{"command": "drive", "left": 99, "right": 99}'])
+def test_a_request_whose_client_gave_up_on_a_hung_loop_moves_nothing(desk, tmp_path, line):
+    with caller(tmp_path) as client:
+        client.sendall(line + b"\n")
+    desk.serve()
+    assert desk.take_controls() == []
+    with caller(tmp_path) as client:
+        client.sendall(line + b"\n")
+        desk.serve()
+    assert len(desk.take_controls()) == 1
+
+
+def test_a_pause_during_the_warm_up_cancels_an_earlier_resume_and_later_requests_await_the_loop(tmp_path):
+    server = ControlServer(tmp_path)
+    reception = Reception(server, tmp_path / "no such folder" / "hold", None)
+    with closing(server), closing(reception), caller(tmp_path) as client, client.makefile() as replies:
+        client.sendall(b'{"command": "resume"}\n{"command": "pause"}\n{"command": "status"}\n')
+        assert "warming up" in json.loads(replies.readline())["error"]
+        assert "error" not in json.loads(replies.readline())
+        wait_for(lambda: reception._waiting, "the request to be read")
+        held, requests = reception.hand_over()
+    assert (held, [request.fields for request in requests]) == ("user", [{"command": "status"}])
 
 
 @pytest.mark.parametrize(
