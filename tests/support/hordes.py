@@ -28,7 +28,7 @@ def make_shape(n_targets=100, shared=2.0, n_features=24, n_active=4):
 
 
 class Stream:
-    """Random inputs. A bank's β, λ and I depend on its key alone, so that different hordes can be compared."""
+    """Random inputs. A bank's β, λ and I depend on its key alone, so that hordes can be compared."""
 
     KEYS = 16
 
