@@ -1,4 +1,4 @@
-"""Checks of a first hook-up. The base is only ever put in Passive mode, where it cannot be driven."""
+"""Checks of a first hook-up. The base is stopped, and left in Passive mode, where it cannot be driven."""
 
 import os
 import resource
@@ -17,11 +17,11 @@ from robotd.protocol import commands
 from robotd.protocol.imu import GRAVITY_M_S2, IMU_PARSERS
 from robotd.protocol.profile import BaseProfile
 from robotd.protocol.stream import StreamParser
+from robotd.robot.hardware import CLIFF_PACKETS
 
 _LISTEN_S = 1.0
 _WAKE_PULSE_S = 1.0
-_CLIFFS = ("cliff_left", "cliff_front_left", "cliff_front_right", "cliff_right")
-_PACKETS = ("bumps_and_drops", *_CLIFFS, "voltage", "charging_sources")
+_PACKETS = ("bumps_and_drops", *CLIFF_PACKETS, "voltage", "charging_sources")
 _IMU_BAUD_RATES = (115200, 9600)
 
 
@@ -50,8 +50,9 @@ def check_base(path: str, profile: BaseProfile, robot: RobotConfig) -> Iterator[
         time.sleep(_WAKE_PULSE_S)  # Opening the port pulled BRC low.
         for baud in dict.fromkeys((expected_baud, profile.baud, *USUAL_BAUD_RATES)):
             line.baudrate = baud
-            line.write(commands.START)
-            listen(line, 0.1)
+            # A bare Start could complete a half-sent speed.
+            line.write(commands.EMERGENCY_STOP)
+            listen(line, 0.2)
             if answers_as_passive(line) or answers_as_passive(line):  # Stray text can spoil one reply.
                 break
         else:
@@ -92,7 +93,7 @@ def _check_stream(line: serial.Serial, profile: BaseProfile) -> Iterator[Finding
     hindrances = {
         "The bumper is pressed.": contacts & 0b11,
         "A wheel has dropped: the robot is lifted.": contacts & 0b11100,
-        "A cliff sensor sees no floor. A dark rug does that too.": any(map(values.get, _CLIFFS)),
+        "A cliff sensor sees no floor. A dark rug does that too.": any(map(values.get, CLIFF_PACKETS)),
         "A charger is connected. The robot will not drive until it is taken off.": values.get(
             "charging_sources"
         ),

@@ -120,7 +120,6 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
 def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
     """Every way out of here stops the wheels before it does anything else."""
     wiring, log = around.wiring, around.log
-    last_bytes = loop.core.robot.shutdown()  # Taken now, while the core is known to be sound.
     locked = realtime.lock_memory()
     realtime.freeze_garbage()
     try:
@@ -134,7 +133,7 @@ def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
         around.notifier.send("READY=1")
         loop.run(run.seconds)
     finally:
-        wiring.close(last_bytes)
+        wiring.close()
         demote(os.getpid())
         around.notifier.send("STOPPING=1")
     reason = loop.stop_reason or "time is up"

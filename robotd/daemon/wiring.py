@@ -1,5 +1,6 @@
 """The loop's ties to the robot: the base's port, the IMU's port and the guard."""
 
+import time
 from concurrent.futures import Executor
 
 import serial
@@ -9,7 +10,7 @@ from robotd.daemon.guard_process import write_all
 from robotd.daemon.port import Port
 from robotd.daemon.serial_line import PortAbsentError, PortError, open_line
 from robotd.events import Event
-from robotd.protocol.commands import EMERGENCY_STOP, PAUSE_STREAM
+from robotd.protocol.commands import SETTLE_AFTER_NS, SETTLE_IN_PASSIVE, STOP_AND_PAUSE
 from robotd.robot.controls import Control, LineRequest
 from robotd.robot.hardware import Hardware
 from robotd.sim.process import SimProcess
@@ -40,7 +41,7 @@ class Wiring:
         """Before the warm-up, which can take minutes: an earlier host may have left the base driving."""
         try:
             with open_line(self.base.path, self.baud) as line:
-                write_all(line.fileno(), EMERGENCY_STOP + PAUSE_STREAM)
+                write_all(line.fileno(), STOP_AND_PAUSE)
         except PortError as problem:
             _raise_if_lasting(problem, patient)
 
@@ -83,10 +84,12 @@ class Wiring:
             waiting.clear()
         return events
 
-    def close(self, last_bytes: bytes = EMERGENCY_STOP) -> None:
-        """If the last bytes cannot be written, the guard keeps the port and tries its own stop."""
-        if self.base.write_last(last_bytes):
+    def close(self) -> None:
+        """Leaves the base still, silent and free to sleep or charge. Failing that, the guard tries."""
+        if self.base.write_last(STOP_AND_PAUSE):
             self.guard.watch(None)
+            time.sleep(SETTLE_AFTER_NS / 1e9)
+            self.base.write_last(SETTLE_IN_PASSIVE)
         self.guard.close()
         self.base.close()
         if self.imu:

@@ -51,3 +51,8 @@ BRIEF_STOP = _SHORT_PADDING + START + SAFE + STOP_WHEELS
 # Stops the wheels from any state: its first 16 bytes do, unless a long command was half sent. It ends in
 # Passive, where the base can sleep and charge, and ignores whatever speeds a sick loop may still write.
 EMERGENCY_STOP = _SHORT_PADDING + _TAKE_OVER + _LONG_PADDING + _TAKE_OVER + START
+# Also ends the stream.
+STOP_AND_PAUSE = EMERGENCY_STOP + PAUSE_STREAM
+# Follows that after a while. A base may miss what comes just after a change of mode, and so be left in Safe.
+SETTLE_IN_PASSIVE = STOP_WHEELS + PAUSE_STREAM + START
+SETTLE_AFTER_NS = 100_000_000

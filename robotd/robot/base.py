@@ -68,6 +68,8 @@ class Base(Part):
         self.mode_offset = 0
         self.raw_mode = self.mode = 0
         self.echo_left = self.echo_right = 0
+        self.has_echoed = False
+        self.assumed_mm_s: list[int] | None = None  # the speeds last sent, for a base that never echoes them
         self.bumper = self.bump = self.lifted = self.cliff = self.overcurrent = False
         self.button = self.charger = False
 
@@ -95,8 +97,10 @@ class Base(Part):
         safe = 2 + self.mode_offset
         for frame in frames:
             first, second, left, right, mode = self._motion(frame)
+            if left or right:
+                self.has_echoed, self.assumed_mm_s = True, None
             if mode >= safe:
-                advance(first, second, left, right)
+                advance(first, second, *(self.assumed_mm_s or (left, right)))
             else:  # the echo outlives the command
                 advance(first, second, 0, 0)
         self.heard_ns = now_ns

@@ -1,5 +1,7 @@
 """The reasons for which the robot stands still until a person starts it."""
 
+import math
+
 from robotd.config.hardware import SafetyConfig
 from robotd.events import Level
 from robotd.robot.base import Base
@@ -106,7 +108,8 @@ class Holds(Part):
         return 0.0 if charge > max(capacity, 60_000) else min(100.0, 100 * charge / capacity)
 
     def _watch_battery(self, now_ns: int) -> None:
-        percent, voltage_mv = self.battery_percent(), self._base.packet("voltage") or 0
+        # A base that talks at 0 V does not measure its voltage.
+        percent, voltage_mv = self.battery_percent(), self._base.packet("voltage") or math.inf
         least_percent = self._config.low_battery_percent + _RECOVERED_PERCENT * self.battery_low
         least_mv = self._config.low_battery_mv + _RECOVERED_MV * self.battery_low
         if voltage_mv > least_mv and (percent is None or percent > least_percent):

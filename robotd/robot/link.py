@@ -1,11 +1,12 @@
 """The link to the base, as one state machine. Whatever goes wrong, the cure is to connect afresh.
 
-    absent -> draining -> listening -> entering -> online
-                 ^            |            |          |
-                 +-- waiting -+- detour    +----------+
+    absent -> stopping -> draining -> listening -> entering -> online
+                 ^                        |            |          |
+                 +--- waiting or detour --+------------+----------+
 
-draining: the emergency stop is sent and any old stream paused. listening: our stream is asked for.
-entering: the wanted mode is asked for. waiting and detour: no answer, so back off or try another baud rate.
+stopping: the emergency stop is sent. draining: Passive and silence are asked for once more.
+listening: our stream is asked for. entering: the wanted mode is asked for.
+waiting and detour: no answer, so back off or try another baud rate.
 """
 
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from robotd.robot.part import Part
 PASSIVE, SAFE = 1, 2
 
 _LOST_NS = 300 * MS
-_DRAIN_NS = 220 * MS
+_DRAIN_NS = 120 * MS
 _QUIET_NS = 90 * MS
 _LISTEN_NS = 200 * MS
 _BAUD_CHANGE_NS = 120 * MS
@@ -31,6 +32,7 @@ _MODE_TIMEOUT_NS = 600 * MS
 _ECHO_DELAY_NS = 150 * MS
 _MIN_DRIVE_GAP_NS = 15 * MS
 _REFRESH_NS = 45 * MS
+_SURELY_MOVED_MM = 3  # Encoders also tick at a change of mode.
 # Over 500 ms, because three shorter pulses change the baud rate.
 _PULSE_NS = 600 * MS
 # The least time since the last pulse, for an outage's first, second, third and later ones.
@@ -98,13 +100,6 @@ class Link(Part):
         if self.state != "detour":  # which ends in the same, once the line is back at its own rate
             self._connect(now_ns)
 
-    def restore_line(self) -> None:
-        """For the last bytes before an exit, which may come in the middle of a detour or a pulse."""
-        if self.state == "detour":
-            self._line_requests.append(LineRequest("baud", self._baud))
-        if self.pulsing:
-            self._line_requests.append(LineRequest("brc", 0))
-
     def wake_again(self) -> None:
         self.pulses = 0
 
@@ -152,7 +147,7 @@ class Link(Part):
     def _connect(self, now_ns: int) -> None:
         self._odometry.interrupt()
         self._note_speeds(now_ns, 0, 0)
-        self._send(now_ns, "draining", commands.EMERGENCY_STOP + commands.PAUSE_STREAM, self._baud, _DRAIN_NS)
+        self._send(now_ns, "stopping", commands.STOP_AND_PAUSE, self._baud, commands.SETTLE_AFTER_NS)
 
     def _send(self, now_ns: int, state: str, data: bytes, baud: int, wait_ns: int) -> None:
         self.state = state
@@ -161,7 +156,10 @@ class Link(Part):
 
     def _time_out(self, now_ns: int) -> None:
         base = self._base
-        if self.state == "draining":
+        if self.state == "stopping":
+            self.state, self.outbox = "draining", list(commands.SETTLE_IN_PASSIVE)
+            self.until_ns += _DRAIN_NS
+        elif self.state == "draining":
             self._odometry.interrupt()
             # A base that would not pause may still be in Safe, which reads like Passive one too high.
             if now_ns - base.heard_ns < _QUIET_NS and base.raw_mode != PASSIVE:
@@ -238,7 +236,7 @@ class Link(Part):
             self.mode_confirmed = True
             if self.state == "entering":
                 self._go_online(now_ns)
-            if base.mode == SAFE and not self._echo_is_ours(now_ns):
+            if base.mode == SAFE and not self._echo_is_ours(now_ns) and not self._lacks_echo():
                 speeds = f"{base.echo_left} and {base.echo_right} mm/s"
                 self.reconnect(
                     now_ns, "command_mismatch", f"The base runs at {speeds}, which is not what was sent."
@@ -270,6 +268,19 @@ class Link(Part):
             or now_ns - self.mode_wrong_ns < _MIN_DRIVE_GAP_NS * 2
         )
 
+    def _lacks_echo(self) -> bool:
+        """A base that drives, yet has never reported a speed, leaves those packets empty."""
+        base = self._base
+        if base.has_echoed or self._odometry.wheel_travel_mm < _SURELY_MOVED_MM:
+            return False
+        if base.assumed_mm_s is None:
+            base.assumed_mm_s = [self.left_mm_s, self.right_mm_s]
+            message = (
+                "The base does not report the speeds that it was sent, so damaged commands go unnoticed."
+            )
+            self._faults.tell("no_speed_echo", "warning", message)
+        return True
+
     def _ask_for_mode(self, now_ns: int) -> bytes:
         if now_ns - self.mode_asked_ns < _MODE_RETRY_NS:
             return b""
@@ -285,3 +296,5 @@ class Link(Part):
             self.superseded = [old for old in self.superseded if old[2] >= now_ns]
             self.superseded.append([self.left_mm_s, self.right_mm_s, now_ns + self._echo_delay_ns])
             self.left_mm_s, self.right_mm_s = left_mm_s, right_mm_s
+        if self._base.assumed_mm_s:
+            self._base.assumed_mm_s = [left_mm_s, right_mm_s]

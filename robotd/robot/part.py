@@ -7,7 +7,7 @@ from typing import Any
 class Part:
     """Public attributes are state, and hold only what JSON gives back unchanged: so no tuples.
 
-    Underscored attributes follow from the config. Recordings keep the public names: add, but never rename.
+    Underscored attributes follow from the config.
     """
 
     def snapshot(self) -> dict[str, Any]:

@@ -22,6 +22,7 @@ _ALIGN_SLOWLY_RAD = 0.2
 _BRAKE_NS = 200 * MS
 _JUST_MOVED_NS = 200 * MS
 _OUTAGE_NS = 300 * MS
+_RECONNECTION_NS = 200 * MS  # The least that one takes.
 _LEDGE_TRY_NS = 3 * SECOND
 _TURN_AWAY_NS = 1 * SECOND
 _BACK_OFF_NS = 1 * SECOND
@@ -51,12 +52,13 @@ class Reflexes(Part):
         codes = (opcode.code for opcode in hardware.profile.opcodes.values() if opcode.hazard)
         self._hazards = frozenset(codes) - {0}
         self.manoeuvre: str | None = None
-        self.began_ns = self.brake_until_ns = self.observed_ns = LONG_AGO
+        self.began_ns = self.brake_until_ns = self.observed_ns = self.steered_ns = LONG_AGO
         self.veto: str | None = None  # why the last wish was not carried out
-        self.was_bumped = self.was_at_cliff = False
+        self.was_bumped = self.was_at_cliff = self.was_in_safe_mode = False
         self.last_motion = [0, 0]
         self.moved_ns = LONG_AGO
         self.retracing = False
+        self.failed_tries = 0
         self.turn_sign = 1
         self.turn_until_ns = LONG_AGO
         self.overloads = 0
@@ -72,14 +74,13 @@ class Reflexes(Part):
         base = self._base
         if now_ns - self.observed_ns > _OUTAGE_NS:
             self._finish(now_ns)  # The link failed, not the manoeuvre, which starts anew if need be.
-        self.observed_ns = now_ns
         if base.bumper and not self.was_bumped:
             self._trail.bumped(now_ns)
         if self.manoeuvre == "ledge":
             self._judge_ledge(now_ns, in_safe_mode)
         elif base.cliff and self._met_ledge(now_ns, in_safe_mode):
             self._begin(now_ns, "ledge", "A ledge is ahead. Backing away.")
-            self.retracing = True
+            self.retracing, self.failed_tries = True, 0
             self.turn_sign = 1 if base.packet("cliff_right") or base.packet("cliff_front_right") else -1
         elif self.manoeuvre is None:
             if base.overcurrent:
@@ -87,12 +88,13 @@ class Reflexes(Part):
         elif now_ns - self.began_ns > _BRAKE_NS + _BACK_OFF_NS:
             self._finish(now_ns)
             self.overload_ns, self.overload_travel_mm = now_ns, self._odometry.wheel_travel_mm
-        self.was_bumped, self.was_at_cliff = base.bumper, base.cliff
+        self.was_bumped, self.was_at_cliff, self.was_in_safe_mode = base.bumper, base.cliff, in_safe_mode
+        self.observed_ns = now_ns
 
     def steer(self, now_ns: int, left_mm_s: int, right_mm_s: int) -> Speeds:
         """The speeds that may be sent."""
         base, trail = self._base, self._trail
-        self.veto = self.manoeuvre
+        self.veto, self.steered_ns = self.manoeuvre, now_ns
         if self.manoeuvre:
             left_mm_s, right_mm_s = self._manoeuvre_speeds(now_ns)
         speeds = left, right = _legal(left_mm_s, right_mm_s, self._cap_mm_s, self._hazards)
@@ -130,8 +132,14 @@ class Reflexes(Part):
         return turning and not self.was_at_cliff and self._trail.can_retrace()
 
     def _judge_ledge(self, now_ns: int, in_safe_mode: bool) -> None:
-        trail, taken_ns = self._trail, now_ns - self.began_ns
-        if self.retracing and (not trail.can_retrace() or taken_ns > (_TRIES - 1) * _LEDGE_TRY_NS):
+        trail = self._trail
+        if self._try_failed(now_ns, in_safe_mode):
+            self.failed_tries += 1
+            self.began_ns = now_ns
+            if not in_safe_mode:
+                self.brake_until_ns = now_ns + _BRAKE_NS
+        # Where two retraces have not helped, the last try is a turn.
+        if self.retracing and (not trail.can_retrace() or self.failed_tries >= _TRIES - 1):
             self.retracing = False
             self.brake_until_ns = now_ns + _BRAKE_NS
             trail.credit_mm = 0.0
@@ -139,8 +147,16 @@ class Reflexes(Part):
             self.turn_until_ns = self.brake_until_ns + (0 if trail.retreated_fully() else _TURN_AWAY_NS)
         if in_safe_mode and not (self.retracing or self._base.cliff) and now_ns >= self.turn_until_ns:
             self._finish(now_ns)
-        elif taken_ns > _TRIES * _LEDGE_TRY_NS:
+        elif self.failed_tries >= _TRIES:
             self._holds.hold(now_ns, "ledge")
+
+    def _try_failed(self, now_ns: int, in_safe_mode: bool) -> bool:
+        """The base has dropped to Passive again, or the try has run out of time."""
+        if in_safe_mode and now_ns - self.steered_ns > _OUTAGE_NS and self.was_in_safe_mode:
+            self.began_ns = now_ns  # Something else, such as a silent IMU, keeps it from trying.
+        left_safe_mode = self.was_in_safe_mode and not in_safe_mode
+        dropped = left_safe_mode and now_ns - self.observed_ns < _RECONNECTION_NS
+        return (dropped and now_ns >= self.brake_until_ns) or now_ns - self.began_ns > _LEDGE_TRY_NS
 
     def _overloaded(self, now_ns: int) -> None:
         travelled_mm = self._odometry.wheel_travel_mm - self.overload_travel_mm

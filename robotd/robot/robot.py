@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from robotd.events import Event
-from robotd.protocol import commands
 from robotd.protocol.imu import IMU_PARSERS
 from robotd.protocol.stream import StreamParser
 from robotd.robot.acceleration import Accelerometer
@@ -139,11 +138,10 @@ class Robot:
             online and base_current and (acceleration_current or not self._needs_acceleration)
         )
         self.fresh = ticks.sensors_current and elapsed_ns <= self._late_tick_ns and not ticks.was_lifted
-        if lifted and not ticks.was_lifted:
+        if lifted != ticks.was_lifted:
             ticks.speeds_since_ns = time_ns
-        elif ticks.was_lifted and not lifted:
-            ticks.speeds_since_ns = time_ns
-            self._accelerometer.recalibrate()
+            if not lifted:
+                self._accelerometer.recalibrate()
         ticks.was_lifted = lifted
         self.autonomous = online and holds.reason is None and time_ns >= ticks.manual_until_ns
         self._publish()
@@ -169,11 +167,6 @@ class Robot:
             ticks.speeds = [link.left_mm_s, link.right_mm_s]
             ticks.speeds_since_ns = now_ns
         return data
-
-    def shutdown(self) -> bytes:
-        """Leaves the base still, silent and free to sleep or charge. Apply `line_requests` first."""
-        self._link.restore_line()
-        return commands.EMERGENCY_STOP + commands.PAUSE_STREAM
 
     def status(self) -> dict[str, Any]:
         base, link, odometry, health = self._base, self._link, self._odometry, self._health

@@ -80,6 +80,16 @@ def test_brc_is_never_low_for_a_short_pulse_and_stays_put_on_closing():
     assert not termios.tcgetattr(slave)[2] & termios.HUPCL
 
 
+def test_the_last_bytes_leave_at_the_bases_own_rate_in_the_middle_of_a_search():
+    master, slave = pty.openpty()
+    port = Port("base", os.ttyname(slave), 115200, lambda _: None)
+    port.open_now(0)
+    port.set_baud(300)
+    assert port.write_last(b"stop")
+    assert (termios.tcgetattr(slave)[5], os.read(master, 9)) == (termios.B115200, b"stop")
+    port.close()
+
+
 def test_a_port_that_takes_no_more_bytes_is_lost_rather_than_waited_for():
     _master, slave = pty.openpty()
     changes = []

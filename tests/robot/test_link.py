@@ -6,7 +6,7 @@ import pytest
 
 from robotd.protocol import commands
 from robotd.protocol.profile import MODELS
-from tests.support.rig import FORWARD, LEDGE_AHEAD, LEFT, Rig
+from tests.support.rig import BACK, FORWARD, LEDGE_AHEAD, LEFT, Rig
 
 TRANSIENT = [
     "unplugged", "silence", "deaf", "backlog", "line_noise", "slow_baud", "asleep", "reboot", "passive",
@@ -104,11 +104,48 @@ def test_speeds_are_sent_at_most_once_a_frame():
     assert min(later - earlier for earlier, later in pairwise(times)) >= 15_000_000
 
 
-def test_an_exit_during_a_detour_returns_to_the_links_own_rate():
-    rig = Rig(faults=["silence"])
-    rig.until(lambda: rig.robot.status()["link"] == "detour")
-    rig.robot.shutdown()
-    assert ("baud", 115200) in rig.robot.line_requests
+@pytest.mark.parametrize("faults", [[], ["mode_offset"], ["left_streaming,value=100"]])
+def test_a_base_that_misses_what_follows_a_change_of_mode_is_driven(faults):
+    rig = Rig(faults=faults)
+    receive = rig.emulator.receive
+
+    def receive_with_a_deaf_spell(data):
+        deaf_until = 0
+        for at in range(len(data)):
+            if at >= deaf_until:
+                mode = rig.truth.mode
+                receive(data[at : at + 1])
+                if rig.truth.mode != mode:
+                    deaf_until = at + 230  # 20 ms of the line
+
+    rig.emulator.receive = receive_with_a_deaf_spell
+    rig.drive_off().control("guard_stopped")
+    assert rig.run(0.1).until(rig.driving, FORWARD) < 0.5
+    assert rig.faults() == ["guard_stopped"]
+
+
+def test_a_base_that_leaves_its_echo_voltage_and_charge_at_zero_is_driven():
+    rig = Rig()
+    parser = rig.robot._parser
+    feed, empty = parser.feed, ("requested_", "voltage", "battery_")
+    parser.feed = lambda data: [
+        tuple(0 if name.startswith(empty) else value for name, value in zip(parser.names, frame, strict=True))
+        for frame in feed(data)
+    ]
+    rig.drive_off().run(2, FORWARD).run(0.5, BACK).run(0.5)
+    assert rig["odometer"] == pytest.approx(rig.truth.pose.x_mm, abs=30) and rig["odometer"] > 300
+    assert (rig.faults(), [event.name for event in rig.robot.events].count("no_speed_echo")) == ([], 1)
+
+
+@pytest.mark.parametrize("stall_s", [0.07, 0.2, 1.5])
+def test_a_slow_computer_drives_on_after_each_stop_by_the_guard(stall_s):
+    rig = with_imu().drive_off()
+    for gap_s in (0.05, 0.15, 0.25, 0.3, 0.5):  # So that one stall falls in each step of connecting.
+        rig.emulator.receive(commands.EMERGENCY_STOP)
+        rig.control("guard_stopped")
+        rig.step(FORWARD, ticks=round(100 * stall_s))
+        rig.run(gap_s, FORWARD)
+    assert (rig.driving(), rig.robot.hold, rig.robot.status()["faults"]) == (True, None, {})
 
 
 @pytest.mark.parametrize("model", ["create1", "create2"])

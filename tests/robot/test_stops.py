@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from robotd.protocol.commands import START
 from robotd.protocol.profile import MODELS
 from tests.support.rig import BACK, FORWARD, LEDGE_AHEAD, LEFT, WALL_AHEAD, Rig
 
@@ -131,6 +132,26 @@ def test_three_failures_at_a_ledge_pause_it():
     assert "dark floor" in rig.robot.status()["why"]
     rig.control("resume")
     rig.until(rig.driving, FORWARD)
+
+
+def test_a_base_that_drops_to_passive_at_every_move_gets_exactly_three_tries():
+    rig = Rig().drive_off()
+    rig.emulator.inject("false_cliff")
+    rig.until(lambda: rig.truth.mode == "passive", FORWARD)
+    tries = 0
+    for _ in rig.ticks(5, FORWARD):
+        if any(rig.truth.commanded):
+            tries += 1
+            rig.emulator.receive(START)
+    assert (tries, rig.robot.latched) == (3, "ledge")
+
+
+def test_waiting_for_the_imu_is_no_failure_at_a_ledge():
+    rig = Rig(LEDGE_AHEAD, imu={}, wanted=["accel_norm"]).drive_off()
+    rig.until(lambda: rig.truth.cliff, FORWARD)
+    rig.emulator.inject("imu_silent,for_s=10")
+    rig.run(13)
+    assert (rig.robot.hold, rig.truth.cliff, rig.robot.fresh) == (None, False, True)
 
 
 def test_an_overload_backs_off_and_the_third_pauses():
