@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from robotd.core.blueprint import Blueprint
 from robotd.core.layout import BEHAVIOR_ROW
+from robotd.core.weeding import Weeding
 from robotd.core.wiring import Indices
 
 SLOT, BANK, TARGET = range(3)
@@ -22,6 +23,27 @@ def is_on_policy(blueprint: Blueprint) -> NDArray[np.bool_]:
     """By demon."""
     by_slot = np.repeat(blueprint.sources.policy == BEHAVIOR_ROW, blueprint.banks.size)
     return by_slot[blueprint.slot_of]
+
+
+class Renewals:
+    """Tells when weeding has given one of some demons another question."""
+
+    def __init__(self, weeding: Weeding | None, slots: Indices) -> None:
+        self._questions, self._slots = weeding and weeding.questions, slots
+        self._codes = self._read()
+
+    def take(self) -> list[int]:
+        """The places, among the slots, whose question has changed since the last call."""
+        if not self._questions:
+            return []
+        earlier, self._codes = self._codes, self._read()
+        return [] if earlier == self._codes else [k for k, c in enumerate(earlier) if c != self._codes[k]]
+
+    def _read(self) -> list[tuple[int, int]]:
+        if not (questions := self._questions):
+            return []
+        targets, options = questions.targets[self._slots], questions.options[self._slots]
+        return list(zip(targets.tolist(), options.tolist(), strict=True))
 
 
 def spread(demons: Sequence[int] | NDArray[np.integer], most: int) -> list[int]:

@@ -16,6 +16,7 @@ LONG_PAUSE_NS = 10 * SECOND
 # About ten minutes of ticks, for a disk that stalls.
 MAX_BACKLOG_BYTES = 16_000_000
 _PIECES_PER_TICK = 4
+_MOST_HOST_FAULTS = 16
 _MAX_WORK_US = 2**32 - 1
 
 
@@ -60,6 +61,12 @@ class Recorder:
             self._end_batch(idle=time_ns - self._active_at_ns >= LONG_PAUSE_NS)
         if self._outbox.waiting_bytes:
             self._outbox.pump(_PIECES_PER_TICK)
+
+    def note_faults(self, events: Sequence[Event]) -> None:
+        """Those that no replay would meet. Their messages stay out, since they name this machine's files."""
+        for event in events:
+            if event.level in ("warning", "error") and len(self._scribe.host_faults) < _MOST_HOST_FAULTS:
+                self._scribe.host_faults.append((event.name, event.level))
 
     def scribe_for(self, blueprint: Blueprint, checkpoint_ids: Sequence[str]) -> Scribe:
         """For a coming agent, some of whose demons will start from these checkpoints."""

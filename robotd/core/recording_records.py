@@ -18,7 +18,7 @@ from robotd.core.recording_build import build_id, cpu_id
 from robotd.horde import excerpt
 from robotd.robot.controls import Control
 from robotd.store.lineage import Lineage
-from robotd.store.trace_format import HordePart, Reason, Setup, Sync, Tick
+from robotd.store.trace_format import HOST_FAULTS, HordePart, Reason, Setup, Sync, Tick
 
 # The sample's weights open every file, and are copied within one tick.
 MAX_SAMPLE_BYTES = 2_000_000
@@ -85,6 +85,7 @@ class Scribe:
         self._included_slots = included_slots(blueprint)
         self._included_names = [blueprint.slot_name(slot) for slot in self._included_slots]
         self._layout = horde_layout(blueprint)
+        self.host_faults: list[tuple[str, str]] = []  # for the next tick
         self.run = run or uuid.uuid4().hex
         self._setup = Setup(
             robotd=__version__,
@@ -124,9 +125,12 @@ class Scribe:
         core = self._core
         agent = core.agent
         action, behavior = agent.choice if core.learning else (-1, None)
+        notes = agent.tape.notes if core.learning else {}
+        if self.host_faults:
+            notes, self.host_faults = {**notes, HOST_FAULTS: self.host_faults}, []
         return Tick(
             core.tick - 1, 0, base, imu, controls, sent, core.learning, action,
             b"" if behavior is None else behavior.tobytes(), limit, work_us, input_crc(base, imu),
             zlib.crc32(core.robot.readings), agent.horde.predictions.take(self._sample_slots).tobytes(),
-            agent.tape.notes if core.learning else {},
+            notes,
         ).encode()  # fmt: skip

@@ -137,10 +137,12 @@ class Loop:
 
     def _pass_on_events(self, now_ns: int) -> None:
         wiring, log, events = self._around.wiring, self._around.log, self.core.events
-        log.add(wiring.take_events())
+        storage = self._around.storage
+        host_events = wiring.take_events() + storage.poll(now_ns)
+        storage.recorder.note_faults(host_events)
+        log.add(host_events)
         if events:
             self.ever_connected |= any(event.name == "connected" for event in events)
             log.add(map(wiring.explain, events))
             events.clear()
-        log.add(self._around.storage.poll(now_ns))
         log.poll(now_ns)

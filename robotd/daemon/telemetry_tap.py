@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from robotd.core.agent import Agent
 from robotd.core.layout import BEHAVIOR_ROW
-from robotd.core.questions import BANK, SLOT, places_of
+from robotd.core.questions import BANK, SLOT, Renewals, places_of
 from robotd.core.returns import BETA, Floats, note_tick
 from robotd.horde.banks import GREEDY
 
@@ -19,6 +19,7 @@ class Tap:
 
     That is at a break in the data and, for an off-policy demon, at each decision that its π would not surely
     have made. So a return is known only where it is a true sample of the one that the demon predicts.
+    Where weeding changes the question, every track has a gap.
     """
 
     def __init__(self, agent: Agent, demons: Sequence[int], *, after_a_tick: bool = False) -> None:
@@ -27,6 +28,8 @@ class Tap:
         self._agent = agent
         self._places = places_of(agent.blueprint, demons)
         self.slots = self._places[:, SLOT].copy()
+        self.renewed: list[int] = []  # the places whose question weeding changed on the last tick noted
+        self._renewals = Renewals(agent.weeding, self.slots)
         policies = agent.blueprint.sources.policy[self._places[:, BANK]]
         self._greedy = np.flatnonzero(policies == GREEDY)
         self._fixed = np.flatnonzero((policies != GREEDY) & (policies != BEHAVIOR_ROW))
@@ -38,6 +41,7 @@ class Tap:
     def note(self, history: Floats, at: int) -> bool:
         """Fills history[demon, :, at] with the TRACKS. False, and NaN, if the agent did not step."""
         agent, horde = self._agent, self._agent.horde
+        self.renewed = self._renewals.take()
         if agent.steps == self._steps:
             history[:, :, at] = np.nan
             return False
@@ -48,6 +52,8 @@ class Tap:
             strayed = self._strayed(agent.choice.action)
             # The action does not matter to a question that ends on this very tick.
             history[strayed[history[strayed, BETA, at] < 1], BETA, at] = np.nan
+        if self.renewed:
+            history[self.renewed, :, at] = np.nan
         self._steps, self._cuts = agent.steps, agent.watch.cuts
         return True
 

@@ -6,7 +6,8 @@ import numpy as np
 
 from robotd.core.blueprint import Blueprint
 from robotd.core.questions import demons_named
-from robotd.errors import InputError, suggest
+from robotd.errors import InputError
+from robotd.offline.names import require_demons
 from robotd.offline.playback import Playback
 
 # A spreadsheet has 16,384 columns.
@@ -27,6 +28,8 @@ class Columns:
         blueprint = playback.blueprint
         if blueprint is self._blueprint and playback.signal_names is self.signal_names:
             return False
+        if self._blueprint is None:
+            require_demons(playback, self._wanted)
         self._blueprint, self.signal_names = blueprint, playback.signal_names
         demons = _chosen_demons(blueprint, self._wanted)
         self.demon_names = [blueprint.catalog.name(demon) for demon in demons]
@@ -40,9 +43,6 @@ class Columns:
 
 def _chosen_demons(blueprint: Blueprint, names: Sequence[str]) -> list[int]:
     spans = [demons_named(blueprint, name) for name in names] or [range(blueprint.n_demons)]
-    for name, span in zip(names, spans, strict=False):
-        if not span:
-            raise InputError(f"no demon is named '{name}'", suggest(name, blueprint.catalog.some_names()))
     if (count := sum(map(len, spans))) > MAX_DEMONS:
         cause = f"{count:,} demons are too many to export, and {MAX_DEMONS:,} is the most"
         raise InputError(cause, "Choose some with --demon NAME, which also takes a family's name.")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from robotd.core.agent import Agent
-from robotd.core.questions import demons_named, is_on_policy, places_of, spread
+from robotd.core.questions import SLOT, Renewals, demons_named, is_on_policy, places_of, spread
 from robotd.core.returns import BETA, PREDICTION, Floats, R, Z, note_tick, true_returns
 from robotd.offline.playback import Playback
 
@@ -90,8 +90,9 @@ class Score:
 class Scorer:
     """Call `add` after every tick, whether or not the agent ran on it, and `finish` at the end.
 
-    It scores the on-policy ones among the demons and families in `names`, or among all; if there are more
-    than `most`, an even sample. Time counts from the first call; ticks before `skip_s` are left out.
+    A demon is scored on its latest question. It scores the on-policy ones among the demons and families
+    in `names`, or among all; if there are more than `most`, an even sample. Time counts from the first call;
+    ticks before `skip_s` are left out.
     """
 
     def __init__(self, names: Sequence[str] = (), *, most: int = MOST_DEMONS, skip_s: float = 0.0) -> None:
@@ -114,6 +115,8 @@ class Scorer:
             if agent.watch.cuts != self._cuts:
                 self._cuts = agent.watch.cuts
                 self._history[:, BETA, row] = np.nan
+            for k in self._renewals.take():
+                self._scores[self._names[k]], self._unscored[k] = Score(), row
             self._seconds[row] = self._elapsed_ns / 1e9
             self._rows += 1
             if self._rows == len(self._seconds):
@@ -140,6 +143,7 @@ class Scorer:
                 self._questions[name], self._scores[name] = question, Score()
         self._agent, self._steps, self._cuts = agent, -1 if agent.steps else 0, agent.watch.cuts
         self._places = places_of(blueprint, demons)
+        self._renewals = Renewals(agent.weeding, self._places[:, SLOT])
         # The spare rows keep the demons from all falling into the same cache sets.
         rows = min(max(_BUFFER_TICKS // max(1, len(demons)), _FEWEST_ROWS), _MOST_ROWS) + 8
         self._history, self._seconds = np.empty((len(demons), 4, rows)), np.empty(rows)

@@ -1,6 +1,7 @@
 """Runs recordings through the same core that made them."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -20,8 +21,10 @@ from robotd.robot.controls import Control
 from robotd.robot.hardware import Hardware
 from robotd.robot.robot import Robot
 from robotd.store.lineage import Lineage
-from robotd.store.trace_format import Setup, Sync, Tick
+from robotd.store.trace_format import HOST_FAULTS, Setup, Sync, Tick
 from robotd.store.trace_reader import TraceReader
+
+_HOST_FAULT = "The computer had this fault while it recorded. The log of that run has the cause."
 
 
 class Observer(Protocol):
@@ -46,7 +49,7 @@ class TracePlayback:
         self.lineages: set[Lineage] = set()
         self.elapsed_ns = self.bad_frames = 0
         self.whole = True  # whether the demons that the recording does not hold are as they were, too
-        self._config = config
+        self._paths, self._config = paths, config
         self._as_recorded = as_recorded and config is None
         self._total_bytes = max(1, sum(path.stat().st_size for path in paths))
         self._earlier_bytes = 0
@@ -75,6 +78,13 @@ class TracePlayback:
     @property
     def progress(self) -> float:
         return (self._earlier_bytes + self._reader.position_bytes) / self._total_bytes
+
+    @cached_property
+    def other_blueprints(self) -> list[Blueprint]:
+        """Of the other configs that will run. Finding them takes a pass over the files."""
+        records = (record for path in self._paths if not self._config for record in TraceReader(path))
+        setups = {record.config: record for record in records if isinstance(record, Setup)}
+        return [self._recorded(setup) for text, setup in setups.items() if text != self.setup.config]
 
     def signal_values(self) -> list[float]:
         readings, core = self.core.robot.readings, self.core
@@ -123,6 +133,8 @@ class TracePlayback:
         core.learn(limit=tick.limit if self._as_recorded and tick.learning else None)
         core.robot.line_requests.clear()
         self.bad_frames += core.robot.bad_frames - bad_frames
+        for name, level in tick.notes.get(HOST_FAULTS, ()):
+            core.events.append(Event(str(name), level, {"message": _HOST_FAULT}))
         if core.events:
             self.events += [
                 event._replace(fields={**event.fields, "tick": tick.number}) for event in core.events
@@ -138,13 +150,17 @@ class TracePlayback:
         if self._other_behavior is not None:
             self.agent.revalue(self._other_behavior)
 
-    def _build(self, setup: Setup) -> tuple[Robot, Blueprint]:
+    def _recorded(self, setup: Setup) -> Blueprint:
         try:
             hardware = Hardware.from_json(setup.hardware)
         except (KeyError, ValueError) as error:
             raise self._error("its hardware profile cannot be read") from error
-        recorded = build_for_hardware(parse_config(setup.config, f"the config in {self.path}"), hardware)
-        robot = Robot(hardware, setup.streamed, recorded.period_ns, started=False)
+        return build_for_hardware(parse_config(setup.config, f"the config in {self.path}"), hardware)
+
+    def _build(self, setup: Setup) -> tuple[Robot, Blueprint]:
+        recorded = self._recorded(setup)
+        assert recorded.hardware is not None
+        robot = Robot(recorded.hardware, setup.streamed, recorded.period_ns, started=False)
         self._recorded_readings = recorded.readings
         if self._config:
             return robot, build_for_recording(self._config, recorded, robot.signal_names)

@@ -17,6 +17,8 @@ from pydantic import BaseModel
 from robotd.store.lineage import Lineage
 
 FORMAT_VERSION = 1
+# The key, in a tick's notes, of the [name, level] of each fault of the computer since the tick before.
+HOST_FAULTS = "host_faults"
 
 
 class Kind(IntEnum):
@@ -112,7 +114,7 @@ class Tick(NamedTuple):
     input_crc: int
     readings_crc: int
     predictions: bytes  # float32 per demon of the sample
-    notes: dict[str, Any]  # what the agent put on its tape
+    notes: dict[str, Any]  # what the agent put on its tape, and HOST_FAULTS
 
     def encode(self) -> bytes:
         controls = json.dumps(self.controls).encode() if self.controls else b""

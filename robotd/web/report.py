@@ -9,18 +9,16 @@ from typing import Any
 
 from robotd import __version__
 from robotd.config.loader import load_config
-from robotd.core.questions import demons_named
-from robotd.errors import InputError, Location, RobotdError, suggest
+from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
 from robotd.logs import log
+from robotd.offline.names import require_demons, require_signals
 from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.playback import Playback
 from robotd.offline.progress import progress_bar
 from robotd.offline.replay_files import check_output, find_inputs
 from robotd.offline.trace_playback import TracePlayback
 from robotd.store.files import written_aside
-from robotd.store.trace_format import Setup
-from robotd.store.trace_reader import TraceReader
 from robotd.web.report_charts import AFTER_EVENT_S, BEFORE_EVENT_S, Charts, ranking
 from robotd.web.report_faults import FaultLog
 from robotd.web.report_page import is_report, render
@@ -51,7 +49,8 @@ def report(request: Report) -> None:
     try:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(lambda: playback.agent.horde.close())
-            _check_names(request, playback, paths)
+            require_demons(playback, request.demons)
+            require_signals(playback, request.events)
             page = render(_study(request, playback, paths, Spool(request.output.parent, cleanup)))
             with written_aside(request.output) as file:
                 file.write(page)
@@ -78,27 +77,6 @@ def _check(request: Report, paths: Sequence[Path]) -> None:
         check_output(request.output, ".html", paths)
 
 
-def _check_names(request: Report, playback: Playback, paths: Sequence[Path]) -> None:
-    """A name that the first config lacks may come with a reload, or with a later run."""
-    blueprint = playback.blueprint
-    unknown = [
-        ("demon", name, blueprint.catalog.some_names())
-        for name in request.demons
-        if not demons_named(blueprint, name)
-    ]
-    unknown += [
-        ("signal", name, list(playback.signal_names))
-        for name in request.events
-        if name not in playback.signal_names
-    ]
-    if unknown and isinstance(playback, TracePlayback) and not request.config:
-        texts = {record.config for path in paths for record in TraceReader(path) if isinstance(record, Setup)}
-        later = "\n".join(texts - {blueprint.config.text})
-        unknown = [entry for entry in unknown if entry[1].partition("[")[0] not in later]
-    for kind, name, known in unknown:
-        raise InputError(f"no {kind} is named '{name}'", suggest(name, known))
-
-
 def _study(request: Report, playback: Playback, paths: Sequence[Path], spool: Spool) -> dict[str, Any]:
     period_s = playback.blueprint.period_ns / 1e9
     stopwatch, faults = Stopwatch(playback.blueprint.period_ns), FaultLog()
@@ -116,7 +94,10 @@ def _study(request: Report, playback: Playback, paths: Sequence[Path], spool: Sp
     blueprint, charts = playback.blueprint, Charts(spool, start_s, period_s)
     events = [charts.event(signal) for signal in collector.events]
     stride = charts.stride(collector.questions)
-    demons = [charts.demon(name, question, stride) for name, question in collector.questions.items()]
+    demons = [
+        charts.demon(name, question, stride, collector.asked_from.get(name, 0))
+        for name, question in collector.questions.items()
+    ]
     for demon in demons:
         if score := scores.get(demon["name"]):
             demon |= {"explained": score.explained, "curve": charts.curve(score)}

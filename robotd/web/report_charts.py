@@ -98,9 +98,15 @@ class Charts:
         lines = sum(2 + len(question.signals) for question in questions.values())
         return max(1, math.ceil(lines * self._spool.ticks / MOST_VALUES))
 
-    def demon(self, name: str, question: Question, stride: int) -> dict[str, Any]:
+    def demon(self, name: str, question: Question, stride: int, first: int = 0) -> dict[str, Any]:
+        """Before the tick `first`, the demon had another question."""
         tracks = {track: self._spool.read(f"{track}/{name}") for track in ("prediction", "r", "z")}
         tracks["return"] = true_returns(tracks["r"], tracks["z"], self._spool.read(f"beta/{name}"))
+        for values in tracks.values():
+            values[:first] = np.nan
+        if first:
+            since = f"asked from {self._start_s + first * self._period_s:.0f} s"
+            question = question._replace(caption=f"{question.caption} · {since}")
         lines = {key: tracks[key][::stride] for key in ("prediction", "return")}
         lines |= {key: peaks(tracks[key], stride) for key in question.signals}
         # An off-policy demon's known returns are no fair sample: the short ones are known more often.

@@ -71,6 +71,7 @@ class Collector:
     ) -> None:
         self.spool = spool
         self.questions: dict[str, Question] = {}
+        self.asked_from: dict[str, int] = {}  # the tick of a question's last change, by reload or weeding
         self.events: list[str] = []
         self._stopwatch = stopwatch
         self._wanted_demons, self._wanted_events = demons, events
@@ -86,6 +87,8 @@ class Collector:
             scorer.add(agent)
         signals, stopwatch = playback.signal_values(), self._stopwatch
         learning = self._tap.note(self._history, self._rows)
+        for place in self._tap.renewed:
+            self.asked_from[list(self._plotted)[place]] = self.spool.ticks + self._rows
         self._robot[self._rows] = (
             stopwatch.tick_ms,
             stopwatch.missed,
@@ -114,9 +117,12 @@ class Collector:
             name = blueprint.catalog.name(demon)
             if name in self.questions or len(self.questions) < MOST_PLOTTED:
                 self._plotted[name] = demon
-                self.questions[name] = question_of(
+                question = question_of(
                     blueprint.config.value.demons, blueprint.catalog, demon, blueprint.period_ns / 1e9
                 )
+                if self.questions.get(name, question) != question:
+                    self.asked_from[name] = self.spool.ticks
+                self.questions[name] = question
         if first and blueprint.n_demons > MOST_SCORED and self._plotted:  # The sample may miss them.
             self._scorers.append(Scorer(list(self._plotted)))
         names = list(playback.signal_names)

@@ -43,6 +43,11 @@ def test_what_a_config_lacked_is_nan(tmp_path):
     predictions = api.load_recording(tmp_path).predictions
     assert np.isnan(predictions["later"]).tolist() == [True] * 100 + [False] * 100
     assert np.isnan(predictions["ahead"]).tolist() == [False] * 100 + [True] * 100
+    for name in ("ahead", "later"):
+        (chosen,) = api.load_recording(tmp_path, demons=name).predictions.values()
+        np.testing.assert_array_equal(chosen, predictions[name])
+    with pytest.raises(api.InputError, match="Did you mean 'later'"):
+        api.load_recording(tmp_path, demons="late")
 
 
 def test_a_config_may_be_a_mapping_and_the_data_a_table(tmp_path):

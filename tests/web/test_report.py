@@ -10,7 +10,7 @@ from robotd.web import report_charts, report_faults, report_run
 from robotd.web.questions import Question
 from robotd.web.report import Report, report
 from tests.support.dashboards import data_of, discounted_future, values_of
-from tests.support.recordings import SMALL, Run, rewrite
+from tests.support.recordings import AGENT, SMALL, Run, rewrite
 
 PERIOD_NS = 10_000_000
 
@@ -153,3 +153,33 @@ def test_only_an_earlier_report_is_replaced(recording, tmp_path):
         with pytest.raises(InputError):
             report(Report(recording, output))
         assert output.read_bytes() == before
+
+
+def test_a_fault_of_the_computer_is_listed_without_its_paths(tmp_path):
+    run = Run(tmp_path).run(2)
+    failed = Event("checkpoint_failed", "error", {"message": "No space left in /home/private"})
+    run.recorder.note_faults([failed, Event("checkpoint", "info", {})])
+    files = run.run(1).close().files
+    (row,) = made(files, tmp_path)["faults"]["rows"]
+    assert (row["kind"], row["level"], row["time"]) == ("checkpoint_failed", "error", 2)
+    assert "private" not in (tmp_path / "report.html").read_text()
+
+
+def test_a_demon_is_drawn_and_scored_on_its_last_question_only(tmp_path):
+    text = AGENT + (
+        "weeding: {round_s: 5}\n"
+        "demons:\n"
+        "  edited: {beta: 0.1, z: wall}\n"
+        "  pool: {beta: 0.5, z: {random: 2, of: {cliff: [0, 1], wheel_drop: [0, 1]}}, weed: true}\n"
+    )
+    run = Run(tmp_path, text).run(1).reload(text.replace("z: wall", "z: wheel_left"))
+    reloaded, changed = run.core.tick, []
+    for _ in range(1500):
+        run.step()
+        changed += [run.core.tick - 1 for member, *_ in run.core.agent.tape.notes.get("weeded", ()) if member]
+    edited, _, weeded = made(run.close().files, tmp_path)["demons"]
+    assert 100 <= np.isfinite(values_of(edited["lines"]["prediction"])).argmax() <= reloaded
+    assert np.isfinite(values_of(weeded["lines"]["z"])).argmax() == changed[-1] + 1
+    assert "asked from" in weeded["caption"]
+    # Each of its targets is a constant, so only a score that mixes them sees any variance.
+    assert weeded["explained"] is None
