@@ -30,7 +30,7 @@ def build_for_robot(config: ConfigFile, *, port: str | None = None, emulated: bo
 def build_for_hardware(config: ConfigFile, hardware: Hardware) -> Blueprint:
     blueprint = compile_agent(config, _body(config, hardware, hardware.signals))
     try:
-        hardware.check_stream(blueprint.readings)
+        hardware.plan_stream(blueprint.readings)
     except InputError as error:
         raise InputError(error.cause, error.next_step, error.location or config.locate("robot")) from None
     return blueprint

@@ -66,9 +66,6 @@ class Hardware:
                 return f"a {self.profile.name} has no such sensor, though a {model} does"
         return None
 
-    def check_stream(self, wanted: Collection[str]) -> None:
-        self.plan_stream(wanted)
-
     def plan_stream(self, wanted: Collection[str]) -> list[int]:
         """The ids to stream: what safety needs, what is wanted, and then the usual packets that still fit.
 
@@ -156,7 +153,7 @@ def resolve_hardware(config: ConfigFile) -> Hardware:
     if flaw := _flaw(hardware):
         raise config.error(("robot", "model"), f"the profile '{profile.name}' {flaw}", "Correct the profile.")
     try:
-        hardware.check_stream(())
+        hardware.plan_stream(())
     except InputError as error:
         raise config.error(("robot", "baud"), error.cause, error.next_step) from None
     return hardware

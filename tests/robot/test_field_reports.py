@@ -43,7 +43,7 @@ def test_03_frames_stay_within_70_bytes():
     assert rig.driving()
     assert rig.robot.bad_frames == 0
     with pytest.raises(InputError, match="only 70 come reliably"):
-        rig.hardware.check_stream(rig.hardware.signals)
+        rig.hardware.plan_stream(rig.hardware.signals)
     rig.emulator.inject("line_noise,value=0.2")
     assert 0.1 < rig.run(6.5).robot.status()["bad_frame_share"] < 0.3
     assert rig.faults() == ["bad_frames"]
@@ -53,7 +53,7 @@ def test_04_a_list_too_long_for_the_baud_rate_is_refused():
     hardware = hardware_from(robot={"baud": 28800})
     assert frame_bytes(hardware.profile, hardware.plan_stream(())) <= 43
     with pytest.raises(InputError, match=r"only 43 fit in 15 ms at 28800 baud.*ir_left"):
-        hardware.check_stream(["ir_left"])
+        hardware.plan_stream(["ir_left"])
     with pytest.raises(InputError, match=r"robot.yaml:2: .*raise robot.baud"):
         hardware_from(robot={"baud": 19200})
 
