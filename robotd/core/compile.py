@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.config.agent import TileGroup
 from robotd.config.loader import ConfigFile
 from robotd.core import scope as names
 from robotd.core.blueprint import Blueprint
 from robotd.core.catalog import Catalog
+from robotd.core.default_features import default_features
 from robotd.core.excursions import prepare_excursions
 from robotd.core.identity import Group, group_key, identify, ranged_key
 from robotd.core.layout import BEHAVIOR_ROW, Draw, Layout, Planner, Ranged
@@ -32,17 +32,6 @@ MAX_DEMONS = 20_000_000
 MAX_FEATURES = 10_000_000
 LEARNED_POLICY_EXPLORE = 0.05
 DEFAULT_WATCHED = 8
-
-# Without a `features` section, a robot gets those of these groups for which it has the sensors.
-DEFAULT_FEATURES = [
-    TileGroup(tiles={"ir_left": [0, 1500], "ir_front_left": [0, 1500]}),
-    TileGroup(tiles={"ir_center_left": [0, 1500], "ir_center_right": [0, 1500]}),
-    TileGroup(tiles={"ir_front_right": [0, 1500], "ir_right": [0, 1500]}),
-    TileGroup(tiles={"wheel_left": [-300, 300], "wheel_right": [-300, 300]}, tilings=4, bins=4),
-    TileGroup(
-        tiles={"bump_left": [0, 1], "bump_right": [0, 1], "wall": [0, 1000]}, tilings=4, bins=[2, 2, 4]
-    ),
-]
 
 
 class Body(NamedTuple):
@@ -171,7 +160,7 @@ def _check_names(config: ConfigFile, body: Body, catalog: Catalog) -> None:
 def _feature_groups(config: ConfigFile, scope: Scope, body: Body) -> list[Group]:
     declared = config.value.features
     if declared is None:
-        declared = [group for group in DEFAULT_FEATURES if set(group.tiles) <= set(body.sensors)]
+        declared = default_features(body.sensors)
     count = sum(group.tilings * prod(group.bins_per_signal) for group in declared)
     if count > MAX_FEATURES:
         cause = f"these are {count:,} features, and the limit is {MAX_FEATURES:,}"

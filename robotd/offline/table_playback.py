@@ -14,7 +14,7 @@ from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
 from robotd.core.agent import Agent
 from robotd.core.build import build_for_table
-from robotd.core.compile import DEFAULT_FEATURES
+from robotd.core.default_features import DEFAULT_FEATURES
 from robotd.events import Event
 from robotd.expressions.parser import parse
 from robotd.expressions.syntax import ExpressionError
