@@ -37,7 +37,7 @@ def command(
     """Try a grid of config values, and rank them by error against true returns."""
     # Imported late, so that --help does not wait for numba.
     from robotd.offline.opening import TableOptions
-    from robotd.offline.sweep import Sweep, sweep
+    from robotd.offline.sweep.run import Sweep, sweep
 
     table = TableOptions(time_column, time_unit, decimal)
     sweep(

@@ -25,7 +25,7 @@ def _worker(folder, address, fatal_job):
     """It is killed in the midst of the cluster's job of that number, if that falls to it."""
     from distributed.cli.dask_worker import main
 
-    from robotd.offline import sweep_job
+    from robotd.offline.sweep import job as sweep_job
 
     score = sweep_job._score_on_policy
 

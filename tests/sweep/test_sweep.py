@@ -13,9 +13,9 @@ from robotd.api import run_config
 from robotd.config.loader import load_config
 from robotd.core.build import build_for_robot
 from robotd.errors import InputError, RobotdError
-from robotd.offline import sweep_cluster
-from robotd.offline.sweep import Sweep, sweep
-from robotd.offline.sweep_folder import SweepFolder
+from robotd.offline.sweep import cluster as sweep_cluster
+from robotd.offline.sweep.folder import SweepFolder
+from robotd.offline.sweep.run import Sweep, sweep
 from robotd.sim.world import load_world
 from tests.support.cluster import cluster
 from tests.support.recordings import SMALL, Run
@@ -243,3 +243,28 @@ def test_the_local_cluster_listens_on_loopback_only_and_lets_no_stranger_in(monk
     monkeypatch.setattr(sweep_cluster, "run_on", spy)
     assert swept(RATES, serial=False, workers=1) == swept(RATES, output="serial")
     assert listening == {"127.0.0.1"}
+
+
+def test_ctrl_c_while_the_local_cluster_starts_ends_the_sweep_but_no_worker(monkeypatch):
+    start, masks = sweep_cluster._local_cluster, []
+
+    def interrupted(workers):
+        signal.raise_signal(signal.SIGINT)
+        started = start(workers)
+        status = Path(f"/proc/{started.workers[0].pid}/status").read_text()
+        masks.append(int(status.partition("SigBlk:")[2].split()[0], 16))
+        return started
+
+    monkeypatch.setattr(sweep_cluster, "_local_cluster", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        swept(RATES, serial=False, workers=1)
+    assert masks[0] & 1 << signal.SIGINT - 1
+
+
+def test_weeded_demons_do_not_count():
+    Path("waves.yaml").write_text(WAVES + "  pool: {beta: 0.2, z: {random: 3}, weed: true}\n")
+    (row,) = swept("learning.rate=0.1")
+    assert [column for column in row if column.startswith("of ")] == ["of small_soon", "of large_soon"]
+    with pytest.raises(InputError, match="weeded"):
+        swept("learning.rate=0.1", demons=["pool"])
+    assert "of pool[z=random0]" in swept("weeding.paused=true", demons=["pool"])[0]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from html import escape
 
 from robotd.logs import printable
-from robotd.offline.sweep_grid import Axis
-from robotd.offline.sweep_ranking import Row
+from robotd.offline.sweep.grid import Axis
+from robotd.offline.sweep.ranking import Row
 
 _WIDTH, _PANEL_HEIGHT, _HEAD = 720, 280, 64
 _LEFT, _RIGHT, _PLOT_TOP, _PLOT_HEIGHT = 64, 696, 16, 200

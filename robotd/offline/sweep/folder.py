@@ -10,11 +10,11 @@ from robotd.config.loader import ConfigFile
 from robotd.config.yaml_values import KeyPath
 from robotd.errors import InputError, Location
 from robotd.offline.export import as_text
-from robotd.offline.sweep_edit import edited
-from robotd.offline.sweep_grid import Axis
-from robotd.offline.sweep_job import Outcome
-from robotd.offline.sweep_plot import plot
-from robotd.offline.sweep_ranking import Row
+from robotd.offline.sweep.edit import edited
+from robotd.offline.sweep.grid import Axis
+from robotd.offline.sweep.job import Outcome
+from robotd.offline.sweep.plot import plot
+from robotd.offline.sweep.ranking import Row
 from robotd.protocol.profile import MODELS
 from robotd.sim.world import packaged_worlds
 from robotd.store.files import written_aside

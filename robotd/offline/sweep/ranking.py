@@ -5,8 +5,8 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from robotd.offline.sweep_grid import Setting
-from robotd.offline.sweep_job import Outcome
+from robotd.offline.sweep.grid import Setting
+from robotd.offline.sweep.job import Outcome
 
 # Beyond these, a demon is simply right or simply wrong, and does not outvote the others.
 LEAST_ERROR, MOST_ERROR = 1e-4, 1e4

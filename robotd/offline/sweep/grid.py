@@ -10,7 +10,7 @@ from robotd.config.loader import ConfigFile
 from robotd.config.yaml_tree import Node, read_tree
 from robotd.config.yaml_values import KeyPath
 from robotd.errors import InputError
-from robotd.offline.sweep_edit import edited
+from robotd.offline.sweep.edit import edited
 
 MAX_SETTINGS = 2000
 _EXAMPLE = "Write it like --set learning.rate=0.01,0.1."

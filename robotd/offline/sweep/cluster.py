@@ -7,13 +7,14 @@ import signal
 import uuid
 import warnings
 from collections.abc import Iterator, Mapping
+from multiprocessing import resource_tracker
 
 from distributed import Client, KilledWorker, LocalCluster, as_completed
 
 from robotd.errors import InputError, RobotdError
 from robotd.events import Event
 from robotd.logs import log
-from robotd.offline.sweep_job import Files, Job, Outcome, Recorded, run_job
+from robotd.offline.sweep.job import Files, Job, Outcome, Recorded, run_job
 
 CONNECT_TIMEOUT_S = 15
 LOOPBACK = "127.0.0.1"
@@ -24,9 +25,9 @@ def connected(scheduler: str | None, workers: int | None, n_jobs: int) -> Iterat
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # The sweep says what went wrong.
     with contextlib.ExitStack() as stack:
         if scheduler is None:
-            cluster = stack.enter_context(
-                _local_cluster(min(n_jobs, workers or len(os.sched_getaffinity(0))))
-            )
+            workers = min(n_jobs, workers or len(os.sched_getaffinity(0)))
+            with _ctrl_c_deferred():
+                cluster = stack.enter_context(_local_cluster(workers))
             yield stack.enter_context(Client(cluster, set_as_default=False))
             return
         try:
@@ -39,23 +40,34 @@ def connected(scheduler: str | None, workers: int | None, n_jobs: int) -> Iterat
         yield client
 
 
-def _local_cluster(workers: int) -> LocalCluster:
-    # The workers inherit this, and so leave Ctrl-C to the sweep instead of each printing a traceback.
-    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+@contextlib.contextmanager
+def _ctrl_c_deferred() -> Iterator[None]:
+    """Processes started meanwhile never hear Ctrl-C, and so print no traceback. This one hears it after."""
+    resource_tracker.ensure_running()  # Its start would unblock the signal.
+    pressed: list[int] = []
+    handler = signal.signal(signal.SIGINT, lambda number, _frame: pressed.append(number))
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
-        return LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host=LOOPBACK,
-            dashboard_address=f"{LOOPBACK}:0",
-            worker_dashboard_address=f"{LOOPBACK}:0",
-            scheduler_kwargs={"dashboard": False},
-            security=True,  # Dask runs whatever it is sent, so other users of this machine are kept out.
-            memory_limit=0,  # A job checks for itself that its horde fits.
-            silence_logs=logging.CRITICAL,
-        )
+        yield
     finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         signal.signal(signal.SIGINT, handler)
+    if pressed:
+        raise KeyboardInterrupt
+
+
+def _local_cluster(workers: int) -> LocalCluster:
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=1,
+        host=LOOPBACK,
+        dashboard_address=f"{LOOPBACK}:0",
+        worker_dashboard_address=f"{LOOPBACK}:0",
+        scheduler_kwargs={"dashboard": False},
+        security=True,  # Dask runs whatever it is sent, so other users of this machine are kept out.
+        memory_limit=0,  # A job checks for itself that its horde fits.
+        silence_logs=logging.CRITICAL,
+    )
 
 
 def run_on(

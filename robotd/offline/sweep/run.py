@@ -18,11 +18,11 @@ from robotd.logs import log
 from robotd.offline.opening import TableOptions
 from robotd.offline.progress import progress_bar
 from robotd.offline.replay_files import find_inputs
-from robotd.offline.sweep_folder import SweepFolder
-from robotd.offline.sweep_grid import Axis, Setting, describe, parse_axes, settings_of
-from robotd.offline.sweep_job import Emulated, Files, Job, Outcome, Recorded, code_id, run_job
-from robotd.offline.sweep_questions import asked
-from robotd.offline.sweep_ranking import Row, ranked
+from robotd.offline.sweep.folder import SweepFolder
+from robotd.offline.sweep.grid import Axis, Setting, describe, parse_axes, settings_of
+from robotd.offline.sweep.job import Emulated, Files, Job, Outcome, Recorded, code_id, run_job
+from robotd.offline.sweep.questions import asked
+from robotd.offline.sweep.ranking import Row, ranked
 from robotd.robot.hardware import resolve_hardware
 from robotd.sim.world import load_world
 
@@ -63,9 +63,10 @@ def sweep(request: Sweep) -> list[Row]:
     keys: list[list[str]] = []
     for values, config in settings:
         keys.append([])
+        scored = _comparable(config, request.demons)
         own: Sequence[Recorded | Emulated] = recorded or _emulated(config, n_seeds, request)
         for name, source in zip(sources, own, strict=True):
-            job = Job(config, source, tuple(request.demons), code_id())
+            job = Job(config, source, scored, code_id())
             keys[-1].append(key := job.key())
             jobs[key], labels[key] = job, {"setting": describe(axes, values), "on": name}
 
@@ -111,6 +112,19 @@ def _families(config: ConfigFile, names: Sequence[str]) -> list[str]:
             raise InputError(f"no demon is named '{name}'", suggest(name, catalog.some_names()))
         families.append(name if demon is None else catalog.family_of(demon).name)
     return families or list(catalog.families)
+
+
+def _comparable(config: ConfigFile, names: Sequence[str]) -> tuple[str, ...]:
+    """Those of the names, or of all families, that are not weeded: each setting would weed its own way."""
+    value, families = with_model_demons(config, ()).value, _families(config, names)
+    weeded = {family for family in families if value.demons[family].weed and not value.weeding.paused}
+    if not weeded:
+        return tuple(names)
+    kept = [name for name, family in zip(names or families, families, strict=True) if family not in weeded]
+    if not kept:
+        cause = "weeded demons ask other questions under each setting, and there are no others to score"
+        raise InputError(cause, "Declare a demon of your own, or set weeding.paused.")
+    return tuple(kept)
 
 
 def _groups(base: ConfigFile, settings: Sequence[Setting], request: Sweep) -> list[int]:
@@ -182,7 +196,7 @@ def _run(
             yield key, run_job(job, data[job.source.digest] if isinstance(job.source, Recorded) else ())
         return
     # Imported late, since Dask is optional.
-    from robotd.offline.sweep_cluster import connected, run_on
+    from robotd.offline.sweep.cluster import connected, run_on
 
     with connected(request.scheduler, request.workers, len(jobs)) as client:
         yield from run_on(client, jobs, data)
@@ -196,7 +210,10 @@ def _require_a_winner(rows: Sequence[Row]) -> None:
         (failure, status), _ = failures.most_common(1)[0]
         kind = InputError if status == InputError.exit_status else RobotdError
         raise kind("no setting could be ranked", failure)
-    next_step = "Give it data long enough for returns to vary. A recording scores only `pi: behavior`."
+    next_step = (
+        "Give it data long enough for returns to vary. A recording scores only `pi: behavior`, "
+        "and `pi: greedy` is for `robotd evaluate`."
+    )
     raise InputError("no demon could be scored", next_step)
 
 
@@ -209,9 +226,7 @@ def _log_results(request: Sweep, axes: Sequence[Axis], rows: Sequence[Row], fold
         if not any(name == family or name.startswith(f"{family}[") for name in scored)
     ]
     if unscored:
-        message = (
-            "These are greedy, off-policy on a recording, outside the sample, or short of varied returns"
-        )
+        message = "These are greedy, weeded, off-policy on a recording, unsampled, or short of varied returns"
         log(Event("demons_not_scored", "warning", {"message": message, "demons": unscored[:20]}))
     if rows[-1].group > 1:
         message = (
@@ -222,9 +237,6 @@ def _log_results(request: Sweep, axes: Sequence[Axis], rows: Sequence[Row], fold
         if row.rank and row.rank <= LOGGED_RANKS:
             fields = {"message": describe(axes, row.setting.values), "rank": row.rank, "error": row.error}
             fields |= {"group": row.group} if rows[-1].group > 1 else {}
-            log(
-                Event(
-                    "ranked", "info", fields | ({"config": folder.best(row.group)} if row.rank == 1 else {})
-                )
-            )
+            fields |= {"config": folder.best(row.group)} if row.rank == 1 else {}
+            log(Event("ranked", "info", fields))
     log(Event("summary", "info", {"settings": len(rows), "demons": len(scored), "table": folder.table}))

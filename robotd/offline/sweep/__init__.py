@@ -1,0 +1,1 @@
+"""Sweeps: a grid of config values, run as jobs and ranked against true returns."""
