@@ -131,14 +131,13 @@ class Agent:
         values[self._action] = action
         if self._has_stage[CHOSEN]:
             self.machine.run(CHOSEN)
+        bank_policy, *sources = blueprint.sources
         rules = blueprint.policies.rules
-        wiring.gather(
-            blueprint.sources, rules, values, horde.beta, horde.lam, horde.interest, horde.r, horde.z
-        )
+        wiring.gather(*sources, rules, values, horde.beta, horde.lam, horde.interest, horde.r, horde.z)
         if behavior is not None:
             horde.behavior[:] = behavior
             wiring.fill_policies(blueprint.policies, values, horde.behavior, horde.policies)
-            wiring.drop_undefined_policies(blueprint.sources.policy, horde.policies, horde.beta)
+            wiring.drop_undefined_policies(bank_policy, horde.policies, horde.beta)
 
     def learn(self, deadline_ns: int | None = None, limit: int | None = None) -> int:
         """Returns the `limit` with which a replay skips exactly what the deadline skipped."""

@@ -57,6 +57,10 @@ class Blueprint:
         return len(self.demon_at)
 
     @cached_property
+    def budget_ns(self) -> int:
+        return self.config.value.loop.budget_ns
+
+    @cached_property
     def first_slots(self) -> NDArray[np.int64]:
         return self.banks.first_slot
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from robotd.core.blueprint import Blueprint
 from robotd.core.checkpoint_resume import Resumed
 from robotd.core.core import Core
-from robotd.core.recording_records import Scribe
+from robotd.core.recording_records import Draft, Scribe, encode_tick
 from robotd.events import Event
 from robotd.robot.controls import SECOND, Control
 from robotd.store.pieces import Outbox, Send
@@ -26,13 +26,16 @@ class Recorder:
         self._outbox = Outbox(send)
         self._resumed = resumed
         self._config = core.blueprint.config.value.record
-        self._batch: list[bytes] = []
+        self._enabled = self._config.enabled
+        # Ticks are encoded a batch at a time: the code for it would be cold on every single one.
+        self._batch: list[tuple[int, Draft]] = []
+        self._pause_sync = b""  # which opens the batch
         self._time_ns = self._batch_at_ns = 0
         self._active_at_ns: int | None = None
         self._file_bytes = 0
         self._idle = self._in_gap = False
         self._scribe = Scribe(core, core.blueprint, resumed.lineage, resumed.checkpoint_ids)
-        if self._config.enabled:
+        if self._enabled:
             # The first tick's time is not known yet.
             self._opening = self._scribe.sync("start", "included" if resumed.checkpoint_ids else "fresh")
 
@@ -46,7 +49,7 @@ class Recorder:
         limit: int,
         work_ns: int = 0,
     ) -> None:
-        if not self._config.enabled:
+        if not self._enabled:
             return
         self._time_ns = time_ns
         if self._active_at_ns is None:
@@ -55,8 +58,8 @@ class Recorder:
         if self._core.learning or (controls and any(control.kind == "drive" for control in controls)):
             self._active_at_ns, self._idle = time_ns, False
         if not self._in_gap:
-            tick = self._scribe.tick(base, imu, controls, sent, limit, min(work_ns // 1000, _MAX_WORK_US))
-            self._batch.append(frame(Kind.TICK, time_ns, tick))
+            work_us = min(work_ns // 1000, _MAX_WORK_US)
+            self._batch.append((time_ns, self._scribe.draft(base, imu, controls, sent, limit, work_us)))
         if time_ns - self._batch_at_ns >= (SECOND if self._idle else BATCH_NS):
             self._end_batch(idle=time_ns - self._active_at_ns >= LONG_PAUSE_NS)
         if self._outbox.waiting_bytes:
@@ -75,7 +78,7 @@ class Recorder:
     def reloaded(self, scribe: Scribe) -> None:
         """The core has a new agent."""
         self._scribe = scribe
-        if self._config.enabled and not self._in_gap:
+        if self._enabled and not self._in_gap:
             self._send_batch()
             self._put(self._frame(Kind.SETUP, self._scribe.setup()))
             self._put(self._frame(Kind.SYNC, self._scribe.sync("reload", "included")))
@@ -84,7 +87,7 @@ class Recorder:
     def restart(self) -> None:
         """The writer was replaced, and what it had not written is lost."""
         self._outbox.clear()
-        self._batch.clear()
+        self._batch, self._pause_sync = [], b""
         self._in_gap = True
 
     def close(self) -> None:
@@ -114,12 +117,13 @@ class Recorder:
     def _resume_idling(self) -> None:
         # The tick that ends a pause shows only once it has run, so the last idle second is held ready.
         if self._idle and not self._in_gap:
-            self._batch.append(self._frame(Kind.SYNC, self._scribe.sync("pause", "unchanged")))
+            self._pause_sync = self._frame(Kind.SYNC, self._scribe.sync("pause", "unchanged"))
 
     def _send_batch(self) -> None:
         if self._batch and not self._idle:
-            self._put(b"".join(self._batch))
-        self._batch.clear()
+            ticks = [frame(Kind.TICK, time_ns, encode_tick(draft)) for time_ns, draft in self._batch]
+            self._put(b"".join([self._pause_sync, *ticks]))
+        self._batch, self._pause_sync = [], b""
 
     def _new_file(self, sync: bytes) -> None:
         self._put(self._frame(Kind.NEW_FILE, self._resumed.lineage.encode()))

@@ -27,6 +27,9 @@ SMALL_HORDE = 64
 LARGE_HORDE_SAMPLE = 16
 EXACT, KEPT = "exact/", "kept/"
 
+# All that a tick's record is made of, copied out of the core but not yet encoded.
+Draft = tuple[Any, ...]
+
 
 def included_slots(blueprint: Blueprint) -> NDArray[np.intp]:
     """The demons whose state a recording holds."""
@@ -66,6 +69,15 @@ def horde_layout(blueprint: Blueprint) -> str:
 
 def input_crc(base: bytes, imu: bytes) -> int:
     return zlib.crc32(imu, zlib.crc32(base))
+
+
+def encode_tick(draft: Draft) -> bytes:
+    number, base, imu, controls, sent, learning, action, behavior, limit, work_us, *rest = draft
+    readings, predictions, notes = rest
+    return Tick(
+        number, 0, base, imu, controls, sent, learning, action, behavior, limit, work_us,
+        input_crc(base, imu), zlib.crc32(readings), predictions, notes,
+    ).encode()  # fmt: skip
 
 
 class Scribe:
@@ -118,19 +130,18 @@ class Scribe:
             sync.arrays |= exact_state(core.agent, slots)
         return sync.encode()
 
-    def tick(
+    def draft(
         self, base: bytes, imu: bytes, controls: Sequence[Control], sent: bytes, limit: int, work_us: int
-    ) -> bytes:
+    ) -> Draft:
         """The tick that the core has just learned from."""
         core = self._core
         agent = core.agent
         action, behavior = agent.choice if core.learning else (-1, None)
-        notes = agent.tape.notes if core.learning else {}
+        notes = agent.tape.notes.copy() if core.learning else {}
         if self.host_faults:
-            notes, self.host_faults = {**notes, HOST_FAULTS: self.host_faults}, []
-        return Tick(
-            core.tick - 1, 0, base, imu, controls, sent, core.learning, action,
-            b"" if behavior is None else behavior.tobytes(), limit, work_us, input_crc(base, imu),
-            zlib.crc32(core.robot.readings), agent.horde.predictions.take(self._sample_slots).tobytes(),
-            notes,
-        ).encode()  # fmt: skip
+            notes[HOST_FAULTS], self.host_faults = self.host_faults, []
+        return (
+            core.tick - 1, base, imu, tuple(controls), sent, core.learning, action,
+            b"" if behavior is None else behavior.tobytes(), limit, work_us,
+            core.robot.readings.tobytes(), agent.horde.predictions[self._sample_slots].tobytes(), notes,
+        )  # fmt: skip

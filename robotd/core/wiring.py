@@ -122,25 +122,21 @@ def _probability(value: float) -> float:
 
 @njit(cache=True)
 def gather(
-    sources: Sources,
-    rules: NDArray[np.void],
-    values: Floats,
-    beta: Floats,
-    lam: Floats,
-    interest: Floats,
-    r: NDArray[np.float32],
-    z: NDArray[np.float32],
-) -> None:
+    beta_from: Indices, lam_from: Indices, interest_from: Indices, r_from: Indices, z_from: Indices,
+    generated: NDArray[np.void], rules: NDArray[np.void], values: Floats,
+    beta: Floats, lam: Floats, interest: Floats, r: NDArray[np.float32], z: NDArray[np.float32],
+) -> None:  # fmt: skip
+    """It takes the Sources one by one, since typing a named tuple costs numba more than all the rest."""
     for bank in range(len(beta)):
-        source = sources.beta[bank]
+        source = beta_from[bank]
         beta[bank] = _probability(values[source]) if source >= 0 else option_beta(rules[~source], values)
-        lam[bank] = _probability(values[sources.lam[bank]])
-        interest[bank] = _probability(values[sources.interest[bank]])
+        lam[bank] = _probability(values[lam_from[bank]])
+        interest[bank] = _probability(values[interest_from[bank]])
     for target in range(len(r)):
-        source = sources.r[target]
-        r[target] = values[source] if source >= 0 else target_value(sources.generated[~source], values)
-        source = sources.z[target]
-        z[target] = values[source] if source >= 0 else target_value(sources.generated[~source], values)
+        source = r_from[target]
+        r[target] = values[source] if source >= 0 else target_value(generated[~source], values)
+        source = z_from[target]
+        z[target] = values[source] if source >= 0 else target_value(generated[~source], values)
 
 
 @njit(cache=True)

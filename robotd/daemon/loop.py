@@ -102,8 +102,7 @@ class Loop:
         sent = core.act(time_ns, base, imu, controls)
         wiring.write(core.robot.line_requests, sent)
 
-        budget_ns = core.blueprint.config.value.loop.budget_ns
-        deadline_ns = schedule.learning_deadline_ns(time.monotonic_ns(), budget_ns)
+        deadline_ns = schedule.learning_deadline_ns(time.monotonic_ns(), core.blueprint.budget_ns)
         limit = core.learn(deadline_ns)
         storage.recorder.tick(time_ns, base, imu, controls, sent, limit, time.monotonic_ns() - began_ns)
         storage.checkpointer.tick(time_ns, deadline_ns)

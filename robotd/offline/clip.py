@@ -2,7 +2,7 @@
 
 from typing import BinaryIO
 
-from robotd.core.recording_records import Scribe
+from robotd.core.recording_records import Scribe, encode_tick
 from robotd.offline.trace_playback import TracePlayback
 from robotd.robot.controls import Control
 from robotd.store.trace_format import Kind, Tick
@@ -30,8 +30,8 @@ class Clipper:
     def after(self, tick: Tick, sent: bytes) -> None:
         if self._scribe:
             controls = [Control(*control) for control in tick.controls]
-            record = self._scribe.tick(tick.base, tick.imu, controls, sent, tick.limit, tick.work_us)
-            self._trace.add(Kind.TICK, tick.time_ns, record)
+            draft = self._scribe.draft(tick.base, tick.imu, controls, sent, tick.limit, tick.work_us)
+            self._trace.add(Kind.TICK, tick.time_ns, encode_tick(draft))
 
     def finish(self) -> None:
         self._trace.finish()
