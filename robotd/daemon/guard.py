@@ -23,7 +23,12 @@ _REPLACEMENT_PATIENCE_NS = 3_000_000_000
 # Room for about a second of beats. A guard that lets it fill is hung.
 _QUEUE_BYTES = 40_000
 
-_Child = tuple[subprocess.Popen[bytes], socket.socket]
+
+class _Child:
+    def __init__(self, process: subprocess.Popen[bytes], channel: socket.socket) -> None:
+        self.process, self.channel = process, channel
+        self.poller = select.poll()  # Cheaper, on every tick, than a recv that raises.
+        self.poller.register(channel, select.POLLIN)
 
 
 class Guard:
@@ -40,11 +45,11 @@ class Guard:
 
     @property
     def process_id(self) -> int | None:
-        return self._child[0].pid if self._child else None
+        return self._child.process.pid if self._child else None
 
     def wait_until_ready(self) -> None:
         assert self._child
-        channel = self._child[1]
+        channel = self._child.channel
         if not select.select([channel], [], [], _FIRST_START_PATIENCE_S)[0] or not (ready := channel.recv(1)):
             raise _no_guard()
         self.real_time = ready == READY_REAL_TIME
@@ -55,27 +60,28 @@ class Guard:
         if self._child:
             try:
                 message = stamped(PORT, time.monotonic_ns())
-                socket.send_fds(self._child[1], [message], [] if port is None else [port])
+                socket.send_fds(self._child.channel, [message], [] if port is None else [port])
             except OSError:
-                self._child[0].kill()  # It would guard the wrong port. The next beat replaces it.
+                self._child.process.kill()  # It would guard the wrong port. The next beat replaces it.
 
     def beat(self, now_ns: int) -> bool:
         """Says that the loop is alive. True if the guard has stopped the wheels since the last beat."""
         if self._absent_since_ns is not None:
             self._await_replacement(now_ns - self._absent_since_ns)
-        if self._child is None:
+        if (child := self._child) is None:
             return False
-        process, channel = self._child
         stopped = False
         try:
-            while message := self._receive(channel):
+            while child.poller.poll(0):
+                if not (message := child.channel.recv(1)):
+                    raise ConnectionResetError
                 stopped |= message == STOPPED
                 if message != STOPPED:
                     self._absent_since_ns = None
-                    fields = {"message": "A new guard is on watch.", "pid": process.pid}
+                    fields = {"message": "A new guard is on watch.", "pid": child.process.pid}
                     self.events.append(Event("guard_replaced", "info", fields))
             if self._absent_since_ns is None:
-                channel.send(stamped(BEAT, now_ns))
+                child.channel.send(stamped(BEAT, now_ns))
         except OSError:
             self._replace(now_ns)
         return stopped
@@ -87,29 +93,18 @@ class Guard:
                 self._child = self._replacement.result()
                 self.watch(self._port)
         if self._child:
-            process, channel = self._child
-            channel.close()
+            self._child.channel.close()
             with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(2)
+                self._child.process.wait(2)
         self._child = self._replacement = None
-
-    @staticmethod
-    def _receive(channel: socket.socket) -> bytes:
-        poller = select.poll()  # Cheaper, on every tick, than a recv that raises.
-        poller.register(channel, select.POLLIN)
-        if not poller.poll(0):
-            return b""
-        if not (message := channel.recv(1)):
-            raise ConnectionResetError
-        return message
 
     def _replace(self, now_ns: int) -> None:
         assert self._child
-        (process, channel), self._child = self._child, None
-        process.kill()
-        channel.close()
+        child, self._child = self._child, None
+        child.process.kill()
+        child.channel.close()
         self._replacement = self._errands.submit(self._spawn)
-        self._errands.submit(process.wait)
+        self._errands.submit(child.process.wait)
         if self._absent_since_ns is None:
             self._absent_since_ns = now_ns
             message = "The guard died or hung, and is being replaced."
@@ -138,7 +133,7 @@ class Guard:
                 stdout=subprocess.DEVNULL,
                 start_new_session=True,  # Out of reach of Ctrl-Z, and of a signal to the loop's group.
             )
-        return process, ours
+        return _Child(process, ours)
 
 
 def _no_guard() -> RobotdError:

@@ -76,15 +76,14 @@ class Port:
         self._move_brc(self._line, now_ns)
         data = b""
         for _ in range(_MOST_READS):
-            if not (ready := self._poller.poll(0)):
-                break
             try:
                 chunk = os.read(self._descriptor, _READ_BYTES)
             except BlockingIOError:
                 break
             except OSError:
                 chunk = b""
-            if not chunk and ready[0][1] & _GONE:
+            # An idle line reads as empty too.
+            if not chunk and (ready := self._poller.poll(0)) and ready[0][1] & _GONE:
                 self._lose("was unplugged")
                 return b""
             data += chunk

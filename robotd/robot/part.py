@@ -11,7 +11,9 @@ class Part:
     """
 
     def snapshot(self) -> dict[str, Any]:
-        return {name: deepcopy(value) for name, value in vars(self).items() if not name.startswith("_")}
+        # After vars(), CPython looks every attribute up the slow way unless the object gets a plain dict.
+        attributes = self.__dict__ = dict(vars(self))
+        return {name: deepcopy(value) for name, value in attributes.items() if not name.startswith("_")}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         for name in self.snapshot().keys() & snapshot.keys():
