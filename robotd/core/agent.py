@@ -141,19 +141,18 @@ class Agent:
 
     def learn(self, deadline_ns: int | None = None, limit: int | None = None) -> int:
         """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
-        horde = self.horde
+        horde, (action, behavior) = self.horde, self.choice
         self.pose_questions()
         if self.excursions:
-            action = self.choice.action
             self.frozen = self.excursions.observe(horde, action, action == self.own_choice.action)
         if self.frozen or not self._has_features:  # Every bank sits the tick out.
             horde.beta[:] = np.nan
         else:
-            self.curiosity.observe(horde, self.choice.action)
-        decision = self.choice.behavior is not None
+            self.curiosity.observe(horde, action)
+        decision = behavior is not None
         if self.weeding:
-            self.weeding.step(horde, self.choice.action, decision, self.steps)
-        limit = horde.step(self.choice.action, decision, deadline_ns, limit)
+            self.weeding.step(horde, action, decision, self.steps)
+        limit = horde.step(action, decision, deadline_ns, limit)
         if self._has_learners and self._has_features and not self.frozen:
             self.learners.learn(self.tape, deadline_ns)
         self.watch.record(horde)

@@ -10,6 +10,7 @@ class Schedule:
     def __init__(self, start_ns: int, period_ns: int, seconds: float | None) -> None:
         self.next_due_ns = start_ns
         self._period_ns = period_ns
+        self._free_ns = round((1 - _LEARNING_SHARE) * period_ns)
         self._ticks_left = math.inf if seconds is None else max(1, round(seconds * 1e9 / period_ns))
 
     @property
@@ -25,4 +26,4 @@ class Schedule:
         return missed
 
     def learning_deadline_ns(self, now_ns: int, budget_ns: int) -> int:
-        return min(now_ns + budget_ns, self.next_due_ns - round((1 - _LEARNING_SHARE) * self._period_ns))
+        return min(now_ns + budget_ns, self.next_due_ns - self._free_ns)

@@ -31,10 +31,10 @@ class ImuParser(ABC):
         self.angles_deg = (0.0, 0.0, 0.0)  # the latest roll, pitch and yaw
 
     def feed(self, data: bytes) -> list[ImuSample]:
-        data = self.pending + data
+        data, opening, size = self.pending + data, self.OPENING, self.SIZE
         samples = []
         search = 0
-        while (start := data.find(self.OPENING, search)) >= 0 and (end := start + self.SIZE) <= len(data):
+        while (start := data.find(opening, search)) >= 0 and (end := start + size) <= len(data):
             search = start + 1
             if not self._opens_frame(data, start):
                 continue
@@ -44,7 +44,7 @@ class ImuParser(ABC):
             search = end
             if sample := self._decode(data, start):
                 samples.append(sample)
-        self.pending = data[start if start >= 0 else max(search, len(data) - len(self.OPENING) + 1) :]
+        self.pending = data[start if start >= 0 else max(search, len(data) - len(opening) + 1) :]
         return samples
 
     def snapshot(self) -> dict[str, Any]:
