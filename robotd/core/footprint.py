@@ -1,5 +1,7 @@
 """How much memory a horde needs, and whether this computer has it."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from robotd.core.blueprint import Blueprint
@@ -19,9 +21,22 @@ def format_bytes(count: float) -> str:
     return f"{count:,.1f} TB"
 
 
-def available_bytes() -> int:
-    fields = dict(line.split(":") for line in Path("/proc/meminfo").read_text().splitlines())
-    return int(fields["MemAvailable"].split()[0]) * 1024
+def _figure(file: Path, name: str) -> int:
+    words = file.read_text().split()
+    return int(words[words.index(name) + 1])
+
+
+def _room_in_groups(root: Path) -> Iterator[int]:
+    """Under each limit that a container, a service or a batch job has put on this process (cgroup v2)."""
+    for line in (root / "proc/self/cgroup").read_text().splitlines():
+        group = Path(line.removeprefix("0::/"))
+        for folder in (root / "sys/fs/cgroup" / part for part in (group, *group.parents)):
+            with contextlib.suppress(OSError, ValueError):  # no such file, or a limit of "max"
+                yield int((folder / "memory.max").read_text()) - _figure(folder / "memory.stat", "anon")
+
+
+def available_bytes(root: Path = Path("/")) -> int:
+    return min([1024 * _figure(root / "proc/meminfo", "MemAvailable:"), *_room_in_groups(root)])
 
 
 def demon_bytes(blueprint: Blueprint) -> int:
