@@ -61,11 +61,14 @@ def main() -> None:
     events = run(given.config, given.seconds)
     summary = events["summary"]
     due = summary["ticks"] + summary["missed_ticks"]
+    without_skips = summary["ticks"] - summary["ticks_with_skips"]
+    # Nothing is skipped while the base has yet to answer or the robot is paused, but nothing learns either.
+    idle = summary["ticks"] - summary["demon_updates"] / (1 - summary["skipped_share"]) / summary["demons"]
     figures = {
         "config": given.config,
         **{name: summary[name] for name in ("demons", "ticks", "missed_ticks", "tick_ms_p50", "tick_ms_p99")},
-        # Both count the ticks that were missed, and the second also those before the base had answered.
-        "ticks_with_every_demon": round((summary["ticks"] - summary["ticks_with_skips"]) / due, 4),
+        "ticks_without_skips": round(without_skips / due, 4),
+        "ticks_with_every_demon": round((without_skips - idle) / due, 4),
         "updates_made": round(summary["demon_updates"] / (summary["demons"] * due), 4),
         "updates_skipped": summary["skipped_share"],
         "demon_resets": summary["demon_resets"],
