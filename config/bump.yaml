@@ -14,10 +14,11 @@ signals:
   beside: log(max(ir_left, ir_right, 15))
   speed: (wheel_left + wheel_right) / 2
 
-features:                       # few and broad, since a slow question needs many visits to every tile
-  - {tiles: {ahead: [2.7, 7.3]}, bins: 5}
-  - {tiles: {askew: [2.7, 7.3]}, bins: 5}
-  - {tiles: {beside: [2.7, 7.3]}, bins: 3, tilings: 4}
+# Few and broad, since a slow question needs many visits to every tile. Each group is split by the bumper,
+# so that a long time spent pressed against a wall does not color what is known of the open floor.
+features:
+  - {tiles: {ahead: [2.7, 7.3], askew: [2.7, 7.3], bump: [0, 1]}, bins: [4, 3, 2]}
+  - {tiles: {beside: [2.7, 7.3], bump: [0, 1]}, bins: [3, 2], tilings: 4}
   - {tiles: {speed: [-100, 200], bump: [0, 1]}, bins: [4, 2]}
 
 policies:
