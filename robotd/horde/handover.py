@@ -40,7 +40,6 @@ class Handover:
         self._groups = np.append(starts, len(plan.moves))
         self._cursor = np.zeros(3, np.int64)
         self._failures = 0
-        self._spent = old
         self._unmapping: list[memory.Chunk] = []
         old.watch_rows(sources)
 
@@ -72,15 +71,9 @@ class Handover:
         new.chunks += [old.chunks[index] for index in holders.tolist()]
         old.stop_learning()
 
-    def cancel(self) -> None:
-        """In place of `finish`. The old horde goes on as if nothing had happened."""
-        self._old.watch_rows(np.zeros(0, np.int64))
-        self._old.paused = False
-        self._spent, self._faults = self.horde, iter(())
-
     def release(self, deadline_ns: int | None = None) -> bool:
         """Free what is no longer needed. True when done. Until this, removed demons can still be read."""
-        self._unmapping += self._spent.give_up_memory()
+        self._unmapping += self._old.give_up_memory()
         while self._unmapping:
             self._unmapping.pop()
             if deadline_ns is not None and time.monotonic_ns() >= deadline_ns:

@@ -135,13 +135,11 @@ def test_learning_pauses_when_copying_cannot_catch_up(monkeypatch):
     assert handover.horde.updated == 1001
 
 
-def test_a_cancelled_handover_leaves_no_mark():
+def test_a_handover_under_way_leaves_no_mark_on_the_old_horde():
     old, stream = trained()
     undisturbed, banks = copy.deepcopy(old), make_banks([69, 2], first_target=10, policy=[0, 1])
     handover = begin(old, banks, same_questions(old.banks, banks))
     handover.advance()
-    handover.cancel()
-    assert handover.release()
     stream.run(50, old, undisturbed)
     assert np.array_equal(all_weights(old), all_weights(undisturbed))
 
