@@ -83,7 +83,7 @@ def _learning(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
 
 
 def _returning(seed: int, short: bool) -> dict[str, float]:
-    practice, learning, compared = (0, 1, 1) if short else (8, 14, 4)
+    practice, learning, compared = (0, 1, 1) if short else (4, 36, 6)
     # It is made to shake at first, so that the rattle is truly learned. From then on it does as it likes.
     schooled = {
         "signals": {"age": "duration(true)"},
@@ -95,10 +95,14 @@ def _returning(seed: int, short: bool) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "world.yaml")).write_text(yaml.safe_dump(world))
         simulation = robot("progress", seed, sim={"world": str(path)}, **_QUICK_LEARNER, **schooled)
-        shares = [seen["shaking"] for seen in minutes(simulation, learning + compared)]
-    before, after = np.mean(shares[:learning][-compared:]), np.mean(shares[learning:])
-    ratio = after / max(before, 0.01)
-    return {"shaking_before": before, "shaking_after": after, "shaking_after_over_before": ratio}
+        seen = list(minutes(simulation, learning + compared))
+    figures = {}
+    for when, span in (("before", seen[:learning][-compared:]), ("after", seen[learning:])):
+        shaking, felt = (np.mean([minute[key] for minute in span]) for key in ("shaking", "felt_shaking"))
+        figures |= {f"shaking_{when}": shaking, f"curiosity_{when}": felt / max(shaking, 1e-9)}
+    for what in ("shaking", "curiosity"):
+        figures[f"{what}_after_over_before"] = figures[f"{what}_after"] / max(figures[f"{what}_before"], 1e-3)
+    return figures
 
 
 def measure(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:

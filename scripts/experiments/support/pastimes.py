@@ -17,7 +17,7 @@ _GLANCE_EVERY_TICKS = 50
 
 
 class _RawError:
-    """Stands in for learning progress: the sum of all |δ|, each as a share of its target's largest value."""
+    """Stands in for learning progress: the sum of all δ², each δ as a share of its target's largest value."""
 
     def __init__(self, simulation: Simulation) -> None:
         blueprint = simulation.core.blueprint
@@ -31,7 +31,7 @@ class _RawError:
         self._before = horde.predictions.copy()
         self._z, self._beta = horde.z[self._targets], horde.beta[self._banks]
         np.maximum(self._largest, np.abs(self._z), out=self._largest)
-        return float((np.abs(delta) / self._largest).sum())
+        return float(((delta / self._largest) ** 2).sum())
 
 
 class _Whim:
@@ -61,7 +61,7 @@ def robot(motive: str, seed: int, **changes: Any) -> Simulation:
 
 
 def minutes(simulation: Simulation, count: int) -> Iterator[Counter[str]]:
-    """Runs a minute at a time. Yields its share spent in the `noise` and `shaking`, and its `surprises`."""
+    """Yields each minute's share spent in the `noise` and `shaking`, and the curiosity `felt_shaking`."""
     emulator = simulation.emulator
     circles = [source.circle for source in load_world(simulation.core.blueprint.config).value.noise]
     share = _GLANCE_EVERY_TICKS * simulation.period_ns / 60e9
@@ -70,10 +70,9 @@ def minutes(simulation: Simulation, count: int) -> Iterator[Counter[str]]:
     for _ in range(count):
         seen: Counter[str] = Counter()
         for tick, _ in enumerate(ticks(simulation, 60)):
-            for event in simulation.core.events:
-                seen["surprises"] += event.name == "surprise"
             if tick % _GLANCE_EVERY_TICKS == 0:
                 x, y, *_ = emulator.truth.pose
                 seen["noise"] += share * any(np.hypot(x - cx, y - cy) < radius for cx, cy, radius in circles)
                 seen["shaking"] += share * agent.machine.values[shaking]
+                seen["felt_shaking"] += share * agent.machine.values[shaking] * agent.curiosity.value
         yield seen
