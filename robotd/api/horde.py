@@ -93,7 +93,7 @@ class Horde:
         if behavior is None and n_actions > 1:
             raise ValueError("give `behavior`: the probability that each action had of being taken")
         core.behavior[:] = _distributions("behavior", 1 if behavior is None else behavior, (n_actions,))
-        if action not in range(n_actions) or not core.behavior[action]:
+        if action not in range(n_actions) or not core.behavior[int(action)]:
             raise ValueError(f"the action must be below {n_actions}, and have a probability above 0")
         core.policies[:] = self._pi if pi is None else _distributions("pi", pi, self._pi.shape)
         core.policies[self._on_policy] = core.behavior
@@ -101,7 +101,7 @@ class Horde:
         core.interest[:] = _probabilities("interest", interest, groups)[self._group_of]
         core.z[:], core.r[:] = _shaped("z", z, core.z.shape), _shaped("r", r, core.r.shape)
         self._set_state(active, values)
-        core.step(action, decision=True)
+        core.step(int(action), decision=True)
         return core.predictions.copy()
 
     def predict(self, active: ArrayLike, *, values: ArrayLike = 1.0) -> Floats:
@@ -124,6 +124,8 @@ class Horde:
         return self._horde.read_weights(np.arange(self.n_demons))[0]
 
     def set_weights(self, weights: ArrayLike) -> None:
+        if not np.isfinite(weights).all():
+            raise ValueError("the weights must be finite")
         self._horde.write_weights(np.arange(self.n_demons), weights)
 
     def _set_state(self, active: ArrayLike, values: ArrayLike) -> None:

@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from robotd.config.loader import load_config, parse_config
 from robotd.errors import InputError
 from robotd.events import Event
-from robotd.logs import plain
 from robotd.offline.export_columns import Columns
 from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.playback import Playback
@@ -63,18 +62,25 @@ def run_config(
 ) -> Run:
     """Asks the questions of a config, a file or its contents as a mapping, of recordings or of one table."""
     if isinstance(config, Mapping):
-        document = parse_config(json.dumps(plain(config), ensure_ascii=False), "the config")
+        document = parse_config(json.dumps(config, ensure_ascii=False, default=_for_json), "the config")
     else:
-        document = load_config(Path(config))
+        document = load_config(Path(config).expanduser())
     playback = open_playback(_paths(inputs), document, TableOptions(time_column, time_unit, decimal))
     return _collect(playback, demons, to_s)
+
+
+def _for_json(value: Any) -> Any:
+    """A NaN stays one, for the config's reader to refuse."""
+    if isinstance(value, Mapping):
+        return dict(value)
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _paths(inputs: File | Iterable[File]) -> list[Path]:
     given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     if not given:
         raise InputError("no input is named", "Name a recording, a folder of them, or a table.")
-    return find_inputs([Path(path) for path in given])
+    return find_inputs([Path(path).expanduser() for path in given])
 
 
 class _Rows:
@@ -99,6 +105,8 @@ class _Rows:
 
 
 def _collect(playback: Playback, demons: str | Sequence[str], to_s: float) -> Run:
+    if not to_s > 0:
+        raise InputError("to_s must be above 0", "Leave it out to read to the end.")
     columns = Columns([demons] if isinstance(demons, str) else demons)
     behavior, signals, predictions = _Rows(), _Rows(), _Rows()
     ticks, times_ns, actions = array("q"), array("q"), []

@@ -74,3 +74,13 @@ def test_a_bad_step_is_refused(arguments, message):
 def test_a_bad_demon_is_refused(keys):
     with pytest.raises(ValueError):
         Horde([Demons(beta=0.1, **keys)], n_features=4, n_active=2, n_actions=2)
+
+
+@pytest.mark.parametrize("action", [1.0, True, np.True_])
+def test_an_action_may_come_from_an_array_of_any_type(action):
+    horde = Horde([Demons(beta=1)], n_features=1, n_active=1, n_actions=2, shared=0)
+    for _ in range(5):
+        horde.step([0], action=action, behavior=[0.5, 0.5], z=1)
+    assert (horde.predict([0]) > 0).tolist() == [[False, True]]
+    with pytest.raises(ValueError, match="finite"):
+        horde.set_weights(horde.get_weights() * np.nan)

@@ -60,3 +60,10 @@ def test_a_config_may_be_a_mapping_and_the_data_a_table(tmp_path):
         api.run_config({"demons": {"a": {"beta": 0.1, "z": "levl"}}}, table)
     with pytest.raises(api.InputError, match="no input"):
         api.load_recording(Path(tmp_path).glob("*.mcap"))
+
+
+@pytest.mark.parametrize("rate", [float("nan"), np.float32("nan"), float("inf")])
+def test_a_bad_number_in_a_mapping_is_not_taken_for_the_default(tmp_path, rate):
+    (table := tmp_path / "log.csv").write_text("level\n3\n")
+    with pytest.raises(api.InputError, match="rate"):
+        api.run_config({"demons": {"a": {"beta": 0.1, "z": "level", "rate": rate}}}, table)

@@ -268,3 +268,8 @@ def test_weeded_demons_do_not_count():
     with pytest.raises(InputError, match="weeded"):
         swept("learning.rate=0.1", demons=["pool"])
     assert "of pool[z=random0]" in swept("weeding.paused=true", demons=["pool"])[0]
+
+
+def test_a_key_that_changes_nothing_is_named(capsys):
+    swept("learning.rate=0.01,0.1", "sim.world=pen,hall", "learning.eta=0.001")
+    assert [event["key"] for event in logged(capsys, "key_without_effect")] == ["sim.world"]

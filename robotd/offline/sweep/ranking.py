@@ -36,6 +36,17 @@ def ranked(rows: Sequence[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: (row.group, row.rank or math.inf))
 
 
+def has_no_effect(axis: int, rows: Sequence[Row]) -> bool:
+    """True if ranked settings differ in this axis alone, and all that do have the same error."""
+    errors: dict[tuple[str, ...], list[float]] = {}
+    for row in rows:
+        if row.error:
+            values = row.setting.values
+            errors.setdefault(values[:axis] + values[axis + 1 :], []).append(row.error)
+    compared = [each for each in errors.values() if len(each) > 1]
+    return bool(compared) and all(len(set(each)) == 1 for each in compared)
+
+
 def _rank(rows: Sequence[Row]) -> None:
     # Every setting is judged on the same sources and demons, or failing a hard one would pay.
     sources = [s for s in range(len(rows[0].outcomes)) if not all(row.outcomes[s].failure for row in rows)]

@@ -22,7 +22,7 @@ from robotd.offline.sweep.folder import SweepFolder
 from robotd.offline.sweep.grid import Axis, Setting, describe, parse_axes, settings_of
 from robotd.offline.sweep.job import Emulated, Files, Job, Outcome, Recorded, code_id, run_job
 from robotd.offline.sweep.questions import asked
-from robotd.offline.sweep.ranking import Row, ranked
+from robotd.offline.sweep.ranking import Row, has_no_effect, ranked
 from robotd.robot.hardware import resolve_hardware
 from robotd.sim.world import load_world
 
@@ -233,9 +233,17 @@ def _log_results(request: Sweep, axes: Sequence[Axis], rows: Sequence[Row], fold
             "The grid changes what is asked, so settings are ranked only against those that ask the same"
         )
         log(Event("questions_differ", "warning", {"message": message, "groups": rows[-1].group}))
+    for number, axis in enumerate(axes):
+        if has_no_effect(number, rows):
+            message = (
+                f"{axis.key} changed no error, so its best value is just the first. "
+                "The scored demons may set their own, or the input may not depend on it"
+            )
+            log(Event("key_without_effect", "warning", {"message": message, "key": axis.key}))
     for row in rows:
         if row.rank and row.rank <= LOGGED_RANKS:
-            fields = {"message": describe(axes, row.setting.values), "rank": row.rank, "error": row.error}
+            fields = {"message": describe(axes, row.setting.values), "rank": row.rank}
+            fields |= {"error": float(f"{row.error:.6g}")}
             fields |= {"group": row.group} if rows[-1].group > 1 else {}
             fields |= {"config": folder.best(row.group)} if row.rank == 1 else {}
             log(Event("ranked", "info", fields))
