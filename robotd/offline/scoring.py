@@ -9,14 +9,12 @@ import numpy as np
 from robotd.core.agent import Agent
 from robotd.core.questions import SLOT, Renewals, demons_named, is_on_policy, places_of, spread
 from robotd.core.returns import BETA, PREDICTION, Floats, R, Z, note_tick, true_returns
-from robotd.offline.playback import Playback
 
 MOST_DEMONS = 64
 WINDOW_S = 10.0
 # Ticks wait in a buffer until their returns are known. It holds about this many ticks of one demon.
 _BUFFER_TICKS = 2**21
 _FEWEST_ROWS, _MOST_ROWS = 2**14, 2**18
-_LATEST_TICKS = 6000
 _COUNT, _RETURN, _RETURN_SQUARED, _ERROR, _ERROR_SQUARED = range(5)
 
 
@@ -25,7 +23,6 @@ class Score:
     """How one demon's predictions compare with its returns, over the ticks whose return became known."""
 
     windows: Floats = field(default_factory=lambda: np.zeros((0, 5)))  # sums, a row for each WINDOW_S
-    latest: Floats = field(default_factory=lambda: np.zeros((3, 0)))  # seconds, predictions and returns
 
     @property
     def ticks(self) -> int:
@@ -59,7 +56,7 @@ class Score:
         """Without the windows that begin earlier."""
         windows = self.windows.copy()
         windows[: math.ceil(seconds / WINDOW_S)] = 0
-        return Score(windows, self.latest)
+        return Score(windows)
 
     def curve(self, points: int) -> list[tuple[float, "Score"]]:
         """The run cut into at most so many spans, each with the second at which it ends."""
@@ -81,7 +78,6 @@ class Score:
         )
         sums[: len(self.windows)] += self.windows
         self.windows = sums
-        self.latest = np.hstack([self.latest, [seconds, predictions, returns]])[:, -_LATEST_TICKS:].copy()
 
     def _mean(self, column: int) -> float:
         return float(self.windows[:, column].sum()) / self.ticks if self.ticks else math.nan
@@ -91,12 +87,11 @@ class Scorer:
     """Call `add` after every tick, whether or not the agent ran on it, and `finish` at the end.
 
     A demon is scored on its latest question. It scores the on-policy ones among the demons and families
-    in `names`, or among all; if there are more than `most`, an even sample. Time counts from the first call;
-    ticks before `skip_s` are left out.
+    in `names`, or among all; if there are more than `most`, an even sample. Time counts from the first call.
     """
 
-    def __init__(self, names: Sequence[str] = (), *, most: int = MOST_DEMONS, skip_s: float = 0.0) -> None:
-        self._wanted, self._most, self._skip_s = names, most, skip_s
+    def __init__(self, names: Sequence[str] = (), *, most: int = MOST_DEMONS) -> None:
+        self._wanted, self._most = names, most
         self._scores: dict[str, Score] = {}
         self._questions: dict[str, int] = {}
         self._agent: Agent | None = None
@@ -158,21 +153,11 @@ class Scorer:
             history, seconds = self._history[k, :, first:rows], self._seconds[first:rows]
             returns = true_returns(history[R], history[Z], history[BETA])
             known = np.flatnonzero(np.isfinite(returns))
-            self._unscored[k] += known[-1] + 1 if len(known) else 0
-            if len(known := known[seconds[known] >= self._skip_s]):
+            if len(known):
+                self._unscored[k] += known[-1] + 1
                 self._scores[name].add(seconds[known], history[PREDICTION, known], returns[known])
         dropped = max(int(self._unscored.min(initial=rows)), rows - len(self._seconds) * 7 // 8)
         self._rows -= dropped
         self._history[:, :, : self._rows] = self._history[:, :, dropped:rows]
         self._seconds[: self._rows] = self._seconds[dropped:rows]
         self._unscored = np.maximum(self._unscored - dropped, 0)
-
-
-def score_playback(
-    playback: Playback, names: Sequence[str] = (), *, most: int = MOST_DEMONS, skip_s: float = 0.0
-) -> dict[str, Score]:
-    """Runs the playback to its end."""
-    scorer = Scorer(names, most=most, skip_s=skip_s)
-    for _ in playback:
-        scorer.add(playback.agent)
-    return scorer.finish()

@@ -4,7 +4,7 @@ import pytest
 from robotd.core.returns import true_returns
 from robotd.offline import scoring
 from robotd.offline.replay import Replay, replay
-from robotd.offline.scoring import Scorer, score_playback
+from robotd.offline.scoring import Scorer
 from robotd.offline.trace_playback import TracePlayback
 from tests.support.agents import Rig
 from tests.support.recordings import AGENT, SMALL, Run
@@ -17,9 +17,16 @@ demons:
 """
 
 
+def score_playback(playback):
+    scorer = Scorer()
+    for _ in playback:
+        scorer.add(playback.agent)
+    return scorer.finish()
+
+
 def test_scores_are_those_of_the_whole_series_however_small_the_buffer(monkeypatch):
     monkeypatch.setattr(scoring, "_MOST_ROWS", 700)
-    rig, scorer = Rig(CONFIG), Scorer(skip_s=10)
+    rig, scorer = Rig(CONFIG), Scorer()
     wave = np.sin(np.arange(6000) / 80)
     predictions = []
     for tick, value in enumerate(wave):
@@ -30,9 +37,9 @@ def test_scores_are_those_of_the_whole_series_however_small_the_buffer(monkeypat
         predictions.append([rig.prediction(f"d[beta={beta}]") for beta in (0.2, 0.01)])
     scores = scorer.finish()
     assert list(scores) == ["d[beta=0.2]", "d[beta=0.01]"]
-    for beta, score, predicted in zip((0.2, 0.01), scores.values(), np.transpose(predictions), strict=True):
+    for beta, whole, predicted in zip((0.2, 0.01), scores.values(), np.transpose(predictions), strict=True):
         halves = (true_returns(np.full(3000, 0.1), half, np.full(3000, beta)) for half in np.split(wave, 2))
-        returns = np.concatenate([*halves])[1000:]
+        returns, score = np.concatenate([*halves])[1000:], whole.after(10)
         errors = predicted[1000:] - returns
         assert score.ticks == np.isfinite(returns).sum()
         assert (score.mse, score.bias) == pytest.approx((np.nanmean(errors**2), np.nanmean(errors)), rel=0.01)

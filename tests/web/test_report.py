@@ -1,4 +1,6 @@
 import contextlib
+import os
+import signal
 
 import numpy as np
 import pytest
@@ -10,6 +12,7 @@ from robotd.web import report_charts, report_faults, report_run
 from robotd.web.questions import Question
 from robotd.web.report import Report, report
 from tests.support.dashboards import data_of, discounted_future, values_of
+from tests.support.live import Daemon, children
 from tests.support.recordings import AGENT, SMALL, Run, rewrite
 
 PERIOD_NS = 10_000_000
@@ -163,6 +166,14 @@ def test_a_fault_of_the_computer_is_listed_without_its_paths(tmp_path):
     (row,) = made(files, tmp_path)["faults"]["rows"]
     assert (row["kind"], row["level"], row["time"]) == ("checkpoint_failed", "error", 2)
     assert "private" not in (tmp_path / "report.html").read_text()
+
+
+def test_a_live_run_records_the_death_of_a_side_process(tmp_path):
+    with Daemon(tmp_path, "--sim") as daemon:
+        daemon.wait_for_status(lambda status: status["learning"])
+        os.kill(next(pid for pid, words in children(daemon.pid).items() if "notes" in words), signal.SIGKILL)
+        daemon.wait_for_event("side_process_replaced")
+    assert ("side_process_died", 1) in map(tuple, made([daemon.state_dir], tmp_path)["faults"]["counts"])
 
 
 def test_a_demon_is_drawn_and_scored_on_its_last_question_only(tmp_path):
