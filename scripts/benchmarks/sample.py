@@ -1,4 +1,8 @@
-"""Whether a sample of the million demons learns: against the plain rule, and against true returns."""
+"""Whether a sample of the million demons learns: against the plain rule, and against true returns.
+
+The whole horde runs for a minute. A twin with only some of its on-policy demons must then hold the same
+weights, and goes on alone, since long predictions take longer to learn than the million take to run.
+"""
 
 import argparse
 import json
@@ -6,17 +10,25 @@ import re
 
 import numpy as np
 
+from robotd.core.questions import demons_named
 from robotd.offline.scoring import Scorer
-from scripts.benchmarks.scaling import smaller_million
-from scripts.experiments.support.robots import run, ticks
+from scripts.benchmarks.scaling import fewer_banks, smaller_million
+from scripts.experiments.support.robots import run, simulation_of, ticks
 from tests.support.gq import OracleDemon
 
-SAMPLE, RULE_S = 16, 60
-SHORT_BETA = 0.03
+SAMPLE, TWIN_TARGETS, SCORED = 16, 16, 320
+RULE_S = 60
+SCORED_MINUTES = ((5, 10), (25, 30))
+LONGEST_TIME_SCALES_S = (0.3, 1.0, 2.0)
 
 
-def worst_weight_error(simulation):
-    """Of a few demons of any kind, against the rule in float64, as a share of each one's largest weight."""
+def worst_share(weights, expected):
+    """The worst difference, as a share of each demon's largest weight."""
+    return float(f"{(np.abs(weights - expected).max(axis=1) / np.abs(expected).max(axis=1)).max():.2g}")
+
+
+def error_against_rule(simulation):
+    """Runs for RULE_S, with a few demons of any kind also learned by the rule in float64."""
     agent = simulation.core.agent
     slots = np.random.default_rng(0).choice(agent.blueprint.n_demons, SAMPLE, replace=False)
     oracles = [OracleDemon(agent.horde, slot) for slot in slots]
@@ -26,36 +38,43 @@ def worst_weight_error(simulation):
                 oracle.cut()
             oracle.step(agent.choice.action, agent.choice.behavior is not None)
     expected = np.array([oracle.gq.w for oracle in oracles])
-    errors = np.abs(agent.horde.read_weights(slots)[0][:, 0] - expected).max(axis=1)
-    return float(f"{(errors / np.abs(expected).max(axis=1)).max():.2g}")
+    return worst_share(agent.horde.read_weights(slots)[0][:, 0], expected)
 
 
-def medians(scores):
-    # Some targets hardly vary, so the error is also set against the return's own size.
-    relative = [(score.mse / (score.variance + score.mean_return**2)) ** 0.5 for score in scores]
-    return {
-        "demons": len(scores),
-        "explained": round(float(np.median([score.explained for score in scores])), 3),
-        "error_over_return": round(float(np.median(relative)), 3),
-    }
+def weights_of(simulation, names):
+    blueprint = simulation.core.blueprint
+    slots = blueprint.slot_of[[demons_named(blueprint, name).start for name in names]]
+    return simulation.core.agent.horde.read_weights(slots)[0][:, 0]
+
+
+def explained_by_time_scale(simulation, seconds):
+    """The median share of a true return's variance that its demon explains."""
+    scorer, shares = Scorer(most=SCORED), {longest_s: [] for longest_s in LONGEST_TIME_SCALES_S}
+    for _ in ticks(simulation, seconds):
+        scorer.add(simulation.core.agent)
+    for name, score in scorer.finish().items():
+        time_scale_s = round(simulation.period_ns / 1e9 / float(re.search("beta=([^,]+)", name)[1]), 3)
+        shares[min(longest_s for longest_s in shares if time_scale_s <= longest_s)].append(score.explained)
+    return {f"up_to_{s:g}_s": round(float(np.median(found)), 2) for s, found in shares.items() if found}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--demons", type=int, default=1_000_000, help="a multiple of 10,000, from 20,000")
-    parser.add_argument("--seconds", type=float, default=600, help="the last fifth is scored")
-    given = parser.parse_args()
-    simulation, scorer = smaller_million(given.demons), Scorer()
-    figures = {"demons": given.demons, "worst_weight_error": worst_weight_error(simulation)}
-    run(simulation, 0.8 * given.seconds - RULE_S)
-    for _ in ticks(simulation, 0.2 * given.seconds):
-        scorer.add(simulation.core.agent)
-    by_time_scale = {"short": [], "long": []}
-    for name, score in scorer.finish().items():
-        beta = float(re.search("beta=([^,]+)", name)[1])
-        by_time_scale["short" if beta >= SHORT_BETA else "long"].append(score)
-    figures |= {name: medians(scores) for name, scores in by_time_scale.items()}
-    print(json.dumps({**figures, "demon_resets": simulation.core.agent.health.resets}))
+    n_demons = parser.parse_args().demons
+    whole = smaller_million(n_demons)
+    on_policy = fewer_banks(n_demons)["ahead"] | {"pi": ["behavior"], "z": {"random": TWIN_TARGETS}}
+    twin = run(simulation_of("million", 0, demons={"ahead": on_policy, "option": None}, watch=None), RULE_S)
+    names = [twin.core.blueprint.catalog.name(demon) for demon in range(twin.core.blueprint.n_demons)]
+    figures = {"demons": n_demons, "error_against_rule": error_against_rule(whole)}
+    figures["twin_difference"] = worst_share(weights_of(twin, names), weights_of(whole, names))
+    elapsed_s = RULE_S
+    for first, last in SCORED_MINUTES:
+        run(twin, 60 * first - elapsed_s)
+        figures[f"explained_minutes_{first}_to_{last}"] = explained_by_time_scale(twin, 60 * (last - first))
+        elapsed_s = 60 * last
+    resets = sum(simulation.core.agent.health.resets for simulation in (whole, twin))
+    print(json.dumps({**figures, "demon_resets": resets}))
 
 
 if __name__ == "__main__":

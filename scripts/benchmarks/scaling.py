@@ -16,13 +16,16 @@ SIZES = (10_000, 30_000, 100_000, 300_000, 1_000_000)
 SETTLE_S, TICKS, SPAN = 3, 400, 20
 
 
-def smaller_million(n_demons, **changes):
-    """Fewer banks of the same kinds, each still of 1,000 demons."""
-    demons = {
+def fewer_banks(n_demons):
+    """Changes to the million's demons. The banks are of the same kinds, and each still holds 1,000."""
+    return {
         "ahead": {"beta": {"count": n_demons // 10_000} if n_demons > 10_000 else 0.02},
         "option": {"pi": {"random": n_demons // 2000}},
     }
-    return simulation_of("million", 0, demons=demons, watch=None, **changes)
+
+
+def smaller_million(n_demons, **changes):
+    return simulation_of("million", 0, demons=fewer_banks(n_demons), watch=None, **changes)
 
 
 def resident_bytes():
