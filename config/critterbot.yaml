@@ -33,11 +33,11 @@ features:                       # each ranger by itself, from 0 to 255; wide til
   - {tiles: {IRDistance9: [0, 255]}, tilings: 32, bins: 2}
 
 learning:
-  rate: 1                       # high, since the log is short and is read once
+  rate: 0.7                     # high, since the log is short and is read once
 
 demons:
   ranger:                       # 2 time scales x 10 rangers
     pi: behavior
     beta: [0.1, 0.02]           # about 0.1 s and 0.5 s ahead
-    lambda: 0.7
+    lambda: 0.3
     z: *rangers
