@@ -23,12 +23,13 @@ features:
 
 policies:
   wander: {stop: 0.05, forward: 0.65, back: 0.05, left: 0.125, right: 0.125}
-  roam:                         # wanders, and turns away from what it has hit
-    - {if: bump, do: {back: 0.5, left: 0.5}}
-    - {if: since(bump) < 1, do: left}
+  roam:                         # leaves a wall at once, since long stays there unsettle the 5 s demon
+    - {if: 0 < duration(bump) < 0.3, do: back}
+    - {if: since(bump) < 1.2, do: left}
+    - {if: last_action == forward, do: {forward: 0.8, wander: 0.2}}
     - {do: wander}
 
-behavior: {policy: roam, repeat: 0.7, explore: 0.05}
+behavior: {policy: roam, explore: 0.05}
 
 demons:
   bump_soon:
