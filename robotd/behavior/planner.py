@@ -32,6 +32,8 @@ ENDS, REWARD, DURATION, FIRST_ELEMENT = range(4)
 # Below this share, a model is taken to know nothing.
 LEAST_KNOWN = 0.01
 BACKUPS_PER_REFRESH = 256
+# The clock is read between two thoughts, so one may read only so many of the remembered outcomes.
+OUTCOMES_PER_THOUGHT = 200_000
 # A slower gain would first let every remembered state's value rise or fall, and leave the others behind.
 GAIN_STEP = 0.02
 AVERAGED_BACKUPS = 1000
@@ -229,7 +231,7 @@ class Planner(Learner):
         if not since:  # The models have learned since a state was last seen.
             row = refreshes % remembered
             expect(self._ask(self._features[row]), self._policies[row], self._tilings, self._outcomes[row])
-        count: int = min(most, BACKUPS_PER_REFRESH - since)
+        count: int = min(most, BACKUPS_PER_REFRESH - since, 1 + OUTCOMES_PER_THOUGHT // self._expected.size)
         memory = (self._elements, self._outcomes, self._allowed)
         back_up(self.plan, self.evaluation, *memory, count, self._rate, self._optimism, self._seed)
         return count
@@ -252,17 +254,8 @@ class Planner(Learner):
             self.preferred[:] = 1
             return
         expect(self._ask(active), self._policy, self._tilings, self._expected)
-        state = (self._now, self._expected, self.allowed)
-        look_ahead(
-            self.plan,
-            self.evaluation,
-            *state,
-            self._optimism,
-            self._doubt,
-            self.worths,
-            self.preferred,
-            self.reports,
-        )
+        state, out = (self._now, self._expected, self.allowed), (self.worths, self.preferred, self.reports)
+        look_ahead(self.plan, self.evaluation, *state, self._optimism, self._doubt, *out)
         self._luck = chance(self._seed, step, FIRST_FREE_DRAW)
 
     def _learn(self, active: Indices) -> None:

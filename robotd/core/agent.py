@@ -60,6 +60,8 @@ class Agent:
         tested = blueprint.config.value.excursions is not None
         self.excursions = Excursions(blueprint, self.keepsakes, self.events) if tested else None
         self.watch = Watch(blueprint, self.excursions)
+        if self.weeding:
+            self.weeding.forgetters.append(self.watch.forget)
         self.pilot: Pilot | None = self.excursions.steer if self.excursions else None
         self.frozen = False  # on this tick an excursion is driving, and nothing learns
         self.learners = Learners(blueprint, horde, self.machine.values, self.keepsakes, seed)
@@ -108,7 +110,7 @@ class Agent:
         self._has_features = blueprint.tiles.encode(values, horde.active)
         deciding = not self.ticks_to_decision
         if self._has_learners:
-            self.learners.propose(deciding, self.steps)
+            self.learners.propose(deciding, self.steps, self.probe)
         if probed:
             self.probe()
         elif self._has_stage[VALUED]:

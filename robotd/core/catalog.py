@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -106,6 +107,7 @@ class Catalog:
     """Demons are numbered in the order of their declaration."""
 
     def __init__(self, demons: Mapping[str, DemonConfig]) -> None:
+        self._declared = demons
         self.families: dict[str, Family] = {}
         self.count = 0
         for name, declared in demons.items():
@@ -118,6 +120,14 @@ class Catalog:
 
     def name(self, demon: int) -> str:
         return self.family_of(demon).member_name(demon)
+
+    def setting(self, demon: int, key: str) -> Any:
+        """Its own value of a key of AXIS_FIELDS, or the generator that draws it."""
+        family = self.family_of(demon)
+        values = getattr(self._declared[family.name], AXIS_FIELDS[key])
+        if isinstance(values, Span):
+            values = span_values(values)
+        return values[family.positions(demon)[key]] if isinstance(values, list) else values
 
     def find(self, name: str) -> int | None:
         # A declared name may itself hold a bracket, so every bracket is a possible start of the axes.

@@ -1,6 +1,6 @@
 """Compiles a config's agent (signals, features, behavior and demons) for a given body."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Container, Sequence
 from functools import partial
 from math import prod
 from typing import NamedTuple
@@ -19,8 +19,9 @@ from robotd.core.layout import BEHAVIOR_ROW, Draw, Layout, Planner, Ranged
 from robotd.core.learner_specs import check_options_and_models, compile_learners, settle
 from robotd.core.option_models import with_model_demons
 from robotd.core.pool import lay_out_pool
+from robotd.core.questions import spread
 from robotd.core.scope import Scope, Shares
-from robotd.core.wiring import UNUSED, Indices, Policies, Probes, Sources
+from robotd.core.wiring import UNUSED, Indices, Policies, Probes, Sources, indices
 from robotd.errors import suggest
 from robotd.horde.banks import GREEDY, Banks, Shape
 from robotd.robot.hardware import Hardware
@@ -100,9 +101,9 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
         agent_inputs=scope.agent_inputs,
         signals=signals,
         tiles=tiles,
-        tiled=_indices(ranged.register for ranged in tiled),
+        tiled=indices(ranged.register for ranged in tiled),
         policies=_policies(layout, identity.registers, len(body.actions)),
-        fresh_behavior=_indices(fresh_behavior),
+        fresh_behavior=indices(fresh_behavior),
         learners=tuple(
             settle(config, spec, key, identity.registers, shape)
             for spec, key in zip(learners, identity.learners, strict=True)
@@ -121,10 +122,6 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
     )
     banks.essential = _essential_banks(blueprint)
     return blueprint
-
-
-def _indices(values: Iterable[int]) -> Indices:
-    return np.fromiter(values, np.int32)
 
 
 def _check_names(config: ConfigFile, body: Body, catalog: Catalog) -> None:
@@ -197,22 +194,22 @@ def _behavior(config: ConfigFile, scope: Scope, body: Body) -> tuple[float, Shar
 def _banks(layout: Layout) -> tuple[Banks, Sources]:
     specs = [spec for spec, *_ in layout.banks]
     banks = Banks(
-        size=_indices(size for _, _, size, _ in layout.banks),
-        first_target=_indices(first_target for _, first_target, _, _ in layout.banks),
-        policy=_indices(spec.policy for spec in specs),
+        size=indices(size for _, _, size, _ in layout.banks),
+        first_target=indices(first_target for _, first_target, _, _ in layout.banks),
+        policy=indices(spec.policy for spec in specs),
         alpha=np.array([spec.alpha for spec in specs], np.float64),
         eta=np.array([spec.eta for spec in specs], np.float64),
-        rule=_indices(spec.rule for spec in specs),
+        rule=indices(spec.rule for spec in specs),
         essential=np.zeros(len(specs), np.bool_),
         key=np.zeros(len(specs), np.uint64),
     )
     sources = Sources(
-        policy=_indices(spec.policy for spec in specs),
-        beta=_indices(spec.beta for spec in specs),
-        lam=_indices(spec.lam for spec in specs),
-        interest=_indices(spec.interest for spec in specs),
-        r=np.concatenate([_indices(()), *layout.r]),
-        z=np.concatenate([_indices(()), *layout.z]),
+        policy=indices(spec.policy for spec in specs),
+        beta=indices(spec.beta for spec in specs),
+        lam=indices(spec.lam for spec in specs),
+        interest=indices(spec.interest for spec in specs),
+        r=np.concatenate([indices(()), *layout.r]),
+        z=np.concatenate([indices(()), *layout.z]),
         generated=np.zeros(0, TARGET),
     )
     return banks, sources
@@ -230,9 +227,7 @@ def _tile_coder(groups: Sequence[Group], keys: Keys) -> TileCoder:
 
 def _palette(draw: Draw, keys: Keys) -> Palette:
     registers, lows, highs, _ = zip(*sorted(draw.palette, key=lambda r: ranged_key(r, keys)), strict=True)
-    return Palette(
-        _indices(registers), np.array(lows, np.float64), np.subtract(highs, lows, dtype=np.float64)
-    )
+    return Palette(indices(registers), np.array(lows, np.float64), np.subtract(highs, lows, dtype=np.float64))
 
 
 def _policies(layout: Layout, keys: Keys, n_actions: int) -> Policies:
@@ -244,7 +239,7 @@ def _policies(layout: Layout, keys: Keys, n_actions: int) -> Policies:
         registers=np.array(
             [(UNUSED,) * n_actions if isinstance(row, int) else row for row in layout.policies], np.int32
         ),
-        option=_indices(row if isinstance(row, int) else UNUSED for row in layout.policies),
+        option=indices(row if isinstance(row, int) else UNUSED for row in layout.policies),
         rules=np.concatenate([np.zeros(0, OPTION), *(option.rules for option in options)]),
         shares=np.concatenate([np.zeros((0, 2, n_actions)), *(option.shares for option in options)]),
     )
@@ -259,8 +254,8 @@ def _probes(scope: Scope, banks: Banks, slot_of: Indices, n_actions: int) -> Pro
         greedy[probe_of[demon]] = shares
     for (demon, action), register in scope.predictions.items():
         values[probe_of[demon], n_actions if action is None else action] = register
-    slots = slot_of[_indices(demons)]
-    policy = _indices(banks.policy[np.searchsorted(banks.first_slot, slots, side="right") - 1])
+    slots = slot_of[indices(demons)]
+    policy = indices(banks.policy[np.searchsorted(banks.first_slot, slots, side="right") - 1])
     return Probes(slots, policy, greedy, values)
 
 
@@ -296,7 +291,7 @@ def _essential_banks(blueprint: Blueprint) -> NDArray[np.bool_]:
 
 def _watched(config: ConfigFile, catalog: Catalog) -> Indices:
     if config.value.watch is None:
-        return _indices(np.linspace(0, catalog.count - 1, min(catalog.count, DEFAULT_WATCHED)).round())
+        return indices(spread(range(catalog.count), DEFAULT_WATCHED))
     demons: list[int] = []
     for number, name in enumerate(config.value.watch):
         family, demon = catalog.families.get(name), catalog.find(name)
@@ -308,4 +303,4 @@ def _watched(config: ConfigFile, catalog: Catalog) -> Indices:
             raise config.error(
                 ("watch", number), f"no demon is named '{name}'", suggest(name, catalog.some_names())
             )
-    return _indices(dict.fromkeys(demons))
+    return indices(dict.fromkeys(demons))

@@ -28,12 +28,9 @@ def prepare_excursions(config: ConfigFile, scope: Scope, catalog: Catalog, watch
     """A greedy demon on trial steers the wheels. As an option, its weights go into every recording."""
     if config.value.excursions is None:
         return
-    policies = {}
-    for demon in watched.tolist():
-        family = catalog.family_of(demon)
-        pi = config.value.demons[family.name].pi
-        policies[demon] = pi[family.positions(demon)["pi"]] if isinstance(pi, list) else pi
-        if policies[demon] == "greedy":
+    policies = {demon: catalog.setting(demon, "pi") for demon in watched.tolist()}
+    for demon, pi in policies.items():
+        if pi == "greedy":
             scope.policy(catalog.name(demon), ("excursions",))
     if all(pi == "behavior" for pi in policies.values()):
         cause = "excursions test the watched demons that have a policy of their own, and there is none"
@@ -101,6 +98,12 @@ class Excursions:
         if self._state[_PHASE] == _AWAY:
             self._trials[self._turn].abandon()
             self._end()
+
+    def forget(self, name: str) -> None:
+        """Drops a demon's outcomes, and voids its trial if that is under way."""
+        for turn, tested in enumerate(self._names):
+            if tested == name:
+                self._outcomes[turn] = self._trials[turn].outcomes[:, PREDICTED] = np.nan
 
     def report(self) -> dict[str, dict[str, float]]:
         outcomes = {

@@ -13,7 +13,7 @@ from robotd.config.yaml_values import KeyPath
 from robotd.core.catalog import Catalog
 from robotd.core.option_models import elements_of, modelled_option, option_named
 from robotd.core.scope import LEARNER_REPORTS, Scope
-from robotd.core.wiring import UNUSED, Indices
+from robotd.core.wiring import UNUSED, Indices, indices
 from robotd.expressions.syntax import Op
 from robotd.horde.banks import Shape
 from robotd.state.hashing import Keys, key_of
@@ -22,10 +22,6 @@ from robotd.state.hashing import Keys, key_of
 MAX_BYTES = 8_000_000
 # A planner's look-ahead comes before the wheels are written.
 MAX_LOOK_AHEAD_WEIGHTS = 1_000_000
-
-
-def _indices(values: Iterable[int]) -> Indices:
-    return np.fromiter(values, np.int32)
 
 
 @dataclass(frozen=True)
@@ -38,7 +34,7 @@ class LearnerSpec:
     delay_decisions: int
     key: int = 0
     # A planner's: the registers of φ, the spans of its tilings, and its demons by [option, question].
-    elements: Indices = field(default_factory=lambda: _indices(()))
+    elements: Indices = field(default_factory=lambda: indices(()))
     tilings: Indices = field(default_factory=lambda: np.zeros((0, 2), np.int32))
     demons: Indices = field(default_factory=lambda: np.zeros((0, 0), np.int32))
 
@@ -104,10 +100,15 @@ def compile_learners(
     specs = [
         _spec(config, scope, catalog, sensors, name, free_share) for name in sorted(config.value.learners)
     ]
+    for spec in specs:
+        for what in LEARNER_REPORTS:
+            if what in spec.choices and f"{spec.name}.{what}" in scope.reports:
+                cause = f"'{spec.name}.{what}' is both the learner's {what} and one of its choices"
+                raise config.error(("learners", spec.name), cause, "Rename the choice.")
     return [
         replace(
             spec,
-            reports=_indices(
+            reports=indices(
                 scope.reports.get(f"{spec.name}.{what}", UNUSED) for what in (*LEARNER_REPORTS, *spec.choices)
             ),
         )
@@ -175,18 +176,18 @@ def _spec(
         reward=scope.formula(reward, (*path, "reward")),
         beta=scope.probability(declared.setting("beta") or 0.0, (*path, "beta")),
         say=compiler.apply(Op.MUL, compiler.constant(free_share), say),
-        endings=_indices(ends for ends, _ in conditions),
-        initiation=_indices(starts for _, starts in conditions),
+        endings=indices(ends for ends, _ in conditions),
+        initiation=indices(starts for _, starts in conditions),
         shares=np.array([scope.policy(choice, path) for choice in chances], np.int32).reshape(
             len(chances), len(scope.uniform())
         ),
-        chances=_indices(chances.values()),
-        longest_ticks=_indices(longest),
+        chances=indices(chances.values()),
+        longest_ticks=indices(longest),
     )
     if "beta" in declared.model_fields_set and compiler.constant_value(taps.beta) == 0:
         raise config.error((*path, "beta"), "a sum that never ends has no value", "Give 0.005, say.")
     delay = round((declared.delay_s or 0) * value.loop.rate_hz / hold_ticks)
-    spec = LearnerSpec(name, declared, tuple(chances), taps, _indices(()), delay)
+    spec = LearnerSpec(name, declared, tuple(chances), taps, indices(()), delay)
     if not model:
         return spec
     elements = elements_of(config, model, sensors)
@@ -197,7 +198,7 @@ def _spec(
     ]
     return replace(
         spec,
-        elements=_indices(scope.formula(formula, path) for formula in elements.formulas),
+        elements=indices(scope.formula(formula, path) for formula in elements.formulas),
         tilings=np.array(elements.tilings, np.int32).reshape(-1, 2),
         demons=np.array(demons, np.int32),
     )

@@ -1,6 +1,7 @@
 """An agent's learners at work: each tick's calls, their planning, and what is kept of them."""
 
 import time
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -36,6 +37,7 @@ class Learners:
             keepsakes.parts.append(Keepsake(spec.name, spec.key, learner.learned, learner.passing))
             keepsakes.after_restore.append(learner.mend)
         self._all = list(self.by_name.values())
+        self._planners_last = sorted(self._all, key=lambda learner: isinstance(learner, Planner))
         pairs = list(zip(self._specs, self._all, strict=True))
         self._read = [(spec.reports, learner.reports) for spec, learner in pairs if spec.reports.max() >= 0]
         self._planners = [
@@ -51,10 +53,12 @@ class Learners:
         for registers, reports in self._read:
             scatter(self._values, registers, reports)
 
-    def propose(self, decision: bool, step: int) -> None:
-        for learner in self._all:
+    def propose(self, decision: bool, step: int, update_policies: Callable[[], None]) -> None:
+        for learner in self._planners_last:
             learner.observe(self._values)
             if decision:
+                if isinstance(learner, Planner):  # It reads its options' π, which may be learned too.
+                    update_policies()
                 learner.propose(self._values, self._horde.active, step)
 
     def commit(self, action: int, behavior: Floats, step: int) -> None:

@@ -1,5 +1,6 @@
 """Options, and the demons that each declaration under `models` stands for."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
@@ -12,10 +13,12 @@ from robotd.config.learners import ModelConfig, OptionConfig
 from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
 from robotd.config.yaml_values import Place
+from robotd.core.catalog import Catalog
 from robotd.errors import suggest
 from robotd.state.tiles import tile_shifts
 
 MAX_ELEMENTS = 4096
+AVERAGE = "average_reward"
 
 
 class Elements(NamedTuple):
@@ -38,13 +41,14 @@ def choices_of(config: ConfigFile, learner: str, actions: Sequence[str]) -> Sequ
 
 def option_named(config: Config, name: str, sensors: Collection[str]) -> OptionConfig | None:
     """A declared option, or a greedy demon with its own β. A mere policy has no end."""
-    demon = config.demons.get(name)
-    if demon is None or demon.pi != "greedy" or not isinstance(demon.beta, float | str):
+    catalog = Catalog({stem: family for stem, family in config.demons.items() if name.startswith(stem)})
+    demon = catalog.find(name)
+    if demon is None or catalog.setting(demon, "pi") != "greedy":
         return config.options.get(name)
-    if not isinstance(demon.goal, str):
-        return OptionConfig(pi=name, beta=demon.beta)
-    goal, beta = (_operand(formula, config, sensors) for formula in (demon.goal, demon.beta))
-    return OptionConfig(pi=name, beta=f"1 if {goal} else {beta}")
+    goal, beta = catalog.setting(demon, "goal"), catalog.setting(demon, "beta")
+    if goal is not None:
+        beta = f"1 if {_operand(goal, config, sensors)} else {_operand(beta, config, sensors)}"
+    return OptionConfig(pi=name, beta=beta)
 
 
 def modelled_option(config: ConfigFile, model: str, name: str, sensors: Collection[str]) -> OptionConfig:
@@ -69,9 +73,11 @@ def elements_of(config: ConfigFile, model: str, sensors: Collection[str]) -> Ele
         for tile in _tile_numbers(group, config.value, sensors):
             signal, first = f"{model}.tile{len(elements.signals)}", len(elements.formulas)
             elements.signals[signal] = tile
-            quoted = signal if model.isidentifier() else f"`{signal}`"
+            quoted = _quoted(model, signal)
             elements.formulas.extend(f"{quoted} == {n}" for n in range(prod(group.bins_per_signal)))
             elements.tilings.append((first, len(elements.formulas)))
+    if repeated := [formula for formula, count in Counter(elements.formulas).items() if count > 1]:
+        raise config.error(("models", model, "state"), f"'{repeated[0]}' is already a tile", "Leave it out.")
     return elements
 
 
@@ -85,7 +91,7 @@ def with_model_demons(config: ConfigFile, sensors: Collection[str]) -> ConfigFil
     for model in value.models:
         elements = elements_of(config, model, sensors)
         made: dict[str, dict[str, Any]] = {
-            "signals": elements.signals,
+            "signals": {**elements.signals, f"{model}.{AVERAGE}": _average_reward(value, model, sensors)},
             "demons": dict(_demons(config, model, elements.formulas, sensors)),
         }
         for section, entries in made.items():
@@ -111,7 +117,7 @@ def _demons(
         ".ends": {"z": 1.0},
         ".reward": {"r": declared.reward},
         ".duration": {"r": 1.0},
-        ".excess": {"r": f"{reward} - average({reward}, {declared.average_s!r})"},
+        ".excess": {"r": f"{reward} - {_quoted(model, f'{model}.{AVERAGE}')}"},
     }
     for name, (suffix, target) in product(declared.options, targets.items()):
         option = modelled_option(config, model, name, sensors)
@@ -124,6 +130,21 @@ def _demons(
             asked["interest"] = f"{starts} or {ends} < 1"
         method = {"lambda": declared.lam, "rate": declared.rate, "alpha": declared.alpha}
         yield f"{model}.{name}{suffix}", DemonConfig.model_validate(asked | method)
+
+
+def _average_reward(config: Config, model: str, sensors: Collection[str]) -> str:
+    """average() starts at its first value, which would pass for the long run for minutes after every pause.
+
+    So the first tick with a reward counts as 0, and the average is divided by the weight of the later ones.
+    """
+    declared = config.models[model]
+    reward, seconds = _operand(declared.reward, config, sensors), declared.average_s
+    later = f"(duration(0 * {reward} == 0) > {1.5 / config.loop.rate_hz!r})"
+    return f"average({later} * {reward}, {seconds!r}) / max(average({later}, {seconds!r}), 1e-15)"
+
+
+def _quoted(model: str, signal: str) -> str:
+    return signal if model.isidentifier() else f"`{signal}`"
 
 
 def _tile_numbers(group: TileGroup, config: Config, sensors: Collection[str]) -> Iterator[str]:

@@ -156,10 +156,7 @@ class Scope:
 
     def _is_greedy(self, name: str) -> bool:
         demon = self._catalog.find(name)
-        assert demon is not None
-        family = self._catalog.family_of(demon)
-        pi = self._config.value.demons[family.name].pi
-        return bool((pi[family.positions(demon)["pi"]] if isinstance(pi, list) else pi) == GREEDY)
+        return demon is not None and bool(self._catalog.setting(demon, "pi") == GREEDY)
 
     def _distribution(self, shares: Mapping[str, float], path: KeyPath) -> Shares:
         return self.blend([(share, self.policy(name, (*path, name))) for name, share in shares.items()])

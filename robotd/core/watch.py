@@ -1,10 +1,11 @@
 """Follows a few demons online, and scores the on-policy ones against their true returns."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robotd.core.blueprint import Blueprint
 from robotd.core.excursions import Excursions
-from robotd.core.questions import is_on_policy, places_of
+from robotd.core.questions import SLOT, is_on_policy, places_of
 from robotd.core.returns import BETA, PREDICTION, Floats, R, Z, note_tick, true_returns
 from robotd.horde.horde import Horde
 from robotd.jit import njit
@@ -64,6 +65,13 @@ class Watch:
     def cut(self) -> None:
         self._cut = True
         self.cuts += 1
+
+    def forget(self, slots: NDArray[np.int64]) -> None:
+        """These demons now ask other questions, of which their scores say nothing."""
+        for k in np.flatnonzero((self._places[:, SLOT, None] == slots).any(axis=1)):
+            self._sums[k], self._unscored[k] = 0, self._ticks
+            if self._excursions:
+                self._excursions.forget(self.names[k])
 
     def warm_up(self, horde: Horde) -> None:
         note_tick(self._history, 0, self._places[:0], horde.predictions, horde.r, horde.z, horde.beta)

@@ -5,6 +5,7 @@ then one demon is judged a tick. Its verdicts depend on whole banks, so a record
 """
 
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 
@@ -54,13 +55,14 @@ class Weeding:
         events: list[Event],
     ) -> None:  # fmt: skip
         assert blueprint.pool is not None
-        self._pool, self._progress, self._tape, self._events = blueprint.pool, progress, tape, events
+        self._pool, self._tape, self._events = blueprint.pool, tape, events
         self._plot_of, self._slots = self._pool.plot_of, self._pool.slots
         config = blueprint.config.value
         self._config, self._seed = config.weeding, key_of(WEEDED, seed) >> 2
         self._every = max(1, round(self._config.round_s * config.loop.rate_hz / exam.SAMPLES))
         self._collecting_ticks = self._every * (exam.SAMPLES + 1)
         self.questions = Questions(blueprint)
+        self.forgetters: list[Callable[[Codes], None]] = [progress.forget]  # told of each replaced slot
         # By slot: the share of variance explained, the widest range of the target, and whether it is proven.
         self.merit, self._range = np.zeros((2, blueprint.n_demons), np.float32)
         self.kept = np.zeros(blueprint.n_demons, np.bool_)
@@ -185,7 +187,8 @@ class Weeding:
 
     def _start_afresh(self, horde: Horde, slots: Codes) -> None:
         horde.reset(slots)
-        self._progress.forget(slots)
+        for forget in self.forgetters:
+            forget(slots)
         self.merit[slots] = self._range[slots] = self.kept[slots] = 0
 
     def _end_round(self) -> None:

@@ -1,5 +1,6 @@
 """The compiled steps that carry values between the agent state and the horde on every tick."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,10 @@ Floats = NDArray[np.float64]
 Indices = NDArray[np.int32]
 
 UNUSED = -1
+
+
+def indices(values: Iterable[int]) -> Indices:
+    return np.fromiter(values, np.int32)
 
 
 class Policies(NamedTuple):

@@ -8,10 +8,9 @@ from typing import Any, get_args
 import numpy as np
 import yaml
 
-from robotd.config.demons import Generator, Span
+from robotd.config.demons import Generator
 from robotd.config.loader import ConfigFile
 from robotd.core.blueprint import Blueprint
-from robotd.core.catalog import AXIS_FIELDS, span_values
 from robotd.core.checkpoint_contents import demon_keys, unused_agent, write_traits
 from robotd.core.questions import demons_named
 from robotd.errors import InputError, suggest
@@ -98,10 +97,9 @@ class Declarations:
         declared, sources = blueprint.config.value.demons[family.name], blueprint.sources
         entry = declared.model_dump(by_alias=True, exclude_unset=True, exclude={"weed"})
         bank, target = blueprint.bank_of(demon), blueprint.target_of(demon)
-        for key, position in family.positions(demon).items():
-            values = getattr(declared, AXIS_FIELDS[key])
-            if not isinstance(values, Generator):
-                entry[key] = (span_values(values) if isinstance(values, Span) else values)[position]
+        for key in family.positions(demon):
+            if not isinstance(value := blueprint.catalog.setting(demon, key), Generator):
+                entry[key] = value
             elif key == "pi":
                 entry[key] = self._policy(blueprint.policies.option[sources.policy[bank]])
             else:

@@ -37,6 +37,12 @@ def learner(keys):
         (MODEL % ("left", "1 +", "wall") + "    beta: 0.1", 4, "models.m.reward"),
         (MODEL % ("left", 1, "{tiles: {wal: [0, 1]}}") + "    beta: 0.1", 5, "Did you mean 'wall'"),
         (MODEL % ("left", 1, "{tiles: {wall: [0, 1]}, bins: 4000}"), 5, "the limit is 4,096"),
+        (MODEL % ("left", 1, "{tiles: {wall: [0, 1]}}, m.tile0 == 0"), 5, "already a tile"),
+        (
+            learner("kind: automaton, reward: it.error, over: [error]") + "policies: {error: {left: 1}}",
+            2,
+            "Rename the choice",
+        ),
         (
             MODEL % ("left", 1, "wall") + "    beta: 0.1\ndemons:\n  m.left: {beta: 1, z: 1}",
             8,

@@ -51,6 +51,7 @@ signals:
     task.step(0), task.step(0)
     agent = task.agent
     told = {name: agent.machine.values[register] for name, register in agent.blueprint.signals.items()}
+    assert told.pop("m.average_reward") == pytest.approx(np.mean(counts), abs=0.1)
     assert told.pop("x") == pytest.approx(6 - 3 * np.mean(counts), abs=0.3)
     assert told == pytest.approx({"e": 6, "r": 6, "t": 3, "one": 1}, rel=0.02)
 
@@ -91,6 +92,53 @@ def test_the_planner_finds_a_far_reward_through_given_or_learned_options(options
         action = task.step(cells[-1])
         cells.append((cells[-1] + 1) % 8 if action else max(cells[-1] - 1, 0) % 6)
     assert cells[-1000:].count(7) > 95  # of 125 at best
+
+
+def test_a_planner_asks_about_what_a_learned_option_would_do_in_this_state():
+    """The state flips on every tick, and with it the action that pays. Only `best` always gets paid."""
+    task = Task(
+        """
+signals: {paid: last_action == prev(cell)}
+features: [{tiles: {cell: [0, 1]}, tilings: 1, bins: 2}]
+demons: {best: {pi: greedy, z: paid, beta: 1, lambda: 0}}
+models: {m: {options: [home, best], beta: 1, reward: paid, state: [cell]}}
+learners: {it: {kind: planner, model: m, optimism: 0}}
+behavior: {policy: it, decide_every: 1, explore: 0.3}
+""",
+        ["cell"],
+        ["home", "onward"],
+        0,
+    )
+    for tick in range(3000):
+        task.step(tick % 2)
+    assert task.agent.learners.status()["it"]["chances"]["best"] > 0.95
+
+
+def test_a_member_of_a_greedy_family_is_an_option_with_its_own_end():
+    text = CORRIDOR.replace("goal: cell == 7, beta: 0.3", "goal: [cell == 3, cell == 7], beta: [0.1, 0.3]")
+    task = Task(text % 'home, "far[goal=cell == 7,beta=0.3]"', ["cell"], ["home", "onward"], 1)
+    blueprint, values = task.agent.blueprint, task.agent.machine.values
+    (spec,) = blueprint.learners
+    member = spec.choices.index("far[goal=cell == 7,beta=0.3]")
+    for cell, beta in ((3, 0.3), (7, 1)):
+        task.step(cell)
+        modelled = task.agent.horde.beta[blueprint.bank_of(spec.demons[member, planner.ENDS])]
+        assert (values[spec.taps.endings[member]], modelled) == (beta, beta)
+
+
+@pytest.mark.parametrize("first", [0, 1000, np.nan])
+def test_the_long_run_average_owes_nothing_to_the_first_reward(first):
+    rig = Rig("models: {m: {options: [left], beta: 0.1, reward: wall, state: [wall]}}")
+    for wall in [first, *[4, 8] * 100, np.nan, 4, 8]:
+        rig.step(wall=wall)
+    assert rig.signal("m.average_reward") == pytest.approx(6, abs=0.02)
+
+
+def test_a_large_model_gets_few_backups_between_two_looks_at_the_clock():
+    text = (CORRIDOR % "home, onward").replace("bins: 8}]\nlearners", "bins: 1000}]\nlearners")
+    task = Task(text.replace("model: m}", "model: m, backups: 256}"), ["cell"], ["home", "onward"], 1)
+    task.step(0)
+    assert task.agent.learners.by_name["it"].think(256) == 100
 
 
 def test_planning_takes_only_the_time_that_is_left_and_its_split_does_not_matter():

@@ -49,6 +49,18 @@ def replaced(rig, family):
     return (rig.agent.weeding.questions.targets[slots] != 0).tolist()
 
 
+def test_a_replaced_demon_is_not_scored_by_the_question_before():
+    own, other = (pool_of("ir_left", count=1, more=more) for more in ("", ", pi: left"))
+    rig = Rig(WAVE + f"demons: {{own: {own}, other: {other}}}\nexcursions: {{every_s: 5}}")
+    for tick, noise in enumerate(np.random.default_rng(0).random(ROUND_TICKS)):
+        rig.step(wall=tick % 100, ir_left=noise)
+        if tick == 1400:
+            assert all("error" in scores for scores in rig.agent.watch.report().values())
+        if replaced(rig, "own") == replaced(rig, "other") == [True]:
+            break
+    assert not any("error" in scores for scores in rig.agent.watch.report().values())
+
+
 def test_each_kind_of_weed_is_told_and_retired():
     pools = {"flat": pool_of("cliff"), "white": pool_of("ir_left"), "good": pool_of("wall", "[0, 100]", 20)}
     rig = weeded("demons:\n" + "".join(f"  {name}: {pool}\n" for name, pool in pools.items()), 1)
