@@ -2,18 +2,15 @@
 
 from robotd.offline.simulate import Simulation
 from scripts.experiments.support.figures import Target
-from scripts.experiments.support.robots import run, simulation_of
+from scripts.experiments.support.robots import metres_and_bumps, run, simulation_of
 
 TARGETS = [Target("speed_ratio", ">=", 2), Target("bumps_per_metre_ratio", "<=", 0.25)]
 
 
 def _drive(simulation: Simulation, seconds: float) -> tuple[float, float]:
     """The true speed in mm/s, and bumps per metre."""
-    truth = simulation.emulator.truth
-    metres, bumps = truth.metres, truth.bumps
-    run(simulation, seconds)
-    metres = truth.metres - metres
-    return 1000 * metres / seconds, (truth.bumps - bumps) / metres if metres else float("inf")
+    metres, bumps = metres_and_bumps(simulation, seconds)
+    return 1000 * metres / seconds, bumps / metres if metres else float("inf")
 
 
 def prepare(short: bool) -> dict[str, tuple[float, float]]:

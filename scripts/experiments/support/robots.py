@@ -52,6 +52,14 @@ def ticks(simulation: Simulation, seconds: float, *, frozen: bool = False) -> It
             core.events.clear()
 
 
+def metres_and_bumps(simulation: Simulation, seconds: float) -> tuple[float, int]:
+    """What the robot truly does in the coming seconds."""
+    truth = simulation.emulator.truth
+    metres, bumps = truth.metres, truth.bumps
+    run(simulation, seconds)
+    return truth.metres - metres, truth.bumps - bumps
+
+
 def run(simulation: Simulation, seconds: float) -> Simulation:
     for _ in ticks(simulation, seconds):
         pass
