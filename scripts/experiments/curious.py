@@ -1,10 +1,10 @@
-"""The curious robot learns in 30 minutes what a random one does in 60, and returns to what has changed.
+"""Does the curious robot learn in 30 minutes what a random one does in 60, and return to what changed?
 
 All robots are examined on the same states, half of them from each of two random robots. One of those draws
 its actions. The other is the curious robot itself with random numbers in place of its curiosity, which
 leaves it all that its hand-coded policies are worth.
 
-The config's demons are still learning after an hour, so for the second claim the robot has two simpler ones.
+The config's demons are still learning after an hour, so the second robot has two simpler ones.
 Once it has learned the playroom's rattle and lost interest, the rattle stops answering to its shake.
 """
 

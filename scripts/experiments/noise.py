@@ -1,4 +1,4 @@
-"""A radio that plays static traps a robot that is rewarded by raw error, and not a curious one.
+"""Does a radio that plays static trap a robot that is rewarded by raw error, and not a curious one?
 
 The robot of config/curious.yaml keeps two of its targets: what is ahead, which can be learned, and what it
 hears, which near the radio cannot. One automaton drives it, and is free to stay by the radio for ever; the
