@@ -36,7 +36,7 @@ demons:
     pi: behavior
     beta: [0.1, 0.02, 0.002]
     z: accel_norm
-    lambda: 0.9
+    lambda: 0.95                # at 0.9, GQ's gradient correction slows the 5 s demon
   bump_if_forward:              # 0.99 to the power of the ticks until the bump
     pi: forward
     beta: 1 if bump else 0.01

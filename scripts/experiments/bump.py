@@ -17,6 +17,7 @@ TARGETS = [
     *(Target(f"over_constant_{beta}", "<", 1) for beta in BETAS),
 ]
 
+SEEDS = range(1011, 1021)  # the usual ten had a part in choosing the config
 OTHER_HOURS = range(90, 95)  # seeds
 PENALTIES = (1, 10, 100, 1000, 10_000)
 
