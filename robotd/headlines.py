@@ -6,6 +6,9 @@ from typing import Any
 
 Fields = Mapping[str, Any]
 
+# A brief stall skips a few updates. The dashboard draws the same line, in web/static/status.js.
+OVERLOADED_ABOVE = 0.01
+
 
 def status_headline(status: Fields) -> str:
     parts = [motion(status)] if "wheels_mm_s" in status else []
@@ -47,8 +50,9 @@ def learning(status: Fields) -> str:
     scores = [each.get("explained") for each in status.get("predictions", {}).values()]
     if (typical := median([score for score in scores if score is not None] or [0])) > 0:
         parts.append(f"the watched explain {typical:.0%}")
-    if status.get("skipped_share"):
-        parts.append(f"OVERLOADED: {status['skipped_share']:.1%} of updates skipped")
+    if skipped := status.get("skipped_share"):
+        alarm = "OVERLOADED: " if skipped > OVERLOADED_ABOVE else ""
+        parts.append(f"{alarm}{brief_number(100 * skipped)}% of updates skipped")
     if status.get("demon_resets"):
         parts.append(f"{status['demon_resets']:,} diverged and were reset")
     return "; ".join(parts)

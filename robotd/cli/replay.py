@@ -1,3 +1,5 @@
+"""`robotd replay`."""
+
 from pathlib import Path
 from typing import Annotated, Any
 

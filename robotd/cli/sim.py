@@ -1,3 +1,5 @@
+"""`robotd sim`."""
+
 from pathlib import Path
 from typing import Annotated
 
@@ -17,7 +19,7 @@ def command(
     model: Annotated[
         str | None, typer.Option(help="create1, create2, create-accel, or a profile's path.")
     ] = None,
-    world: Annotated[str | None, typer.Option(help="room, pen, ledges, playroom, or a file's path.")] = None,
+    world: Annotated[str | None, typer.Option(help="A packaged world's name, or a file's path.")] = None,
     fault: Annotated[
         list[str] | None, typer.Option(help="A fault, such as unplugged,at_s=10,for_s=2. May be repeated.")
     ] = None,

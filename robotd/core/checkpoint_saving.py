@@ -61,6 +61,19 @@ def save_now(agent: Agent, path: Path, lineage: Lineage) -> None:
             add(*read_demons(agent, slots[some]))
 
 
+def require_saved(last_events: Iterable[Event]) -> None:
+    """Takes the writer's events from the end of a run, which has failed if its last save did."""
+    saves = [event.name for event in last_events if event.fields.get("unused") is False]
+    if saves[-1:] == ["checkpoint_failed"]:
+        raise _unsaved()
+
+
+def _unsaved() -> RobotdError:
+    return RobotdError(
+        "the last checkpoint could not be saved", "Earlier ones are intact. Check the state directory's disk."
+    )
+
+
 def _header(agent: Agent, lineage: Lineage, *, running_s: float, unused: bool) -> Header:
     return Header(
         robotd=__version__,
@@ -153,7 +166,7 @@ class Checkpointer:
         while self._outbox.drain():
             if not self._advance() and not self._outbox.waiting_bytes:
                 return
-        raise RobotdError("the last checkpoint could not be saved", "The one before it is intact.")
+        raise _unsaved()
 
     def _abandon(self) -> None:
         if self._save:

@@ -12,6 +12,7 @@ from pathlib import Path
 from robotd import __version__
 from robotd.core.advice import advice_events
 from robotd.core.blueprint import Blueprint
+from robotd.core.checkpoint_saving import require_saved
 from robotd.core.core import Core
 from robotd.daemon import realtime
 from robotd.daemon.guard_process import demote
@@ -115,6 +116,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
         log.close()
         errands.shutdown()
     _require_connection(loop, wiring, run)
+    require_saved(storage.last_events)
 
 
 def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:

@@ -30,6 +30,7 @@ class Storage:
         self._processes = (self._notes, self._traces, self._checkpoints)
         self._noted: dict[Path, str | None] = {}
         self._unsent: set[Path] = set()
+        self.last_events: list[Event] = []
         self._notes.on_replaced = lambda: self._unsent.update(self._noted)
 
     def attach(self, core: Core, lineage: Lineage) -> list[Event]:
@@ -66,5 +67,6 @@ class Storage:
 
     def close(self) -> list[Event]:
         self._unsent.update(self._noted if self._notes.revive() else ())
-        events = [event for process in self._processes for event in process.close(_EXIT_PATIENCE_S)]
-        return events + [event for file in self._unsent for event in write_note(file, self._noted[file])]
+        self.last_events = [event for process in self._processes for event in process.close(_EXIT_PATIENCE_S)]
+        self.last_events += [event for file in self._unsent for event in write_note(file, self._noted[file])]
+        return self.last_events

@@ -9,7 +9,7 @@ from pathlib import Path
 from robotd.core.advice import advice_events
 from robotd.core.blueprint import Blueprint
 from robotd.core.checkpoint_resume import resume
-from robotd.core.checkpoint_saving import Checkpointer
+from robotd.core.checkpoint_saving import Checkpointer, require_saved
 from robotd.core.meter import Meter
 from robotd.core.recording import Recorder
 from robotd.events import Event
@@ -71,6 +71,7 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
         _log(core.events)
     core.agent.horde.close()
     log(meter.summary())
+    require_saved(core.events)
 
 
 def _sender(writer: TraceWriter | CheckpointWriter, events: list[Event]) -> Send:

@@ -1,8 +1,6 @@
 """The emulated robot's physical state: one record that Python and compiled code both read by name."""
 
 import ctypes
-import zlib
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,11 +17,6 @@ MAX_FRAME_BYTES = 258
 # Python would double the time to compile.
 inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy", _nrt=False)
 
-# numba's cache watches only the file of the outermost function, but it does key on the arguments' types.
-# So one field is named after the compiled sources, and an edit to any of them takes effect.
-_COMPILED = ("body", "chance", "geometry", "imu", "physics", "sensors", "slots", "toys")
-_SOURCES_CRC = zlib.crc32(b"".join(Path(__file__).with_stem(name).read_bytes() for name in _COMPILED))
-
 _real, _whole, _flag = ctypes.c_double, ctypes.c_int64, ctypes.c_bool
 
 
@@ -35,7 +28,6 @@ class Record(ctypes.Structure):
     _fields_ = [
         ("random", ctypes.c_uint64),
         ("time_ns", _whole),
-        (f"sources_{_SOURCES_CRC:x}", _flag),
         # How it is built.
         *_named(
             _real,

@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import select
 import signal
 import subprocess
 import sys
@@ -36,11 +35,6 @@ class SimProcess:
                 start_new_session=True,
             )
         self.pid = self._child.pid
-
-    def is_ready(self) -> bool:
-        """Whether `wait_ready` would return, or raise, at once."""
-        assert self._child.stdout
-        return self._child.stdout.closed or bool(select.select([self._child.stdout], [], [], 0)[0])
 
     def wait_ready(self) -> None:
         assert self._child.stdout

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from robotd.config.emulator import Furnishing, Shape, VirtualWall, WorldConfig
-from robotd.config.loader import ConfigFile, Document, load_yaml
+from robotd.config.loader import PACKAGED, ConfigFile, Document, load_yaml
 from robotd.errors import suggest
 from robotd.sim import geometry as geo
 from robotd.sim.kernel import clearance_mm
@@ -19,9 +19,7 @@ Area = tuple[np.integer[Any], Shape, float, float, float]
 
 
 def packaged_worlds() -> dict[str, Path]:
-    return {
-        path.stem: path for path in sorted((Path(__file__).parents[1] / "packaged" / "worlds").glob("*.yaml"))
-    }
+    return {path.stem: path for path in sorted((PACKAGED / "worlds").glob("*.yaml"))}
 
 
 def load_world(config: ConfigFile) -> Document[WorldConfig]:

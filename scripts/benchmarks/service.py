@@ -11,7 +11,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.support.live import ROOT, SPINNING, EmulatedBase, robotd, wait_for
+from tests.conftest import ROOT
+from tests.support.live import SPINNING, EmulatedBase, robotd, wait_for
 
 SANDBOX = ROOT.parent / "shared" / "systemd-sandbox.sh"
 # The sandbox's user must be able to read the interpreter, which a virtual environment's may not allow.

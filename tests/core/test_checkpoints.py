@@ -11,7 +11,8 @@ from robotd.core.checkpoint_resume import preview
 from robotd.core.checkpoint_saving import checkpoint_cost
 from robotd.robot.controls import Control
 from tests.conftest import ROOT
-from tests.support.recordings import AGENT, LARGE, SMALL, Run, blueprint_of, weights_by_name
+from tests.support.agents import blueprint_of
+from tests.support.recordings import AGENT, LARGE, SMALL, Run, weights_by_name
 
 REWRITTEN = """
 learning: {rate: 0.01}

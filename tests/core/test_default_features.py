@@ -4,7 +4,7 @@ from robotd.core.default_features import DEFAULT_FEATURES, default_features
 from robotd.offline.evaluation import evaluate
 from robotd.offline.rollouts import attend
 from robotd.offline.simulate import Simulation
-from tests.support.recordings import blueprint_of
+from tests.support.agents import blueprint_of
 
 BUMP_AHEAD = """
 behavior: {repeat: 0.8}

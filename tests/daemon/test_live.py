@@ -143,8 +143,9 @@ def test_a_blocked_stdout_a_full_disk_and_dead_side_processes_do_not_stop_the_lo
         wait_for(lambda: logged(b"side_process_replaced"), "the log to flow again")
         daemon.signal(signal.SIGTERM)
         wait_for(lambda: logged(b'"summary"'), "the summary")
-        assert daemon.wait() == 0
+        assert daemon.wait() == 1
     assert b"File too large" in log
+    assert "the last checkpoint could not be saved" in daemon.stderr
 
 
 def test_a_service_waits_for_a_port_that_is_absent_at_boot(tmp_path, base):

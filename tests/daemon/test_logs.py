@@ -56,6 +56,9 @@ STATUS = {
     [
         ({}, "Driving (forward) at 200, 200 mm/s. On time (p99 0.50 ms). 3 demons learning. Battery 82%."),
         ({"recently_missed": 1, "skipped_share": 0.25}, "LATE: 1 tick missed. 3 demons learning; OVERLOADED"),
+        ({"skipped_share": 0.01}, "3 demons learning; 1% of updates skipped."),
+        ({"skipped_share": 0.0004}, "3 demons learning; 0.04% of updates skipped."),
+        ({"skipped_share": 0.011}, "3 demons learning; OVERLOADED: 1.1% of updates skipped."),
         ({"wheels_mm_s": [0, 0], "why": "Lifted.", "learning": False}, "Lifted. On time (p99 0.50 ms). B"),
         ({"wheels_mm_s": [0, 0], "action": "stop"}, "Standing still by choice (stop)."),
     ],

@@ -9,7 +9,7 @@ import sysconfig
 import pytest
 
 from robotd.config.loader import load_config
-from tests.support.live import ROOT
+from tests.conftest import ROOT
 
 UNIT = ROOT / "systemd" / "robotd.service"
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")

@@ -10,7 +10,8 @@ from robotd.errors import InputError, RobotdError
 from robotd.offline.evaluation import evaluate
 from robotd.offline.rollouts import sample_starts
 from robotd.offline.simulate import Simulation
-from tests.support.recordings import Run, blueprint_of, weights_by_name
+from tests.support.agents import blueprint_of
+from tests.support.recordings import Run, weights_by_name
 
 CONFIG = """
 features: [{tiles: {wheel_left: [-200, 200], wheel_right: [-200, 200]}, bins: 4}]

@@ -3,8 +3,12 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
+from robotd.errors import RobotdError
 from robotd.offline.fast_run import run_fast
-from tests.support.recordings import SMALL, blueprint_of, rewrite, ticks_in
+from tests.support.agents import blueprint_of
+from tests.support.recordings import SMALL, rewrite, ticks_in
 
 ROBOTD = [sys.executable, "-m", "robotd"]
 
@@ -41,3 +45,12 @@ def test_a_fast_run_gives_advice_and_its_recording_replays_up_to_a_cut(tmp_path,
     path = tmp_path / "traces/00000001-emulator.mcap"
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert 300 <= len(ticks_in(path)) <= 500
+
+
+def test_a_run_whose_last_checkpoint_fails_has_failed(tmp_path, capsys):
+    (tmp_path / "checkpoints").touch()
+    with pytest.raises(RobotdError, match="last checkpoint could not be saved") as failure:
+        run_fast(blueprint_of(SMALL), seconds=2, seed=0, state_dir=tmp_path)
+    assert failure.value.exit_status == 1
+    events = [json.loads(line)["event"] for line in capsys.readouterr().out.splitlines()]
+    assert events[-2:] == ["checkpoint_failed", "summary"]

@@ -1,6 +1,5 @@
 """Headless Chromium, driven over its debugging pipe. It can reach nothing but loopback and files."""
 
-import base64
 import json
 import os
 import select
@@ -96,10 +95,6 @@ class Browser:
     def click(self, selector):
         for kind in ("Pressed", "Released"):
             self.mouse(kind, selector)
-
-    def screenshot(self):
-        self.run("new Promise(done => requestAnimationFrame(() => setTimeout(done, 200)))")
-        return base64.b64decode(self.call("Page.captureScreenshot")["data"])
 
     def complaints(self):
         """Exceptions, policy violations and failed loads since the page was opened."""

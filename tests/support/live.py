@@ -18,7 +18,6 @@ from robotd.sim.process import SimProcess
 from tests.support.forks import fork
 from tests.support.sabotage import run_daemon
 
-ROOT = Path(__file__).parents[2]
 PATIENCE_S = 60
 COLD_PATIENCE_S = 400
 

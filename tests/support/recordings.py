@@ -7,7 +7,6 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 
 from robotd.config.loader import parse_config
-from robotd.core.build import build_for_robot
 from robotd.core.checkpoint_resume import resume
 from robotd.core.checkpoint_saving import Checkpointer
 from robotd.core.recording import Recorder
@@ -18,6 +17,7 @@ from robotd.store.checkpoint_writer import CheckpointWriter
 from robotd.store.trace_format import Setup, Tick
 from robotd.store.trace_reader import TraceReader
 from robotd.store.trace_writer import TraceWriter
+from tests.support.agents import blueprint_of
 
 AGENT = """
 signals:
@@ -39,10 +39,6 @@ LARGE = f"""{SMALL}
   fastest: {{pi: greedy, beta: 0.1, z: wheel_left}}
 behavior: {{policy: fastest, explore: 0.5}}
 """
-
-
-def blueprint_of(text):
-    return build_for_robot(parse_config(text, "test.yaml"))
 
 
 class Run:
