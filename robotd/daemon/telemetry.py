@@ -3,6 +3,7 @@
 import contextlib
 import socket
 import struct
+import traceback
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from robotd.daemon import telemetry_format as wire
 from robotd.daemon.loop import Loop
 from robotd.daemon.telemetry_tap import Tap
+from robotd.events import Event
 from robotd.sockets import listen
 from robotd.store.pieces import MAX_PIECE_BYTES, Outbox
 from robotd.store.state_dir import TELEMETRY_SOCKET
@@ -120,7 +122,9 @@ class Feed:
 
     def _take_request(self) -> None:
         with contextlib.suppress(BlockingIOError, struct.error):
-            generation, demons = wire.decode_request(self.client.recv(wire.MAX_REQUEST_BYTES))
+            if not (request := self.client.recv(wire.MAX_REQUEST_BYTES)):
+                raise ConnectionResetError
+            generation, demons = wire.decode_request(request)
             if generation == self._generation:
                 self._follow([demon for demon in demons if demon < self._agent.blueprint.n_demons])
 
@@ -146,13 +150,13 @@ class Telemetry:
         for feed in tuple(self._feeds):
             try:
                 feed.tick(now_ns)
-            except OSError:
+            except Exception as error:  # noqa: BLE001
+                self._report(error)
                 self._feeds.remove(feed)
                 feed.client.close()
         if now_ns >= self._accept_due_ns and len(self._feeds) < MOST_DASHBOARDS:
             self._accept_due_ns = now_ns + _BATCH_NS
-            with contextlib.suppress(OSError):
-                self._feeds.append(Feed(self._listener.accept()[0], self._loop))
+            self._accept()
 
     def close(self) -> None:
         for feed in self._feeds:
@@ -160,3 +164,21 @@ class Telemetry:
         self._listener.close()
         with contextlib.suppress(OSError):
             self._path.unlink()
+
+    def _accept(self) -> None:
+        try:
+            client, _ = self._listener.accept()
+        except OSError:
+            return
+        try:
+            self._feeds.append(Feed(client, self._loop))
+        except Exception as error:  # noqa: BLE001
+            self._report(error)
+            client.close()
+
+    def _report(self, error: Exception) -> None:
+        """No fault in serving an onlooker may end the run. An OSError only means that it has left."""
+        if not isinstance(error, OSError):
+            message = f"A dashboard was disconnected by {error!r}. The robot carries on."
+            fields = {"message": message, "traceback": "".join(traceback.format_exception(error))}
+            self._loop.core.events.append(Event("dashboard_dropped", "error", fields))

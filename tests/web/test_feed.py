@@ -193,3 +193,31 @@ def test_history_wraps_around(monkeypatch):
     past.append(4, {"kept": [3, 4, 5, 6]})
     assert past.read("kept", past.start).tolist() == [2, 3, 4, 5, 6]
     np.testing.assert_array_equal(past.read("old", past.start), [1, *[np.nan] * 4])
+
+
+@pytest.mark.parametrize("ticks", range(10))
+def test_a_dashboard_may_leave_on_any_tick(pair, ticks):
+    """One that has read everything leaves an end of file behind, and not an error."""
+    pair.run(0.5)
+    with connect(pair.state_dir) as leaving:
+        for _ in range(30 + ticks):
+            pair.run(0.01)
+            list(waiting_pieces(leaving))
+    end, told = pair.mirror.history.end, len(pair.loop.run.events)
+    pair.run(1)
+    assert pair.mirror.history.end == end + 100
+    assert "dashboard_dropped" not in [event.name for event in pair.loop.run.events[told:]]
+
+
+def test_a_fault_in_a_feed_costs_the_dashboard_its_connection_and_the_robot_nothing(pair, monkeypatch):
+    monkeypatch.setattr(wire, "encode", lambda *_: 1 / 0)
+    for _ in range(20):
+        pair.loop.step()
+    with connect(pair.state_dir):
+        for _ in range(10):
+            pair.loop.step()
+    dropped = [event for event in pair.loop.run.events if event.name == "dashboard_dropped"]
+    assert ["ZeroDivisionError" in event.fields["traceback"] for event in dropped] == [True, True]
+    with pytest.raises(ConnectionError):
+        pair.client.send(pair.mirror.request())
+    assert pair.loop.core.learning
