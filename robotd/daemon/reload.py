@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from robotd.core.core import Core
+from robotd.core.recording_build import build_id
 from robotd.core.reload import Reload
 from robotd.core.reload_plan import Running
 from robotd.daemon.control_server import Request
@@ -28,6 +29,7 @@ class Reloader:
         self._storage = storage
         self._errands = errands
         self._config_file = Path(core.blueprint.config.file).absolute()
+        self._build = build_id()
         self._wanted = False
         self._waiting: list[Request] = []
         self._planner: Future[Planner] | None = None
@@ -64,7 +66,7 @@ class Reloader:
     def _run(self, requests: list[Request]) -> Iterator[None]:
         core, storage = self._core, self._storage
         running = Running.of(core, storage.state_dir, storage.lineage)
-        self._planner = starting = self._errands.submit(Planner, self._config_file, running)
+        self._planner = starting = self._errands.submit(Planner, self._config_file, running, self._build)
         while not (starting.done() and (starting.exception() or starting.result().done())):
             yield
         try:

@@ -25,7 +25,7 @@ _NICENESS = 5
 
 
 class Planner:
-    def __init__(self, config_file: Path, running: object) -> None:
+    def __init__(self, config_file: Path, running: object, build: str) -> None:
         """Starting a process can block, so do this on an errand thread."""
         # The plan's memory lasts as long as its config runs. That of the saved weights is soon given back.
         self._plan, self._weights = _memory_file("plan"), _memory_file("weights")
@@ -34,7 +34,7 @@ class Planner:
             pickle.dump(running, question)
             question.seek(0)
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, config_file, *map(str, descriptors)],
+                [sys.executable, "-P", "-m", __name__, config_file, build, *map(str, descriptors)],
                 stdin=question,
                 pass_fds=descriptors,
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
@@ -88,11 +88,14 @@ def main() -> None:
     os.nice(_NICENESS)
     with contextlib.suppress(OSError):  # If memory runs out, the loop must not be what dies.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    config_file, plan_file, weights_file = sys.argv[1:]
+    config_file, build, plan_file, weights_file = sys.argv[1:]
     try:
         config = load_config(Path(config_file))  # A typo is told before numba has loaded.
+        from robotd.core.recording_build import build_id
         from robotd.core.reload_plan import plan_reload
 
+        if build_id() != build:  # As after a `git pull`. This code's objects could crash the loop's.
+            raise RobotdError("robotd's code has changed since the daemon started", "Restart robotd.")
         plan = plan_reload(pickle.load(sys.stdin.buffer), config)
     except RobotdError as error:
         _write(error, plan_file)

@@ -1,6 +1,10 @@
 import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
-from tests.support.live import SPINNING, Daemon, robotd
+from robotd.daemon import reload
+from tests.support.live import SPINNING, Daemon, robotd, wait_for
+from tests.support.recordings import SMALL, Run
 
 # No computer learns 201 banks in 20 µs.
 OVERLOADED = (
@@ -30,3 +34,15 @@ def test_an_overloaded_daemon_takes_good_edits_refuses_a_bad_one_and_replays(tmp
     assert (daemon.stderr, len(daemon.events("reload_rejected"))) == ("", 1)
     assert daemon.events("summary")[0]["ticks_with_skips"] > 0
     assert robotd("replay", daemon.state_dir, "--verify").returncode == 0
+
+
+def test_a_daemon_whose_code_was_updated_under_it_refuses_to_reload(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(reload, "build_id", lambda: "before the update")
+    (tmp_path / "test.yaml").write_text(SMALL)
+    run = Run(tmp_path)
+    with ThreadPoolExecutor(1) as errands, closing(reload.Reloader(run.core, run, errands)) as reloader:
+        reloader.request()
+        [event] = wait_for(lambda: reloader.advance(0) or run.core.events, "an answer")
+    run.close()
+    assert event.name == "reload_rejected" and "code has changed" in event.fields["message"]
