@@ -37,7 +37,8 @@ def command(
     ] = False,
 ) -> None:
     """Drive the robot and learn."""
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # It means "reload", and may come before the loop listens.
+    if not fast:  # SIGHUP means "reload", and may come before the loop listens.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     faulthandler.enable()  # systemd's watchdog aborts a hung loop, and this shows where it hung.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's own thread pool would only idle.
     if fast and not sim:

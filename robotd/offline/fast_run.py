@@ -40,34 +40,42 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
     meter = Meter(core)
     ticks = float("inf") if seconds is None else round(seconds * SECOND / blueprint.period_ns, 0)
     status_at_ns, progress_at_ns = FIRST_STATUS_EVERY_NS, 0
-    with _stop_requests() as stops, progress_bar("Simulating") as show_progress:
-        while core.tick < ticks and not stops:
-            began_ns = time.perf_counter_ns()
-            simulation.step()
-            now_ns = simulation.time_ns
-            recorder.tick(
-                now_ns,
-                simulation.base,
-                simulation.imu,
-                simulation.controls,
-                simulation.sent,
-                simulation.limit,
-            )
-            meter.tick(time.perf_counter_ns() - began_ns)
-            saver.tick(now_ns)
-            if core.events:
-                saver.hear(core.events)
-                _log(core.events)
-                core.events.clear()
-            if now_ns >= status_at_ns:
-                status_at_ns += min(max(FIRST_STATUS_EVERY_NS, now_ns // 10), LAST_STATUS_EVERY_NS)
-                log(meter.status())
-            if began_ns >= progress_at_ns:
-                progress_at_ns = began_ns + PROGRESS_EVERY_NS
-                show_progress(core.tick / ticks)
+
+    def save() -> None:
         recorder.close()
         core.events += traces.close()
         saver.close()
+
+    with _stop_requests() as stops, progress_bar("Simulating") as show_progress:
+        try:
+            while core.tick < ticks and not stops:
+                began_ns = time.perf_counter_ns()
+                simulation.step()
+                now_ns = simulation.time_ns
+                recorder.tick(
+                    now_ns,
+                    simulation.base,
+                    simulation.imu,
+                    simulation.controls,
+                    simulation.sent,
+                    simulation.limit,
+                )
+                meter.tick(time.perf_counter_ns() - began_ns)
+                saver.tick(now_ns)
+                if core.events:
+                    saver.hear(core.events)
+                    _log(core.events)
+                    core.events.clear()
+                if now_ns >= status_at_ns:
+                    status_at_ns += min(max(FIRST_STATUS_EVERY_NS, now_ns // 10), LAST_STATUS_EVERY_NS)
+                    log(meter.status())
+                if began_ns >= progress_at_ns:
+                    progress_at_ns = began_ns + PROGRESS_EVERY_NS
+                    show_progress(core.tick / ticks)
+        except OSError:  # The output is gone, as after `| head`. It is written only between two ticks.
+            save()
+            raise
+        save()
         _log(core.events)
     core.agent.horde.close()
     log(meter.summary())
@@ -89,11 +97,12 @@ def _log(events: Iterable[Event]) -> None:
 
 @contextlib.contextmanager
 def _stop_requests() -> Iterator[list[int]]:
-    """Ctrl-C ends the run between two ticks, so that what it saves is whole."""
+    """Ctrl-C or a closed terminal ends the run between two ticks, so that what it saves is whole."""
     received: list[int] = []
     earlier = {
         number: signal.signal(number, lambda number, _frame: received.append(number))
-        for number in (signal.SIGINT, signal.SIGTERM)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT, signal.SIGHUP)
+        if signal.getsignal(number) is not signal.SIG_IGN or number is not signal.SIGHUP  # nohup is obeyed
     }
     try:
         yield received

@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 import sys
@@ -6,6 +7,7 @@ import sys
 import pytest
 
 from robotd.errors import RobotdError
+from robotd.offline import fast_run
 from robotd.offline.fast_run import run_fast
 from tests.support.agents import blueprint_of
 from tests.support.recordings import SMALL, rewrite, ticks_in
@@ -54,3 +56,35 @@ def test_a_run_whose_last_checkpoint_fails_has_failed(tmp_path, capsys):
     assert failure.value.exit_status == 1
     events = [json.loads(line)["event"] for line in capsys.readouterr().out.splitlines()]
     assert events[-2:] == ["checkpoint_failed", "summary"]
+
+
+def test_a_run_whose_output_is_closed_saves_before_it_ends(tmp_path, monkeypatch):
+    def log(event):
+        if event.name == "status":
+            raise BrokenPipeError
+
+    monkeypatch.setattr(fast_run, "log", log)
+    with pytest.raises(BrokenPipeError):
+        run_fast(blueprint_of(SMALL), seconds=60, seed=0, state_dir=tmp_path)
+    assert len(list(tmp_path.glob("checkpoints/*/*.npz"))) == 1
+    assert len(ticks_in(tmp_path / "traces/00000001-emulator.mcap")) == pytest.approx(500, abs=1)
+
+
+@pytest.mark.parametrize(("inherited", "ticks"), [(signal.SIG_DFL, 500), (signal.SIG_IGN, 700)])
+def test_a_closed_terminal_ends_a_run_cleanly_unless_under_nohup(tmp_path, monkeypatch, inherited, ticks):
+    events = []
+
+    def log(event):
+        events.append(event)
+        if event.name == "status":
+            assert signal.getsignal(signal.SIGHUP) is not signal.SIG_DFL
+            os.kill(os.getpid(), signal.SIGHUP)
+
+    monkeypatch.setattr(fast_run, "log", log)
+    earlier = signal.signal(signal.SIGHUP, inherited)
+    try:
+        run_fast(blueprint_of(SMALL), seconds=7, seed=0, state_dir=tmp_path)
+    finally:
+        signal.signal(signal.SIGHUP, earlier)
+    assert [event.name for event in events[-2:]] == ["checkpoint", "summary"]
+    assert events[-1].fields["ticks"] == pytest.approx(ticks, abs=1)
