@@ -241,3 +241,39 @@ def test_robotd_stop_loads_no_numerical_code(tmp_path):
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "serial" in loaded and not loaded & {"numpy", "numba", "structlog"}
     assert result.returncode == 1 and "nothing was stopped" in result.stderr
+
+
+@pytest.mark.parametrize("loading", ["typer", "robotd.cli.status"])
+def test_ctrl_c_while_a_command_loads_gives_no_traceback(loading):
+    script = f"""
+import runpy, sys
+
+class CtrlC:
+    def find_spec(name, *_):
+        if name == {loading!r}:
+            raise KeyboardInterrupt
+
+sys.meta_path.insert(0, CtrlC)
+runpy.run_module("robotd")
+"""
+    done = subprocess.run([sys.executable, "-c", script, "status"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (130, "")
+
+
+@pytest.mark.parametrize("afterwards", ["time.sleep(600)", "raise RuntimeError"])
+def test_ctrl_c_in_a_callback_of_the_compiler_still_ends_the_command(afterwards):
+    script = f"""
+import ctypes, runpy, signal, time
+import robotd.cli.status
+
+def command():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+    {afterwards}
+
+robotd.cli.status.command = command
+runpy.run_module("robotd")
+"""
+    command = [sys.executable, "-c", script, "status"]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (130, "")
