@@ -97,7 +97,7 @@ class Health:
         names = dict.fromkeys([*self._reset_names, *self._names(slots[:MOST_NAMES])])
         self._reset_names = list(names)[:MOST_NAMES]
         if self._ticks >= self._next_reset_tick:
-            message = "a demon diverged and starts afresh; lower its rate, or use 'ratio: bounded'"
+            message = "a demon diverged and starts afresh; lower rate, raise eta, or use 'ratio: bounded'"
             self._tell("demon_reset", "warning", message, demons=self._reset_names, count=self._untold_resets)
             self._untold_resets, self._reset_names = 0, []
             self._next_reset_tick = self._ticks + QUIET_TICKS
