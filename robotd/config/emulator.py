@@ -9,6 +9,7 @@ from robotd.config.model import Positive, Probability, Section
 FaultName = Literal[
     "unplugged", "silence", "deaf", "bunching", "backlog", "line_noise", "drop_byte", "flip_byte",
     "slow_baud", "brc_disconnected", "flash_text", "flash_text_inside", "text_before_reply", "stray_bytes",
+    "stalled_adapter", "rounded_echo",
     "imu_unplugged", "imu_silent", "imu_noise", "imu_reset",
     "asleep", "reboot", "passive", "cleaning", "left_streaming", "half_command",
     "long_frames", "mode_offset", "old_odometry", "encoders", "swapped_encoders", "checksum_without_header",
@@ -121,6 +122,7 @@ class WorldConfig(Furnishing):
 FAULT_VALUES: dict[FaultName, tuple[float, float, float]] = {
     "bunching": (80, 1, 10_000),
     "line_noise": (0.1, 0, 1),
+    "rounded_echo": (28.5, 1, 100),
     "imu_noise": (0.1, 0, 1),
     "left_streaming": (0, -500, 500),
     "encoders": (65533, 0, 65535),

@@ -26,6 +26,7 @@ _IMU_STALE_NS = 150 * MS
 _IMU_START_NS = 2 * SECOND
 _SETTLED_NS = 400 * MS  # for the wheels to reach a new speed, and the frames to say so
 _UNCOMMANDED_MM = 10
+_AT_REST_NS = 120 * MS  # The slowest wheel gives several counts in this time.
 _MODES = ("off", "passive", "safe", "full")
 _VETOES = {
     "bump": "The bumper is pressed, or a virtual wall is ahead, so the robot may not drive forward.",
@@ -49,6 +50,7 @@ class _Ticks(Part):
         self.speeds = [0, 0]
         self.speeds_since_ns = LONG_AGO
         self.travel_at_rest_mm = 0.0
+        self.turned_ns = self.unwatched_ns = LONG_AGO
 
 
 class Robot:
@@ -113,7 +115,12 @@ class Robot:
             elapsed_ns = 0
 
         frames = self._parser.feed(base) if base else []
+        travel_mm = self._odometry.wheel_travel_mm
+        if not self._base.is_current(time_ns):
+            ticks.unwatched_ns = time_ns
         self._base.observe(time_ns, frames, self.readings)
+        if self._odometry.wheel_travel_mm > travel_mm:
+            ticks.turned_ns = time_ns
         self._trail.record(time_ns, elapsed_ns / SECOND, link.left_mm_s, link.right_mm_s, self._base.bumper)
         link.sense(time_ns, bool(frames))
         if frames:
@@ -181,6 +188,7 @@ class Robot:
             "manual": self._ticks.now_ns < self._ticks.manual_until_ns,
             "faults": dict(self._faults.messages),
             "wheels_mm_s": [link.left_mm_s, link.right_mm_s],
+            "moving": self._moving(),
             "battery_percent": None if percent is None else round(percent, 1),
             "battery_mv": base.packet("voltage"),
             "charger": base.charger,
@@ -215,6 +223,16 @@ class Robot:
         parts = {name: getattr(self, f"_{name}") for name in (*names, "reflexes", "parser", "imu_parser")}
         parts["left_wheel"], parts["right_wheel"] = self._odometry.wheels
         return {name: part for name, part in parts.items() if part is not None}
+
+    def _moving(self) -> bool | None:
+        """What the wheels' sensors show, or None if they cannot tell."""
+        ticks, base = self._ticks, self._base
+        if not base.is_current(ticks.now_ns):
+            return None
+        if base.heard_ns - ticks.turned_ns < _AT_REST_NS:
+            return True
+        driven = base.mode >= SAFE and (base.echo_left or base.echo_right)
+        return None if driven or base.heard_ns - ticks.unwatched_ns < _AT_REST_NS else False
 
     def _first_tick(self, now_ns: int) -> None:
         self._ticks.first_ns = now_ns
