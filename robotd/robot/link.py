@@ -103,7 +103,7 @@ class Link(Part):
     def wake_again(self) -> None:
         self.pulses = 0
 
-    def sense(self, now_ns: int, heard: bool) -> None:
+    def sense(self, now_ns: int, heard: bool, received: bytes = b"") -> None:
         state = self.state
         if state == "online" or state == "entering":
             if heard:
