@@ -11,14 +11,27 @@ from llvmlite import binding
 
 import robotd
 
+_PACKAGE = Path(robotd.__file__).parent
+
+
+def _digest(*patterns: str) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(path for pattern in patterns for path in _PACKAGE.glob(pattern)):
+        if not path.name.startswith("."):  # An editor's lock file
+            digest.update(f"{path.relative_to(_PACKAGE)}\0".encode() + path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+@functools.cache
+def code_id() -> str:
+    """Without the packaged configs and worlds, which users of a clone edit while robotd runs."""
+    return _digest("**/*.py", "protocol/tables/*.yaml")
+
 
 @functools.cache
 def build_id() -> str:
-    source = hashlib.sha256()
-    for path in sorted(Path(robotd.__file__).parent.glob("*/*.py")):
-        source.update(path.read_bytes())
     versions = f"python-{platform.python_version()} numpy-{np.__version__} numba-{numba.__version__}"
-    return f"{source.hexdigest()[:16]} {versions}"
+    return f"{code_id()} {versions}"
 
 
 @functools.cache

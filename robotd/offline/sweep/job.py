@@ -14,7 +14,7 @@ from robotd.config.loader import ConfigFile
 from robotd.core.agent import Agent
 from robotd.core.build import build_for_hardware
 from robotd.core.questions import demons_named, is_on_policy, spread
-from robotd.core.recording_build import build_id
+from robotd.core.recording_build import build_id, code_id
 from robotd.core.trials import ACTUAL, PREDICTED, valid
 from robotd.errors import RobotdError
 from robotd.horde.banks import GREEDY
@@ -69,11 +69,9 @@ class Job:
             else (*source[:2], source.hardware.to_json(), source.world)
         )
         config = self.config.value.model_dump(mode="json", exclude_unset=True, warnings=False)
-        return hashlib.sha256(json.dumps([config, data, self.demons, self.code]).encode()).hexdigest()[:32]
-
-
-def code_id() -> str:
-    return build_id().split()[0]
+        libraries = build_id().split()[1:]
+        described = json.dumps([config, data, self.demons, self.code, libraries])
+        return hashlib.sha256(described.encode()).hexdigest()[:32]
 
 
 def run_job(job: Job, files: Files) -> Outcome:

@@ -12,6 +12,7 @@ from pathlib import Path
 from robotd.config.loader import ConfigFile, load_config
 from robotd.core.catalog import Catalog
 from robotd.core.option_models import with_model_demons
+from robotd.core.recording_build import code_id
 from robotd.errors import InputError, RobotdError, suggest
 from robotd.events import Event
 from robotd.logs import log
@@ -20,7 +21,7 @@ from robotd.offline.progress import progress_bar
 from robotd.offline.replay_files import find_inputs
 from robotd.offline.sweep.folder import SweepFolder
 from robotd.offline.sweep.grid import Axis, Setting, describe, parse_axes, settings_of
-from robotd.offline.sweep.job import Emulated, Files, Job, Outcome, Recorded, code_id, run_job
+from robotd.offline.sweep.job import Emulated, Files, Job, Outcome, Recorded, run_job
 from robotd.offline.sweep.questions import asked
 from robotd.offline.sweep.ranking import Row, has_no_effect, ranked
 from robotd.robot.hardware import resolve_hardware
