@@ -94,6 +94,8 @@ class Recorder:
         self._send_batch()
         if self._in_gap:
             self._put(self._frame(Kind.SYNC, self._scribe.sync("gap", "unchanged")))
+        if self._enabled:
+            self._put(self._frame(Kind.END, b""))
         self._outbox.drain()
 
     def _end_batch(self, *, idle: bool) -> None:

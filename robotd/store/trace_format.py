@@ -26,6 +26,7 @@ class Kind(IntEnum):
     SETUP = 1
     SYNC = 2
     TICK = 3
+    END = 4  # Only between the recorder and its writer: the run has ended in good order.
 
 
 TOPICS = {Kind.SETUP: "/robotd/setup", Kind.SYNC: "/robotd/sync", Kind.TICK: "/robotd/tick"}

@@ -81,6 +81,8 @@ class TraceWriter:
                 if kind == Kind.NEW_FILE:
                     self._finish()
                     self._open(payload.decode())
+                elif kind == Kind.END:
+                    self._finish()
                 elif self._trace:
                     self._trace.add(kind, time_ns, payload)
                     self._unflushed = True
@@ -102,8 +104,13 @@ class TraceWriter:
         return events
 
     def close(self) -> list[Event]:
+        """The file of a run that was killed, or crashed, is left without an end, so that a replay says so."""
         try:
-            self._finish()
+            if self._trace:
+                self._trace.flush()
+                sync_file(self._trace.file)
+                self._trace.file.close()
+                self._trace = None
         except OSError as error:
             self._fail(error)
         return self.poll()

@@ -51,6 +51,8 @@ class Rig:
         return self
 
     def finished(self):
+        self.outbox.put(frame(Kind.END, 0, b""))
+        self.outbox.drain()
         self.events += self.writer.close()
         return max(self.folder.glob("*.mcap"))
 
