@@ -8,6 +8,13 @@ Fields = Mapping[str, Any]
 
 # A brief stall skips a few updates. The dashboard draws the same line, in web/static/status.js.
 OVERLOADED_ABOVE = 0.01
+# Connecting takes a few ticks of every run.
+_IDLE_TOLD_ABOVE = 0.05
+# By what the wheel sensors show. The dashboard says the same.
+_UNCONFIRMED_STOP = {
+    True: "Told to stop, but THE WHEELS STILL TURN. Lift the robot if they go on.",
+    None: "Told to stop, but no sensor confirms it. Lift the robot if it is moving.",
+}
 
 
 def status_headline(status: Fields) -> str:
@@ -27,7 +34,7 @@ def status_headline(status: Fields) -> str:
 
 def summary_headline(summary: Fields) -> str:
     skipped = f", and {summary['skipped_share']:.1%} were skipped" if summary.get("skipped_share") else ""
-    return (
+    return _idleness(summary) + (
         f"{count(summary['ticks'], 'tick')}, {summary['missed_ticks']:,} missed; one took "
         f"{summary['tick_ms_p50']:.2f} ms (p99 {summary['tick_ms_p99']:.2f}). "
         f"{count(summary['demons'], 'demon')} made {count(summary['demon_updates'], 'update')}{skipped}. "
@@ -40,6 +47,8 @@ def motion(status: Fields) -> str:
     left, right = status["wheels_mm_s"]
     action = f" ({status['action']})" if status["action"] else ""
     if not left and not right:
+        if status["moving"] is not False:
+            return f"{_UNCONFIRMED_STOP[status['moving']]} {status['why'] or ''}".rstrip()
         return f"Standing still. {status['why']}" if status["why"] else f"Standing still by choice{action}."
     driver = " by hand" if status["manual"] else "" if status["why"] else action
     return f"Driving{driver} at {left}, {right} mm/s. {status['why'] or ''}".rstrip()
@@ -79,6 +88,16 @@ def count(number: int, noun: str) -> str:
 
 def brief_number(value: float) -> str:
     return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def _idleness(summary: Fields) -> str:
+    idle, words = summary.get("idle_ticks", {}), ""
+    if (share := sum(idle.values()) / max(1, summary["ticks"])) > _IDLE_TOLD_ABOVE:
+        causes = ", ".join(f"{cause} {ticks:,}" for cause, ticks in idle.items())
+        words = f"NOTHING WAS LEARNED on {share:.0%} of the ticks ({causes}). "
+    if summary.get("hold"):
+        words += f"It ended paused ({summary['hold']}). "
+    return words.replace("_", " ")
 
 
 def _cell(column: str, value: Any) -> str:

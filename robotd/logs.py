@@ -20,7 +20,7 @@ _HEADLINES = {"status": status_headline, "summary": summary_headline}
 _JOURNAL_STATUS = ("event", "message", "level", "timestamp", "ticks", "missed_ticks", "skipped_share")
 _SUMMARISED = (
     "ticks", "missed_ticks", "demons", "demon_updates", "tick_ms_p50", "tick_ms_p99", "bad_frames",
-    "skipped_share", "ticks_with_skips",
+    "skipped_share", "ticks_with_skips", "idle_ticks", "hold",
 )  # fmt: skip
 # The fields that an event's message has already told a person, besides the paths that it quotes.
 _TOLD = {

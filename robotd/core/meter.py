@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from itertools import accumulate
 from typing import Any
 
@@ -54,6 +55,7 @@ class Meter:
         self._subject = subject
         self._earlier = Tally()
         self._recent = Tally()
+        self._idle: Counter[str] = Counter()  # the ticks that taught nothing, by cause
 
     def tick(self, duration_ns: int, missed: int = 0) -> None:
         recent, subject = self._recent, self._subject
@@ -64,6 +66,8 @@ class Meter:
             recent.worst_ns = duration_ns
         if isinstance(subject, Core):
             if not subject.learning:
+                robot = subject.robot
+                self._idle[robot.hold or ("driven_by_hand" if robot.fresh else "no_fresh_readings")] += 1
                 return
             subject = subject.agent
         horde = subject.horde
@@ -80,7 +84,10 @@ class Meter:
 
     def summary(self) -> Event:
         total = self._earlier.plus(self._recent)
-        return Event("summary", "info", {**self._fields(total, total), "ticks_with_skips": total.short_ticks})
+        fields = {**self._fields(total, total), "ticks_with_skips": total.short_ticks}
+        if isinstance(self._subject, Core):
+            fields |= {"idle_ticks": dict(self._idle.most_common()), "hold": self._subject.robot.hold}
+        return Event("summary", "warning" if self._idle.total() > total.ticks / 2 else "info", fields)
 
     def _fields(self, total: Tally, timed: Tally) -> dict[str, Any]:
         subject = self._subject

@@ -41,6 +41,7 @@ def test_a_terminal_gets_columns_and_none_of_a_users_escapes(monkeypatch):
 
 STATUS = {
     "wheels_mm_s": [200, 200], "action": "forward", "why": None, "manual": False, "learning": True,
+    "moving": False,
     "battery_percent": 81.6, "ticks": 1200, "missed_ticks": 2, "recently_missed": 0, "tick_ms_p99": 0.5,
     "demons": 3, "skipped_share": 0.0, "pose": {"x_mm": 1.0},
     "predictions": {
@@ -65,6 +66,13 @@ STATUS = {
 )  # fmt: skip
 def test_a_status_says_at_a_glance_how_the_robot_fares(changes, words):
     assert words in json.loads(render(Event("status", "info", STATUS | changes), 0))["message"]
+
+
+@pytest.mark.parametrize(("moving", "words"), [(True, "WHEELS STILL TURN"), (None, "no sensor confirms")])
+def test_a_stop_that_the_sensors_do_not_show_is_not_called_one(moving, words):
+    status = STATUS | {"wheels_mm_s": [0, 0], "moving": moving, "why": "The port is gone."}
+    message = json.loads(render(Event("status", "info", status), 0))["message"]
+    assert words in message and "Lift the robot" in message and "Standing still" not in message
 
 
 def test_a_status_fits_a_terminal_and_lists_the_predictions(monkeypatch):

@@ -125,3 +125,21 @@ def test_the_report_stands_alone_and_names_stay_text(browser, tmp_path):
     assert {request for request in browser.requests() if not request.startswith("data:")} == {page.as_uri()}
     browser.resize(390, 800)
     assert browser.run(FITS)
+
+
+def test_the_tiles_claim_nothing_that_is_not_seen(browser, tmp_path):
+    def robot_is(words):
+        return browser.texts(".tile strong")[:1] == [words]
+
+    loop = VirtualLoop(tmp_path, SMALL + "behavior: {policy: forward}")
+    with serving(tmp_path) as server:
+        browser.open(server.url)
+        loop.run_until(lambda: robot_is("Driving by itself"), "the drive")
+        wait_for(lambda: set(browser.texts(".tile strong")) == {"Unknown"}, "the page to notice a hang")
+        loop.run.simulation.emulator.inject("silence")
+        loop.run_until(lambda: robot_is("Stop not confirmed"), "the doubt")
+        assert "Lift the robot" in browser.texts(".tile p")[0]
+        loop.close()
+        wait_for(lambda: set(browser.texts(".tile strong")) == {"Unknown"}, "the page to notice the end")
+        assert set(browser.texts(".readings .value")) == {"–"} and not browser.complaints()
+        browser.open("data:text/html,")

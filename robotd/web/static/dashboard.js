@@ -3,6 +3,7 @@
 
 const KEPT_S = 120;
 const ASK_EVERY_MS = 150;
+const OVERDUE_MS = 2000;
 const TABLE_EVERY_MS = 1000;
 const MOST_SHOWN = 8;
 const FIRST_SHOWN = 3;
@@ -65,6 +66,15 @@ function showConnection(text, mood, absence = "") {
   byId("absence").hidden = !absence;
   setText(byId("absence"), absence);
   document.body.classList.toggle("stale", Boolean(absence));
+  if (!absence) return;
+  showNoStatus();
+  view.readings = {};
+  drawReadings();
+}
+
+function showOffline() {
+  if (!view.frozen)
+    showConnection("Offline", "bad", "The dashboard's server does not answer. This page keeps trying.");
 }
 
 function describe(about, edition) {
@@ -233,14 +243,11 @@ async function follow() {
     chosen.signal.some((name) => !view.tracks.has(`signal/${name}`)) ||
     asked.some((name) => !view.tracks.has(`prediction/${name}`) && !view.demons?.[name]?.crowded_out);
   const fields = [["edition", lacksPast ? "" : view.edition], ["since", view.end], ...choices()];
+  const overdue = setTimeout(showOffline, OVERDUE_MS);
   const news = await ask("news", fields).catch(() => null);
+  clearTimeout(overdue);
   if (view.frozen) return;
-  if (!news)
-    return showConnection(
-      "Offline",
-      "bad",
-      "The dashboard's server does not answer. This page keeps trying.",
-    );
+  if (!news) return showOffline();
   if (news.absence) return showConnection("Waiting", "warning", news.absence);
   showConnection("Live", "good");
   absorb(news, asked);

@@ -3,11 +3,22 @@
 
 const sentence = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_", " ");
 
-function robotTile({ wheels_mm_s: [left, right], manual, hold, why }) {
-  const value =
-    left || right ? `Driving ${manual ? "by hand" : "by itself"}` : hold ? "Paused" : "Standing still";
-  const wheels = `wheels ${figure(left)} and ${figure(right)} mm/s`;
-  return { label: "Robot", value, detail: why ?? wheels, mood: hold ? "warning" : "" };
+/** What is wrong with a stop that the wheel sensors do not show. */
+function doubtedStop({ wheels_mm_s: [left, right], moving }) {
+  if (left || right || moving === false) return null;
+  return moving
+    ? { value: "Wheels still turn", detail: "Told to stop. Lift the robot if they go on." }
+    : { value: "Stop not confirmed", detail: "No sensor shows it. Lift the robot if it is moving." };
+}
+
+function robotTile(status) {
+  const { wheels_mm_s: wheels, manual, hold, why } = status;
+  const doubt = doubtedStop(status);
+  if (doubt) return { label: "Robot", ...doubt, mood: status.learning ? "warning" : "bad" };
+  const driving = `Driving ${manual ? "by hand" : "by itself"}`;
+  const value = wheels.some(Boolean) ? driving : hold ? "Paused" : "Standing still";
+  const detail = why ?? `wheels ${figure(wheels[0])} and ${figure(wheels[1])} mm/s`;
+  return { label: "Robot", value, detail, mood: hold ? "warning" : "" };
 }
 
 function safetyTile(status) {
@@ -17,6 +28,7 @@ function safetyTile(status) {
     battery !== null && `battery ${Math.round(battery)}%`,
     status.charger && "on a charger",
   );
+  if (status.link !== "online" && !hold) return { label: "Safety", value: "Unknown", detail, mood: "bad" };
   const value = safety === "clear" ? "Clear" : `${hold ? "Held" : "Veto"}: ${safety.replaceAll("_", " ")}`;
   return { label: "Safety", value, detail, mood: !guard ? "bad" : safety === "clear" ? "good" : "warning" };
 }
@@ -60,6 +72,17 @@ function learningTile({ learning, demons, recent }) {
       ? ["Overloaded", "warning"]
       : ["Learning", "good"];
   return { label: "Horde", value, detail, mood };
+}
+
+/** With no news from the daemon, its last status says nothing of the present. */
+function showNoStatus() {
+  const tiles = [...byId("tiles").children].map((tile, place) => ({
+    label: tile.firstChild.textContent,
+    value: "Unknown",
+    detail: place ? "" : "Lift the robot if it is moving.",
+  }));
+  showTiles(byId("tiles"), tiles);
+  byId("faults").hidden = true;
 }
 
 function showStatus(status) {
