@@ -54,6 +54,9 @@ def _run() -> None:
 
     from robotd.errors import RobotdError
     from robotd.logs import printable
+    from robotd.streams import guard_streams, require_stdout
+
+    guard_streams()
 
     def overview(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
         """A robot that learns many predictions about its world as it drives."""
@@ -65,7 +68,11 @@ def _run() -> None:
     for verb in [verb for verb in sys.argv[1:2] if verb in VERBS] or VERBS:
         app.command(verb)(importlib.import_module(f"robotd.cli.{verb}").command)
     try:
-        app(prog_name="robotd")
+        try:
+            app(prog_name="robotd")
+        except SystemExit:  # typer ends every command so.
+            require_stdout(reader_may_leave=True)
+            raise
     except RobotdError as error:
         print(f"robotd: {printable(str(error))}", file=sys.stderr)
         sys.exit(error.exit_status)

@@ -19,7 +19,7 @@ def command(
     config: Annotated[Path | None, _option("Ask this config's questions of the old data.", "CONFIG")] = None,
     verify: Annotated[bool, _option("Compare with what was recorded.", None, "--verify")] = False,
     export: Annotated[
-        Path | None, _option("Write signals and predictions, as .csv or .mcap.", "FILE")
+        Path | None, _option("Write signals and predictions, as .csv or .mcap; - is CSV on stdout.", "FILE")
     ] = None,
     demon: Annotated[
         list[str] | None, _option("Export only this demon or family. Repeatable.", "NAME")

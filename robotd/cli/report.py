@@ -13,7 +13,7 @@ def command(
         list[Path], typer.Argument(metavar="INPUT...", help="Recordings, a folder of them, or one table.")
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE.html", help="The page to write.")
+        Path, typer.Option("--output", "-o", metavar="FILE.html", help="The page to write; - is stdout.")
     ] = Path("report.html"),
     config: Annotated[Path | None, typer.Option(help="Ask this config's questions of the old data.")] = None,
     demon: Annotated[

@@ -15,11 +15,6 @@ from robotd.offline.playback import Playback
 _NOT_FINITE = re.compile(r"-?(nan|inf)")
 
 
-def is_csv_export(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(len("tick,")) == b"tick,"
-
-
 class CsvExport:
     """Where the config changes on the way, later columns are added at the right, and empty until then."""
 

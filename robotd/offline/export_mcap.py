@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from mcap.reader import NonSeekingReader
 from mcap.well_known import MessageEncoding, SchemaEncoding
-from mcap.writer import Writer
+from mcap.writer import MCAP0_MAGIC, Writer
 
 from robotd import __version__
 from robotd.offline.export_columns import Columns
@@ -24,7 +24,8 @@ _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 def is_mcap_export(path: Path) -> bool:
     with path.open("rb") as file:
-        return _LIBRARY.encode() in file.read(_HEADER_BYTES)
+        head = file.read(_HEADER_BYTES)
+    return head.startswith(MCAP0_MAGIC) and _LIBRARY.encode() in head
 
 
 class McapExport:

@@ -20,6 +20,7 @@ from robotd.robot.controls import SECOND
 from robotd.store.checkpoint_writer import CheckpointWriter
 from robotd.store.pieces import Send
 from robotd.store.trace_writer import TraceWriter
+from robotd.streams import require_stdout, stdout_failure
 
 # Status lines start as often as the live loop's, and thin out as the robot-hours pass.
 FIRST_STATUS_EVERY_NS = 5 * SECOND
@@ -41,45 +42,41 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
     ticks = float("inf") if seconds is None else round(seconds * SECOND / blueprint.period_ns, 0)
     status_at_ns, progress_at_ns = FIRST_STATUS_EVERY_NS, 0
 
-    def save() -> None:
+    with _stop_requests() as stops, progress_bar("Simulating") as show_progress:
+        while core.tick < ticks and not stops and not stdout_failure():
+            began_ns = time.perf_counter_ns()
+            simulation.step()
+            now_ns = simulation.time_ns
+            recorder.tick(
+                now_ns,
+                simulation.base,
+                simulation.imu,
+                simulation.controls,
+                simulation.sent,
+                simulation.limit,
+            )
+            meter.tick(time.perf_counter_ns() - began_ns)
+            saver.tick(now_ns)
+            if core.events:
+                saver.hear(core.events)
+                _log(core.events)
+                core.events.clear()
+            if now_ns >= status_at_ns:
+                status_at_ns += min(max(FIRST_STATUS_EVERY_NS, now_ns // 10), LAST_STATUS_EVERY_NS)
+                log(meter.status())
+            if began_ns >= progress_at_ns:
+                progress_at_ns = began_ns + PROGRESS_EVERY_NS
+                show_progress(core.tick / ticks)
+        reason = signal.Signals(stops[0]).name if stops else "time is up"
+        log(Event("stopping", "info", {"message": f"Ending the run: {reason}.", "reason": reason}))
         recorder.close()
         core.events += traces.close()
         saver.close()
-
-    with _stop_requests() as stops, progress_bar("Simulating") as show_progress:
-        try:
-            while core.tick < ticks and not stops:
-                began_ns = time.perf_counter_ns()
-                simulation.step()
-                now_ns = simulation.time_ns
-                recorder.tick(
-                    now_ns,
-                    simulation.base,
-                    simulation.imu,
-                    simulation.controls,
-                    simulation.sent,
-                    simulation.limit,
-                )
-                meter.tick(time.perf_counter_ns() - began_ns)
-                saver.tick(now_ns)
-                if core.events:
-                    saver.hear(core.events)
-                    _log(core.events)
-                    core.events.clear()
-                if now_ns >= status_at_ns:
-                    status_at_ns += min(max(FIRST_STATUS_EVERY_NS, now_ns // 10), LAST_STATUS_EVERY_NS)
-                    log(meter.status())
-                if began_ns >= progress_at_ns:
-                    progress_at_ns = began_ns + PROGRESS_EVERY_NS
-                    show_progress(core.tick / ticks)
-        except OSError:  # The output is gone, as after `| head`. It is written only between two ticks.
-            save()
-            raise
-        save()
         _log(core.events)
     core.agent.horde.close()
     log(meter.summary())
     require_saved(core.events)
+    require_stdout()
 
 
 def _sender(writer: TraceWriter | CheckpointWriter, events: list[Event]) -> Send:

@@ -3,10 +3,9 @@
 import contextlib
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from robotd.config.loader import load_config
 from robotd.core.checkpoint_resume import start_from
@@ -17,21 +16,27 @@ from robotd.events import Event
 from robotd.logs import log
 from robotd.offline.clip import Clipper
 from robotd.offline.export import CsvExport
-from robotd.offline.export_mcap import McapExport
+from robotd.offline.export_mcap import McapExport, is_mcap_export
 from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.playback import Playback
 from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
-from robotd.offline.replay_files import check_output, find_inputs
+from robotd.offline.replay_files import Kinds, Output, find_inputs, logs_beside
 from robotd.offline.scoring import Scorer
 from robotd.offline.trace_playback import TracePlayback
 from robotd.offline.verify import Verifier
 from robotd.store.checkpoint_file import CheckpointFile
-from robotd.store.files import written_aside
 from robotd.store.lineage import Lineage, combined
+from robotd.store.receipts import has_receipt
 from robotd.store.table_cells import Decimal
 from robotd.store.table_resampling import TimeUnit
+from robotd.streams import require_stdout
 
 STATUS_EVERY_NS = 5_000_000_000
+_OUTPUT_KINDS: dict[str, Kinds] = {
+    "export": {".csv": has_receipt, ".mcap": is_mcap_export},
+    "cut": {".mcap": None},
+    "save_checkpoint": {".npz": None},
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,13 @@ class Replay:
 def replay(request: Replay) -> Event:
     """Returns the summary, which it has also logged."""
     paths = find_inputs(request.inputs)
-    _check(request, paths)
+    _check(request)
+    outputs = _outputs(request, paths)
+    with logs_beside(outputs.values()):
+        return _replay(request, paths, outputs)
+
+
+def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output]) -> Event:
     config = load_config(request.config) if request.config else None
     table = TableOptions(request.time_column, request.time_unit, request.decimal)
     playback = open_playback(paths, config, table, as_recorded=request.start_from is None)
@@ -66,20 +77,22 @@ def replay(request: Replay) -> Event:
         playback.events += start_from(playback.agent, [checkpoint])
     verifier = Verifier(traces) if traces and request.verify else None
     try:
-        with contextlib.ExitStack() as outputs:
+        with contextlib.ExitStack() as drafts:
             export = clipper = None
             if request.export:
                 kind = McapExport if request.export.suffix.lower() == ".mcap" else CsvExport
-                export = kind(outputs.enter_context(written_aside(request.export)), request.demons)
+                export = kind(drafts.enter_context(outputs["export"].opened()), request.demons)
             if traces and request.cut:
-                clip = outputs.enter_context(written_aside(request.cut))
+                clip = drafts.enter_context(outputs["cut"].opened())
                 clipper = Clipper(traces, clip, round(request.from_s * 1e9))
-            fields = _run(playback, Meter(traces.core if traces else playback.agent), export, request)
+            measured = _run(playback, Meter(traces.core if traces else playback.agent), export, request)
+            fields = measured.fields
             for output in filter(None, (export, clipper)):
                 output.finish()
             fields |= verifier.result() if verifier else {}
             if request.save_checkpoint:
-                save_now(playback.agent, request.save_checkpoint, combined(lineages))
+                draft = drafts.enter_context(outputs["save_checkpoint"].draft())
+                save_now(playback.agent, draft, combined(lineages))
     except OSError as error:
         raise RobotdError(
             f"the replay could not go on: {error}", "No output was left half-written."
@@ -87,12 +100,12 @@ def replay(request: Replay) -> Event:
     finally:
         _log_events(playback)
         playback.agent.horde.close()
-    summary = Event("summary", "info", fields | ({"bad_frames": traces.bad_frames} if traces else {}))
+    summary = measured._replace(fields=fields | ({"bad_frames": traces.bad_frames} if traces else {}))
     log(summary)
     return summary
 
 
-def _check(request: Replay, paths: Sequence[Path]) -> None:
+def _check(request: Replay) -> None:
     changes_learning = "--config" if request.config else "--start-from" if request.start_from else None
     if changes_learning and (flag := "--verify" if request.verify else "--cut" if request.cut else None):
         cause = f"{flag} needs a recording replayed as it was made, and {changes_learning} changes that"
@@ -103,16 +116,19 @@ def _check(request: Replay, paths: Sequence[Path]) -> None:
         raise InputError("the span from --from to --to is empty", "Give both in seconds from the start.")
     if request.from_s and not (request.export or request.cut):
         raise InputError("--from says where an export or a cut begins", "Add --export or --cut.")
-    used = [*paths, *filter(None, (request.config, request.start_from))]
-    for path, suffix in ((request.export, ".csv"), (request.cut, ".mcap"), (request.save_checkpoint, ".npz")):
-        if path:
-            check_output(path, suffix, used)
+
+
+def _outputs(request: Replay, paths: Sequence[Path]) -> dict[str, Output]:
+    used, outputs = [*paths, *filter(None, (request.config, request.start_from))], {}
+    for option, kinds in _OUTPUT_KINDS.items():
+        if path := getattr(request, option):
+            outputs[option] = Output(path, kinds)
+            outputs[option].check(used)
             used.append(path)
+    return outputs
 
 
-def _run(
-    playback: Playback, meter: Meter, export: CsvExport | McapExport | None, request: Replay
-) -> dict[str, Any]:
+def _run(playback: Playback, meter: Meter, export: CsvExport | McapExport | None, request: Replay) -> Event:
     from_ns, to_ns = round(request.from_s * 1e9), math.inf if request.to_s is None else request.to_s * 1e9
     elapsed_ns, scorer = 0, Scorer(playback.agent.watch.names)
     playback.agent.warm_up()
@@ -131,6 +147,8 @@ def _run(
                 if began_ns - status_at_ns >= STATUS_EVERY_NS:
                     status_at_ns = began_ns
                     log(meter.status())
+                    if not (request.export or request.cut or request.save_checkpoint or request.verify):
+                        require_stdout()  # The log is all that was asked for.
             elapsed_ns += playback.blueprint.period_ns
             if elapsed_ns >= to_ns - 0.5:
                 break
@@ -139,11 +157,12 @@ def _run(
         raise InputError("the input ends before its first tick", "", Location(str(request.inputs[0])))
     if elapsed_ns - playback.blueprint.period_ns < from_ns:
         raise InputError(f"the input ends at {elapsed_ns / 1e9:g} s, before --from", "Give an earlier start.")
-    fields = meter.summary().fields
+    summary = meter.summary()
+    fields = summary.fields
     for name, score in scorer.finish().items():  # of the whole run, where a status has the last minute's
         if latest := fields["predictions"].get(name):
             fields["predictions"][name] = {"prediction": latest["prediction"], **score.fields()}
-    return fields
+    return summary
 
 
 def _log_events(playback: Playback) -> None:

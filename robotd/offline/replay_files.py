@@ -2,14 +2,23 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import BinaryIO, TextIO
 
 from robotd.errors import InputError, Location
-from robotd.offline.export import is_csv_export
-from robotd.offline.export_mcap import is_mcap_export
 from robotd.store import checkpoint_store, trace_writer
+from robotd.store.files import PARTIAL_SUFFIX, sync_folder, written_aside
+from robotd.store.receipts import has_receipt, write_receipt
 from robotd.store.state_dir import TRACES
+
+STDOUT = Path("-")
+# The extensions that work, each with the test for an earlier file of ours, if one may be replaced.
+Kinds = Mapping[str, Callable[[Path], bool] | None]
 
 
 def find_inputs(given: Sequence[Path]) -> list[Path]:
@@ -37,26 +46,67 @@ def _recordings_in(path: Path) -> list[Path]:
     return found
 
 
-def check_output(path: Path, suffix: str, others: Sequence[Path]) -> None:
-    """Only an earlier export is ever replaced: logs, recordings and checkpoints cannot be made again."""
-    cause = None
-    with _reporting_refusals(path):
-        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            cause = "its folder does not exist, or you may not write there"
-        elif any(os.path.realpath(path) == os.path.realpath(other) for other in others):
-            cause = "the replay already uses this file"
-        elif path.exists() and not (suffix == ".csv" and _is_export(path)):
-            cause = "this exists already"
-        elif trace_writer.OWN_NAME.fullmatch(path.name) or checkpoint_store.OWN_NAME.fullmatch(path.name):
-            cause = "robotd names its own files like this, and may delete them"
-        elif suffix != ".csv" and path.suffix != suffix:
-            cause = f"the name must end in {suffix}"
-    if cause:
-        raise InputError(cause, "Choose another name.", Location(str(path)))
+@dataclass(frozen=True)
+class Output:
+    """A file that the user names. Only robotd's own is ever replaced: others cannot be made again."""
+
+    path: Path
+    kinds: Kinds
+    stdout: TextIO = field(default_factory=lambda: sys.stdout)  # as it is before logs leave it
+
+    def check(self, others: Sequence[Path] = ()) -> None:
+        path, cause, next_step = self.path, None, "Choose another name."
+        is_ours = self.kinds.get(path.suffix.lower())
+        with _reporting_refusals(path):
+            if any(os.path.realpath(path) == os.path.realpath(other) for other in others):
+                cause = "the replay already uses this file"
+            elif path == STDOUT:
+                return
+            elif not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+                cause = "its folder does not exist, or you may not write there"
+            elif not is_ours and path.suffix not in self.kinds:
+                cause = f"the name must end in {' or '.join(self.kinds)}"
+                next_step = "Choose another name, or - for standard output."
+            elif path.is_symlink() or (path.exists() and not (is_ours and _holds_only(is_ours, path))):
+                cause = "this exists already" + (", and is not as robotd wrote it" if is_ours else "")
+                next_step = "Choose another name, or delete it."
+            elif trace_writer.OWN_NAME.fullmatch(path.name) or checkpoint_store.OWN_NAME.fullmatch(path.name):
+                cause = "robotd names its own files like this, and may delete them"
+        if cause:
+            raise InputError(cause, next_step, Location(str(path)))
+
+    @contextlib.contextmanager
+    def draft(self) -> Iterator[Path]:
+        """Where to write. It is delivered once it is whole."""
+        if self.path == STDOUT:
+            with tempfile.TemporaryDirectory() as folder:
+                yield (draft := Path(folder, "output"))
+                with draft.open("rb") as file:
+                    shutil.copyfileobj(file, self.stdout.buffer)
+            return
+        with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", self.path.parent) as folder:
+            yield (draft := Path(folder, "output"))
+            self.check()  # A long replay leaves time for a file to appear.
+            draft.replace(self.path)
+        if self.kinds.get(self.path.suffix.lower()) is has_receipt:
+            write_receipt(self.path)
+        sync_folder(self.path.parent)
+
+    @contextlib.contextmanager
+    def opened(self) -> Iterator[BinaryIO]:
+        with self.draft() as draft, written_aside(draft) as file:
+            yield file
 
 
-def _is_export(path: Path) -> bool:
-    return path.is_file() and (not path.stat().st_size or is_csv_export(path) or is_mcap_export(path))
+def _holds_only(is_ours: Callable[[Path], bool], path: Path) -> bool:
+    """An empty file, as mktemp makes, has nothing to lose."""
+    return path.is_file() and (not path.stat().st_size or is_ours(path))
+
+
+def logs_beside(outputs: Iterable[Output]) -> contextlib.AbstractContextManager[object]:
+    """Sends logs to standard error if an output takes their place."""
+    taken = any(output.path == STDOUT for output in outputs)
+    return contextlib.redirect_stdout(sys.stderr) if taken else contextlib.nullcontext()
 
 
 @contextlib.contextmanager

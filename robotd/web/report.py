@@ -16,9 +16,8 @@ from robotd.offline.names import require_demons, require_signals
 from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.playback import Playback
 from robotd.offline.progress import progress_bar
-from robotd.offline.replay_files import check_output, find_inputs
+from robotd.offline.replay_files import Output, find_inputs, logs_beside
 from robotd.offline.trace_playback import TracePlayback
-from robotd.store.files import written_aside
 from robotd.web.report_charts import AFTER_EVENT_S, BEFORE_EVENT_S, Charts, ranking
 from robotd.web.report_faults import FaultLog
 from robotd.web.report_page import is_report, render
@@ -44,16 +43,23 @@ class Report:
 
 def report(request: Report) -> None:
     paths = find_inputs(request.inputs)
-    _check(request, paths)
+    _check(request)
+    output = Output(request.output, {".html": is_report})
+    output.check(paths)
+    with logs_beside([output]):
+        _write(request, paths, output)
+
+
+def _write(request: Report, paths: Sequence[Path], output: Output) -> None:
     playback = open_playback(paths, load_config(request.config) if request.config else None, request.table)
     try:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(lambda: playback.agent.horde.close())
             require_demons(playback, request.demons)
             require_signals(playback, request.events)
-            page = render(_study(request, playback, paths, Spool(request.output.parent, cleanup)))
-            with written_aside(request.output) as file:
-                file.write(page)
+            file = cleanup.enter_context(output.opened())
+            page = render(_study(request, playback, paths, Spool(Path(file.name).parent, cleanup)))
+            file.write(page)
     except OSError as error:
         raise RobotdError(
             f"the report could not be made: {error}", "No file was left half-written."
@@ -64,7 +70,7 @@ def report(request: Report) -> None:
     )
 
 
-def _check(request: Report, paths: Sequence[Path]) -> None:
+def _check(request: Report) -> None:
     if not 0 <= request.from_s < (math.inf if request.to_s is None else request.to_s):
         raise InputError("the span from --from to --to is empty", "Give both in seconds from the start.")
     for flag, names, most in (
@@ -73,16 +79,15 @@ def _check(request: Report, paths: Sequence[Path]) -> None:
     ):
         if len(set(names)) > most:
             raise InputError(f"{flag} may be given {most} times at most", "Make a second report.")
-    if not is_report(request.output):
-        check_output(request.output, ".html", paths)
 
 
 def _study(request: Report, playback: Playback, paths: Sequence[Path], spool: Spool) -> dict[str, Any]:
     period_s = playback.blueprint.period_ns / 1e9
-    stopwatch, faults = Stopwatch(playback.blueprint.period_ns), FaultLog()
+    stopwatch, faults = Stopwatch(playback.blueprint.period_ns), FaultLog(request.from_s)
     setup = None
     if isinstance(playback, TracePlayback):
         playback.observers.append(stopwatch)
+        faults.watch(playback)
         setup = playback.setup
     collector = Collector(spool, stopwatch, request.demons, request.events or DEFAULT_EVENTS)
     with progress_bar("Replaying") as show_progress:
@@ -137,17 +142,17 @@ def _replay(
         if playback.blueprint.period_ns != period_ns:
             raise InputError("these recordings have different tick rates", "Report on them one by one.")
         time_s = count * period_ns / 1e9
-        if request.to_s is not None and time_s >= request.to_s:
-            playback.events.clear()
-            break
         if time_s >= request.from_s:
             start_s = time_s if start_s is None else start_s
             collector.add(playback)
-            for event in playback.events:
-                faults.add(event, time_s)
+        faults.reach(time_s)
+        for event in playback.events:
+            faults.add(event, time_s)
         playback.events.clear()
         if count % _PROGRESS_EVERY_TICKS == 0:
             show_progress(playback.progress)
+        if request.to_s is not None and (count + 1) * period_ns / 1e9 >= request.to_s:
+            break
     if start_s is None:
         cause = f"the input has no tick in the span asked for; it ends at {time_s:g} s"
         raise InputError(

@@ -28,8 +28,6 @@ def render(data: dict[str, Any]) -> bytes:
 
 
 def is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
     with path.open("rb") as file:
         return _MARK in file.read(200)
 

@@ -58,16 +58,14 @@ def test_a_run_whose_last_checkpoint_fails_has_failed(tmp_path, capsys):
     assert events[-2:] == ["checkpoint_failed", "summary"]
 
 
-def test_a_run_whose_output_is_closed_saves_before_it_ends(tmp_path, monkeypatch):
-    def log(event):
-        if event.name == "status":
-            raise BrokenPipeError
-
-    monkeypatch.setattr(fast_run, "log", log)
-    with pytest.raises(BrokenPipeError):
-        run_fast(blueprint_of(SMALL), seconds=60, seed=0, state_dir=tmp_path)
-    assert len(list(tmp_path.glob("checkpoints/*/*.npz"))) == 1
-    assert len(ticks_in(tmp_path / "traces/00000001-emulator.mcap")) == pytest.approx(500, abs=1)
+def test_a_run_that_was_mostly_paused_says_so(tmp_path, capsys):
+    lifted = SMALL + "sim: {faults: [{name: lifted, at_s: 2, for_s: 1}]}"
+    for text, level in ((SMALL, "info"), (lifted, "warning")):
+        run_fast(blueprint_of(text), seconds=20, seed=0, state_dir=tmp_path)
+        summary = json.loads(capsys.readouterr().out.splitlines()[-1])
+        assert (summary["level"], "NOTHING WAS LEARNED" in summary["message"]) == (level, text == lifted)
+    assert summary["idle_ticks"]["lifted"] == pytest.approx(1800, abs=5)
+    assert "ended paused (lifted)" in summary["message"]
 
 
 @pytest.mark.parametrize(("inherited", "ticks"), [(signal.SIG_DFL, 500), (signal.SIG_IGN, 700)])
@@ -87,4 +85,6 @@ def test_a_closed_terminal_ends_a_run_cleanly_unless_under_nohup(tmp_path, monke
     finally:
         signal.signal(signal.SIGHUP, earlier)
     assert [event.name for event in events[-2:]] == ["checkpoint", "summary"]
+    (reason,) = [event.fields["reason"] for event in events if event.name == "stopping"]
+    assert reason == ("SIGHUP" if inherited == signal.SIG_DFL else "time is up")
     assert events[-1].fields["ticks"] == pytest.approx(ticks, abs=1)

@@ -153,9 +153,11 @@ def test_a_huge_horde_is_exported_by_name(monkeypatch):
             {"inputs": [Path("a.csv")], "config": Path("a.yaml"), "export": Path("state/../a.csv")},
             "already uses",
         ),
-        ({"export": Path("a.yaml")}, "exists already"),
+        ({"export": Path("a.yaml")}, "must end in .csv or .mcap"),
+        ({"export": Path("o.parquet")}, "must end in .csv or .mcap"),
+        ({"export": Path("-"), "cut": Path("-")}, "already uses"),
         ({"export": Path("a.csv")}, "exists already"),
-        ({"export": Path(300 * "x")}, "cannot use this path"),
+        ({"export": Path(300 * "x" + ".csv")}, "cannot use this path"),
         ({"inputs": [Path(300 * "x")]}, "cannot use this path"),
         ({"export": Path("nowhere/a.csv")}, "folder does not exist"),
         ({"save_checkpoint": Path("state/checkpoints/emulator/00000009.npz")}, "own files"),
@@ -188,3 +190,18 @@ def test_a_folder_replays_despite_hidden_files_and_an_export_is_replaced():
     Run(Path("state")).run(1).close()
     written("state/traces/._00000001-emulator.mcap", "Finder's notes")
     assert [len(exported(Path("state"), to_s=to_s)["tick"]) for to_s in (1, 0.5)] == [100, 50]
+
+
+def test_a_table_that_only_looks_like_an_export_is_kept():
+    Run(Path("state")).run(1).close()
+    exported(Path("state"))
+    for text in (Path("out.csv").read_text() + "my notes\n", "tick,mine\n1,2\n"):
+        for name in ("out.csv", "other.csv"):
+            with pytest.raises(InputError, match="not as robotd wrote it"):
+                replay(Replay([Path("state")], export=written(name, text)))
+            assert Path(name).read_text() == text
+
+
+def test_a_prediction_that_has_not_been_made_is_an_empty_cell():
+    columns = exported(*Run(Path("state")).run(1).close().files)
+    assert columns["ahead"][0] == "" != columns["ahead"][-1]

@@ -168,6 +168,7 @@ def test_the_users_text_stays_text():
         ({"inputs": [], "seeds": 10**9}, "the limit is 50,000"),
         ({"inputs": [], "seeds": 1}, "no setting could be ranked. waves.yaml:3"),
         ({"output": "."}, "other files"),
+        ({"output": "-"}, "standard output"),
         ({"output": "waves.csv"}, "cannot make"),
         ({"serial": False, "scheduler": "nonsense://127.0.0.1"}, "cannot reach"),
     ],

@@ -1,5 +1,6 @@
 import contextlib
 import os
+import select
 import signal
 
 import numpy as np
@@ -8,11 +9,12 @@ import pytest
 from robotd.errors import InputError
 from robotd.events import Event
 from robotd.offline.replay import Replay, replay
+from robotd.robot.controls import Control
 from robotd.web import report_charts, report_faults, report_run
 from robotd.web.questions import Question
 from robotd.web.report import Report, report
 from tests.support.dashboards import data_of, discounted_future, values_of
-from tests.support.live import Daemon, children
+from tests.support.live import PATIENCE_S, Daemon, children
 from tests.support.recordings import AGENT, SMALL, Run, rewrite
 
 PERIOD_NS = 10_000_000
@@ -194,3 +196,31 @@ def test_a_demon_is_drawn_and_scored_on_its_last_question_only(tmp_path):
     assert "asked from" in weeded["caption"]
     # Each of its targets is a constant, so only a score that mixes them sees any variance.
     assert weeded["explained"] is None
+
+
+def test_a_span_inside_a_fault_and_a_pause_lists_both_with_their_whole_lengths(tmp_path):
+    run = Run(tmp_path).run(2)
+    run.simulation.emulator.inject("lifted,for_s=5")
+    run.run(30).step([Control("resume")])
+    run.run(2).step([Control("pause")])
+    files = run.run(3).close().files
+
+    def listed(inputs=files, **span):
+        faults = made(inputs, tmp_path, **span)["faults"]
+        assert sum(times for _, times in faults["counts"]) == len(faults["rows"])
+        return [(row["kind"], round(row["seconds"]), row["at_least"]) for row in faults["rows"]]
+
+    assert listed() == [("lifted", 5, False), ("paused", 30, False), ("paused", 3, True)]
+    assert listed(from_s=3, to_s=4) == [("lifted", 2, True), ("paused", 2, True)]
+    replay(Replay(files, cut=tmp_path / "clip.mcap", from_s=3, to_s=4))
+    assert listed([tmp_path / "clip.mcap"]) == [("lifted", 1, True), ("paused", 1, True)]
+
+
+def test_a_run_that_was_killed_is_not_called_faultless(tmp_path):
+    with Daemon(tmp_path, "--sim") as daemon:
+        daemon.wait_for_status(lambda status: status["learning"] and status["uptime_s"] > 1)
+        writer = next(pid for pid, words in children(daemon.pid).items() if "recording" in words)
+        with os.fdopen(os.pidfd_open(writer)) as ended:
+            os.kill(daemon.pid, signal.SIGKILL)
+            assert select.select([ended], [], [], PATIENCE_S)[0]
+    assert ["recording_cut", 1] in made([daemon.state_dir], tmp_path)["faults"]["counts"]

@@ -18,8 +18,10 @@ from robotd.offline.sweep.ranking import Row
 from robotd.protocol.profile import MODELS
 from robotd.sim.world import packaged_worlds
 from robotd.store.files import written_aside
+from robotd.store.receipts import has_receipt, receipt_of, write_receipt
 
 _BEST = re.compile(r"best(-\d+)?\.yaml")
+_RESULT = re.compile(rf"results\.csv|plot\.svg|{_BEST.pattern}")
 
 
 class SweepFolder:
@@ -28,10 +30,14 @@ class SweepFolder:
         self.table = path / "results.csv"
         cause = None
         try:
-            if path.is_dir() and not self._jobs.is_dir() and any(path.iterdir()):
+            if path == Path("-"):
+                cause = "a sweep writes a folder, which cannot go to standard output"
+            elif path.is_dir() and not self._jobs.is_dir() and any(path.iterdir()):
                 cause = "this folder holds other files than a sweep's"
             elif config.resolve().parent == path.resolve() and _BEST.fullmatch(config.resolve().name):
                 cause = f"the results would replace {config.name}, which is this sweep's config"
+            elif foreign := self._foreign():
+                cause = f"the results would replace {foreign.name}, which is not as a sweep wrote it"
             else:
                 self._jobs.mkdir(parents=True, exist_ok=True)
         except OSError as error:
@@ -54,14 +60,26 @@ class SweepFolder:
         return self.path / ("best.yaml" if group == 1 else f"best-{group}.yaml")
 
     def write_results(self, axes: Sequence[Axis], sources: Sequence[str], rows: Sequence[Row]) -> None:
-        _write(self.table, _table(axes, sources, rows))
-        _write(self.path / "plot.svg", plot(axes, rows))
-        winners = {self.best(row.group): row.setting.config for row in rows if row.rank == 1}
-        for path, config in winners.items():
-            _write(path, _moved(config, self.path).text)
-        for path in self.path.iterdir():
-            if _BEST.fullmatch(path.name) and path not in winners:  # It won an earlier grid.
+        if foreign := self._foreign():
+            cause = "this was changed during the sweep, and the results would replace it"
+            raise InputError(cause, "Move it away, and run the same command again.", Location(str(foreign)))
+        texts = {self.table: _table(axes, sources, rows), self.path / "plot.svg": plot(axes, rows)}
+        for row in rows:
+            if row.rank == 1:
+                texts[self.best(row.group)] = _moved(row.setting.config, self.path).text
+        for path, text in texts.items():
+            _write(path, text)
+            write_receipt(path)
+        for path in self._results():
+            if path not in texts:  # It won an earlier grid.
                 path.unlink()
+                receipt_of(path).unlink()
+
+    def _results(self) -> list[Path]:
+        return sorted(path for path in self.path.glob("*") if _RESULT.fullmatch(path.name))
+
+    def _foreign(self) -> Path | None:
+        return next((path for path in self._results() if not has_receipt(path)), None)
 
 
 def _write(path: Path, text: str) -> None:

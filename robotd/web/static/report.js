@@ -4,6 +4,7 @@
 const data = JSON.parse(byId("data").textContent);
 const FIRST_SHOWN_S = 60;
 const GAP_LEVEL = 65535;
+const NO_FAULTS = data.source === "table" ? "A table records none" : "None is recorded in this span";
 const spaced = (name) => name.replaceAll("_", " ");
 const empty = (text) => element("p.empty", {}, text);
 
@@ -79,6 +80,7 @@ function showOverview() {
     ),
   );
   const faultCount = faults.counts.reduce((sum, [, each]) => sum + each, 0);
+  const wentWrong = faults.rows.some((row) => row.level !== "info");
   const [first, ...others] = events.map(({ name, count: times }) => `${count(times)} × ${name}`);
   showTiles(byId("tiles"), [
     {
@@ -104,10 +106,10 @@ function showOverview() {
         }
       : { label: "Timing", value: "Not measured", detail: "not run in real time" },
     {
-      label: "Faults",
+      label: "Faults and pauses",
       value: faultCount ? count(faultCount) : "None",
-      detail: faults.counts.length ? `most often ${spaced(faults.counts[0][0])}` : "nothing went wrong",
-      mood: faultCount ? "warning" : "good",
+      detail: faultCount ? `most often ${spaced(faults.counts[0][0])}` : NO_FAULTS.toLowerCase(),
+      mood: wentWrong ? "warning" : faultCount || data.source === "table" ? "" : "good",
     },
   ]);
   setText(byId("config"), data.config);
@@ -264,7 +266,7 @@ function showTiming() {
 
 function showFaults(axis) {
   const { counts, rows, cut } = data.faults;
-  if (!rows.length) return byId("faults").append(empty("Nothing went wrong."));
+  if (!rows.length) return byId("faults").append(empty(`${NO_FAULTS}.`));
   const jump = (time) =>
     element(
       "button.plain.link",
@@ -282,7 +284,7 @@ function showFaults(axis) {
     rows.map((row) => [
       jump(row.time),
       element("span", {}, element(`span.pill.${row.level}`, {}, spaced(row.kind)), " ", row.message),
-      Number.isFinite(row.seconds) ? `${figure(row.seconds)} s` : "",
+      Number.isFinite(row.seconds) ? `${row.at_least ? "at least " : ""}${figure(row.seconds)} s` : "",
     ]),
   );
   const summary = listed(
