@@ -54,7 +54,15 @@ class _Ticks(Part):
 
 
 class Robot:
-    def __init__(self, hardware: Hardware, wanted: Collection[str], period_ns: int, *, started: bool) -> None:
+    def __init__(
+        self,
+        hardware: Hardware,
+        wanted: Collection[str],
+        period_ns: int,
+        *,
+        started: bool,
+        link: type[Link] = Link,
+    ) -> None:
         self.hardware = hardware
         self.events: list[Event] = []
         self.line_requests: list[LineRequest] = []
@@ -76,7 +84,7 @@ class Robot:
         base = self._base = Base(hardware, self._parser.names, odometry)
         self._accelerometer = Accelerometer(imu.axes if imu else "xyz")
         self._health = Health(self._parser, base, faults)
-        self._link = Link(hardware, packet_ids, base, odometry, faults, self.line_requests, period_ns)
+        self._link = link(hardware, packet_ids, base, odometry, faults, self.line_requests, period_ns)
         self._holds = Holds(hardware.safety, base, faults, started)
         self._trail = Trail(hardware, odometry, period_ns)
         self._reflexes = Reflexes(hardware, base, odometry, self._trail, self._holds, faults)
@@ -100,6 +108,11 @@ class Robot:
     @property
     def latched(self) -> str | None:
         return None if self.hold == NOT_STARTED else self.hold
+
+    @property
+    def resting(self) -> bool:
+        """Whether the base is left to sleep."""
+        return self._link.resting
 
     @property
     def bad_frames(self) -> int:
