@@ -15,6 +15,16 @@ FaultName = Literal[
     "long_frames", "mode_offset", "old_odometry", "encoders", "swapped_encoders", "checksum_without_header",
     "keep_awake_ignored", "dock_sleep", "dock_silence",
     "lifted", "pushed", "charger", "docked", "low_battery", "overcurrent", "false_cliff", "wheel_size",
+    "frozen_sensor", "stuck_sensor", "noisy_sensor", "imu_frozen",
+]  # fmt: skip
+SENSOR_FAULTS = ("frozen_sensor", "stuck_sensor", "noisy_sensor")
+# Those that safety reads. `wheels` is both encoders, with the distance and angle that come from them.
+SensorName = Literal[
+    "wheels", "encoder_left", "encoder_right", "distance", "angle", "requested_left", "requested_right",
+    "bump_left", "bump_right", "wheel_drop_left", "wheel_drop_right", "wheel_drop_caster", "virtual_wall",
+    "cliff_left", "cliff_front_left", "cliff_front_right", "cliff_right", "overcurrent_left",
+    "overcurrent_right", "button_clean", "button_play", "charging_sources", "oi_mode", "voltage",
+    "battery_charge", "battery_capacity",
 ]  # fmt: skip
 
 Coordinate = Annotated[float, Field(ge=-1e6, le=1e6)]
@@ -129,6 +139,8 @@ FAULT_VALUES: dict[FaultName, tuple[float, float, float]] = {
     "pushed": (-100, -500, 500),
     "low_battery": (0.04, 0, 1),
     "wheel_size": (0.94, 0.5, 2),
+    "stuck_sensor": (0, -32768, 65535),
+    "noisy_sensor": (1, 1, 32767),
 }
 
 
@@ -138,9 +150,12 @@ class Fault(Section):
     for_s: Duration | None = Field(None, description="How long a lasting fault lasts; for ever if unset")
     every_s: Duration | None = Field(None, description="Repeat with this period")
     value: float | None = None
+    sensor: SensorName = Field("wheels", description="The one that is frozen, stuck or noisy")
 
     @model_validator(mode="after")
     def _value_suits_the_fault(self) -> Self:
+        if self.sensor != "wheels" and self.name not in SENSOR_FAULTS:
+            raise ValueError(f"the fault '{self.name}' takes no sensor")
         if self.value is not None:
             if self.name not in FAULT_VALUES:
                 raise ValueError(f"the fault '{self.name}' takes no value")

@@ -1,5 +1,6 @@
 """What the base's frames say: its packets as signals, and the few facts that the link and safety act on."""
 
+import math
 import struct
 from array import array
 from collections.abc import Sequence
@@ -90,8 +91,13 @@ class Base(Part):
     def observe(self, now_ns: int, frames: list[Frame], readings: "array[float]") -> None:
         """The newest frame gives the values, but travel and flags, such as a brief bump, count from all."""
         if not frames:
-            for reading in self._summed_readings:
-                readings[reading] = 0.0
+            if self.is_current(now_ns):
+                for reading in self._summed_readings:
+                    readings[reading] = 0.0
+            elif self.flags:
+                self.flags = []
+                for reading in range(len(self._signal_names)):
+                    readings[reading] = math.nan
             return
         advance = self._odometry.from_encoders if self._has_encoders else self._odometry.from_distance
         safe = 2 + self.mode_offset

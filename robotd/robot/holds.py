@@ -10,8 +10,15 @@ from robotd.robot.faults import Faults
 from robotd.robot.part import Part
 
 NOT_STARTED = "not_started"
-_WAY_OUT = "press its button or run `robotd resume`"
+_WAY_OUT = "run `robotd resume` or press its button"
+_NO_COUNTS = f"dead, or a wheel is jammed. Check the wheels, then {_WAY_OUT}."
+DEAD_ENCODERS = {
+    "left_encoder": f"The left wheel was driven, and its encoder did not count. It is {_NO_COUNTS}",
+    "right_encoder": f"The right wheel was driven, and its encoder did not count. It is {_NO_COUNTS}",
+    "encoders": f"The wheels were driven, and their encoders did not count. They are {_NO_COUNTS}",
+}
 _PROTECTIVE = {
+    **DEAD_ENCODERS,
     "lifted": f"The robot was lifted. Put it on the floor, then {_WAY_OUT}.",
     "charger": f"The robot was put on a charger. Take it off, then {_WAY_OUT}.",
     "low_battery": f"The battery is low. Charge the robot, then {_WAY_OUT}.",
@@ -22,6 +29,8 @@ _LOW_BATTERY_NS = 2 * SECOND  # a stall pulls the voltage down for a moment
 _BATTERY_CHECK_NS = 200 * MS
 _RECOVERED_PERCENT = 5
 _RECOVERED_MV = 500
+_EMPTY_PERCENT = 5
+_CHARGED_MV = range(15_000, 17_500)  # for the 14.4 V pack of these bases
 _BUTTON_BOUNCE_NS = 300 * MS
 _REST_AFTER_NS = 600 * SECOND
 
@@ -33,6 +42,7 @@ class Holds(Part):
         self.cause: str | None = None  # one that is still there, and that needs Passive
         self.attended_ns: int | None = None
         self.battery_low = False
+        self.gauge_wrong = False
         self.battery_fine_ns: int | None = None
         self.button_down = True  # so that a button held at start-up is no press
         self.button_ns = LONG_AGO
@@ -101,13 +111,27 @@ class Holds(Part):
         return pressed
 
     def battery_percent(self) -> float | None:
+        return None if self.gauge_wrong else self._gauge_percent()
+
+    def _gauge_percent(self) -> float | None:
         charge, capacity = self._base.packet("battery_charge"), self._base.packet("battery_capacity")
         if charge is None or not capacity:
             return None
         # An empty battery's count has been seen to run below zero.
         return 0.0 if charge > max(capacity, 60_000) else min(100.0, 100 * charge / capacity)
 
+    def _judge_gauge(self) -> None:
+        """With alkaline cells or a replacement pack, the gauge may read empty for good."""
+        percent, base = self._gauge_percent(), self._base
+        if percent is None or percent >= _EMPTY_PERCENT:
+            self.gauge_wrong = False
+        elif not (self.gauge_wrong or base.charger) and (base.packet("voltage") or 0) in _CHARGED_MV:
+            self.gauge_wrong = True
+            message = "The battery's gauge reads empty at a charged pack's voltage. Going by the voltage."
+            self._faults.tell("battery_gauge_wrong", "warning", message)
+
     def _watch_battery(self, now_ns: int) -> None:
+        self._judge_gauge()
         # A base that talks at 0 V does not measure its voltage.
         percent, voltage_mv = self.battery_percent(), self._base.packet("voltage") or math.inf
         least_percent = self._config.low_battery_percent + _RECOVERED_PERCENT * self.battery_low

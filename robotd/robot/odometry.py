@@ -16,6 +16,32 @@ _COASTING_COUNTS = 50
 # From this speed a wheel coasts for about 4 mm.
 _SLOW_MM_S = 140
 _STRAIGHT_RAD = 0.06
+# A wheel at rest may flicker by a count or two either way, and ticks at a change of mode.
+_JITTER_COUNTS = 3
+SLOWEST_ASKED_MM_S = 11  # Below this, a wheel may not turn at all.
+_SURELY_TURNS_MM_S = 30
+_SILENT_S = 0.06
+_SURE_DISTANCE_MM = 1.4  # A Create 1 drops each frame's fraction of a millimetre.
+_UNSEEN_TURN_RAD = 0.2
+
+
+class Silence(Part):
+    """For how long a wheel has been driven without a count. It is jammed, or its encoder is dead."""
+
+    def __init__(self) -> None:
+        self.total_s = self.unbroken_s = 0.0
+
+    def lasted(self, seconds: float) -> bool:
+        """Stopping and going hides a dead encoder for longer, since a jam is then not flagged either."""
+        return self.unbroken_s >= seconds or (self.unbroken_s > _SILENT_S and self.total_s >= 4 * seconds)
+
+    def note(self, counted: bool, speed_mm_s: float, frame_s: float) -> None:
+        if counted:
+            self.total_s = self.unbroken_s = 0.0
+            return
+        if speed_mm_s >= SLOWEST_ASKED_MM_S:
+            self.total_s += frame_s
+        self.unbroken_s = self.unbroken_s + frame_s if speed_mm_s >= _SURELY_TURNS_MM_S else 0.0
 
 
 class Wheel(Part):
@@ -28,6 +54,9 @@ class Wheel(Part):
         self._window = max(1, round(_SPEED_WINDOW_S / frame_s))
         self.count: int | None = None
         self.direction = 0  # 0: unknown
+        self.commanded_mm_s = 0
+        self.miscounted = False  # against a steady command, which no sound encoder does
+        self.jitter_counts = 0
         self.coasted_s = 0.0
         self.turned_mm = 0.0  # in the last frame, in whatever direction
         self.lost_track = False
@@ -47,11 +76,17 @@ class Wheel(Part):
         """The signed travel since the previous frame."""
         counts = 0 if self.count is None else (count - self.count + 32768) % 65536 - 32768
         self.count = count
+        before_mm_s, self.commanded_mm_s = self.commanded_mm_s, commanded_mm_s
         turned_mm = abs(counts) * self._mm_per_count
         if self.after_gap or turned_mm > _JUMP_MM:
             self.gap_mm = counts * self._mm_per_count
             return self._rebase(count, turned_mm)
         self.turned_mm = turned_mm
+        if counts * self.direction < 0:
+            held_mm_s = min(before_mm_s * self.direction, commanded_mm_s * self.direction)
+            self.miscounted |= held_mm_s >= SLOWEST_ASKED_MM_S
+        elif counts and not (self.direction or commanded_mm_s):
+            self._ignore_jitter(counts)
         recent = self.recent_mm
         last_mm = abs(recent[-1])
         if commanded_mm_s * self.direction > 0:
@@ -67,6 +102,12 @@ class Wheel(Part):
         del recent[0]
         self.speed_mm_s = sum(recent) / (self._window * self._frame_s)
         return travel_mm
+
+    def _ignore_jitter(self, counts: int) -> None:
+        self.jitter_counts += counts
+        self.turned_mm = 0.0
+        if abs(self.jitter_counts) > _JITTER_COUNTS:
+            self.turned_mm, self.jitter_counts = abs(self.jitter_counts) * self._mm_per_count, 0
 
     def _rebase(self, count: int, turned_mm: float) -> float:
         """Across a gap, only the short run to a stop has a known direction. A reset restarts near zero."""
@@ -96,6 +137,8 @@ class Odometry(Part):
         self._wheels = [
             Wheel(profile.mm_per_count or 1, self._frame_s, profile.speed_step_mm_s) for _ in "lr"
         ]
+        self._silences = [Silence(), Silence()]
+        self.silent = False  # a driven wheel gives no counts
         self.x_mm = self.y_mm = self.heading_rad = 0.0
         self.odometer_mm = 0.0
         self.lost_track = False  # it has moved by an unknown amount; whoever relies on the pose clears this
@@ -105,10 +148,28 @@ class Odometry(Part):
         self.turn_rad_s = 0.0
         self.imu_yaw_deg: float | None = None
         self.yaw_agreement = 0.0
+        self.unseen_turn_rad = 0.0  # commanded since the IMU's yaw last changed
 
     @property
     def wheels(self) -> list[Wheel]:
         return self._wheels
+
+    @property
+    def silences(self) -> list[Silence]:
+        return self._silences
+
+    def dead_encoder(self, one_after_s: float, both_after_s: float) -> str | None:
+        left, right = self._silences
+        if min(left.total_s, right.total_s) > _SILENT_S:
+            return "encoders" if left.lasted(both_after_s) or right.lasted(both_after_s) else None
+        if left.lasted(one_after_s):
+            return "left_encoder"
+        return "right_encoder" if right.lasted(one_after_s) else None
+
+    def excuse_silence(self) -> None:
+        for silence in self._silences:
+            silence.note(True, 0, 0)
+        self.silent = False
 
     def interrupt(self) -> None:
         """Frames are about to be missed, or have been."""
@@ -121,10 +182,15 @@ class Odometry(Part):
         left, right = self._wheels
         after_gap = left.after_gap
         left_mm, right_mm = left.advance(left_count, left_mm_s), right.advance(right_count, right_mm_s)
+        if not (left.turned_mm and right.turned_mm) or self._silences[0].total_s or self._silences[1].total_s:
+            self._note_silence(left.turned_mm > 0, right.turned_mm > 0, left_mm_s, right_mm_s)
         if left.lost_track or right.lost_track:
             self.lost_track, left.lost_track, right.lost_track = True, False, False
             self.straight_mm = self._straight_mm(max(left_count, right_count)) if after_gap else None
             left_mm = right_mm = 0.0
+        if left.miscounted or right.miscounted:
+            self.lost_track, self.straight_mm = True, None
+            left.miscounted = right.miscounted = False
         self.left_mm_s, self.right_mm_s = left.speed_mm_s, right.speed_mm_s
         self.forward_mm_s = (left.speed_mm_s + right.speed_mm_s) / 2
         self.wheel_travel_mm += max(left.turned_mm, right.turned_mm)
@@ -137,6 +203,14 @@ class Odometry(Part):
         )
         self.wheel_travel_mm += abs(distance_mm) + abs(math.radians(angle_deg)) * self._wheel_base_mm / 2
         self.turn_rad_s = (right_mm_s - left_mm_s) / self._wheel_base_mm
+        speed_mm_s = (left_mm_s + right_mm_s) // 2
+        if abs(speed_mm_s) * self._frame_s < _SURE_DISTANCE_MM:
+            speed_mm_s = 0
+        self._note_silence(distance_mm != 0, distance_mm != 0, speed_mm_s, speed_mm_s)
+        if self.imu_yaw_deg is not None:
+            self.unseen_turn_rad += self.turn_rad_s * self._frame_s
+            if abs(self.unseen_turn_rad) > _UNSEEN_TURN_RAD:
+                self.lost_track = True
         self._move(distance_mm, self.turn_rad_s * self._frame_s if self.imu_yaw_deg is None else 0.0)
 
     def from_yaw(self, yaw_deg: float | None) -> None:
@@ -146,7 +220,15 @@ class Odometry(Part):
             if abs(turn_rad) < 0.5:  # more is a reset
                 self.yaw_agreement += turn_rad * self.turn_rad_s
                 self.heading_rad += turn_rad if self.yaw_agreement >= 0 else -turn_rad
+        if yaw_deg != self.imu_yaw_deg:
+            self.unseen_turn_rad = 0.0
         self.imu_yaw_deg = yaw_deg
+
+    def _note_silence(self, left_counted: bool, right_counted: bool, left_mm_s: int, right_mm_s: int) -> None:
+        left, right = self._silences
+        left.note(left_counted, abs(left_mm_s), self._frame_s)
+        right.note(right_counted, abs(right_mm_s), self._frame_s)
+        self.silent = left.total_s > _SILENT_S or right.total_s > _SILENT_S
 
     def _straight_mm(self, highest_count: int) -> float | None:
         left, right = self._wheels

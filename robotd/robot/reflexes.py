@@ -26,6 +26,9 @@ _RECONNECTION_NS = 200 * MS  # The least that one takes.
 _LEDGE_TRY_NS = 3 * SECOND
 _TURN_AWAY_NS = 1 * SECOND
 _BACK_OFF_NS = 1 * SECOND
+# A jammed wheel gives no counts either, and the base takes its time to flag the overload.
+_DEAD_AFTER_S = (3, 8)  # for one encoder, and for both
+_DEAD_AT_LEDGE_AFTER_S = (0.5, 0.5)
 # Overloads count as a run until the wheels have turned this far, or this long has passed, without one.
 _FREE_TRAVEL_MM = 400
 _OVERLOAD_MEMORY_NS = 30 * SECOND
@@ -88,6 +91,8 @@ class Reflexes(Part):
         elif now_ns - self.began_ns > _BRAKE_NS + _BACK_OFF_NS:
             self._finish(now_ns)
             self.overload_ns, self.overload_travel_mm = now_ns, self._odometry.wheel_travel_mm
+        if self._odometry.silent:
+            self._judge_encoders(now_ns)
         self.was_bumped, self.was_at_cliff, self.was_in_safe_mode = base.bumper, base.cliff, in_safe_mode
         self.observed_ns = now_ns
 
@@ -122,6 +127,13 @@ class Reflexes(Part):
             return -_ESCAPE_MM_S, -_ESCAPE_MM_S
         speed = _ALIGN_MM_S if abs(deviation_rad) < _ALIGN_SLOWLY_RAD else _ESCAPE_MM_S
         return (speed, -speed) if deviation_rad > 0 else (-speed, speed)
+
+    def _judge_encoders(self, now_ns: int) -> None:
+        after_s = _DEAD_AT_LEDGE_AFTER_S if self.manoeuvre == "ledge" else _DEAD_AFTER_S
+        if self._base.overcurrent:  # The wheels really stand still.
+            self._odometry.excuse_silence()
+        elif dead := self._odometry.dead_encoder(*after_s):
+            self._holds.hold(now_ns, dead)
 
     def _met_ledge(self, now_ns: int, in_safe_mode: bool) -> bool:
         if not in_safe_mode or now_ns - self._trail.forward_ns < _JUST_MOVED_NS:

@@ -14,7 +14,7 @@ from robotd.robot.controls import LONG_AGO, MS, SECOND, Control, LineRequest
 from robotd.robot.faults import Faults
 from robotd.robot.hardware import ACCEL_PACKETS, ACCEL_SIGNALS, WHEEL_SIGNALS, Hardware
 from robotd.robot.health import Health
-from robotd.robot.holds import NOT_STARTED, Holds
+from robotd.robot.holds import DEAD_ENCODERS, NOT_STARTED, Holds
 from robotd.robot.link import PASSIVE, SAFE, Link
 from robotd.robot.odometry import Odometry
 from robotd.robot.part import Part
@@ -24,9 +24,11 @@ from robotd.robot.trail import Trail
 _MANUAL_DRIVE_NS = 300 * MS
 _IMU_STALE_NS = 150 * MS
 _IMU_START_NS = 2 * SECOND
+_LONGEST_CALIBRATION_NS = 3 * SECOND  # for an accelerometer that the config does not read
 _SETTLED_NS = 400 * MS  # for the wheels to reach a new speed, and the frames to say so
 _UNCOMMANDED_MM = 10
 _AT_REST_NS = 120 * MS  # The slowest wheel gives several counts in this time.
+_UNKNOWN_ACCELERATION = (math.nan,) * len(ACCEL_SIGNALS)
 _MODES = ("off", "passive", "safe", "full")
 _VETOES = {
     "bump": "The bumper is pressed, or a virtual wall is ahead, so the robot may not drive forward.",
@@ -42,6 +44,7 @@ class _Ticks(Part):
         self.first_ns: int | None = None
         self.now_ns = LONG_AGO
         self.imu_heard_ns = LONG_AGO
+        self.calibration_ns = 0  # spent waiting for the present one
         self.sensors_current = False
         self.was_lifted = False
         self.overridden = False
@@ -93,7 +96,7 @@ class Robot:
         wheels = WHEEL_SIGNALS if self._has_encoders else ()
         accel = ACCEL_SIGNALS if imu or self._accel_in_stream else ()
         self.signal_names = (*base.signal_names, "reflex", "odometer", *wheels, *accel)
-        self.readings = array("d", [0.0]) * len(self.signal_names)
+        self.readings = array("d", [math.nan]) * len(self.signal_names)
         self._reflex_reading = len(base.signal_names)
         self.want(wanted)
 
@@ -108,6 +111,10 @@ class Robot:
     @property
     def latched(self) -> str | None:
         return None if self.hold == NOT_STARTED else self.hold
+
+    @property
+    def link(self) -> Link:
+        return self._link
 
     @property
     def resting(self) -> bool:
@@ -133,12 +140,14 @@ class Robot:
             ticks.unwatched_ns = time_ns
         self._base.observe(time_ns, frames, self.readings)
         if self._odometry.wheel_travel_mm > travel_mm:
+            if time_ns - ticks.turned_ns > SECOND:  # Stray counts do not add up to motion.
+                ticks.travel_at_rest_mm = travel_mm
             ticks.turned_ns = time_ns
-        self._trail.record(time_ns, elapsed_ns / SECOND, link.left_mm_s, link.right_mm_s, self._base.bumper)
-        link.sense(time_ns, bool(frames))
+        self._follow_travel(time_ns, elapsed_ns / SECOND)
+        link.sense(time_ns, bool(frames), base)
         if frames:
             self._react(time_ns)
-        acceleration_current = self._feel(time_ns, frames, imu)
+        sampling = self._feel(time_ns, frames, imu)
         if time_ns >= (self._health.due_ns or 0):
             self._health.review(time_ns)
 
@@ -153,10 +162,8 @@ class Robot:
         if frames and self._faults.began_ns:
             self._faults.end(time_ns, "stale_sensors", "asleep")
         lifted = self._base.lifted
+        ticks.sensors_current = online and base_current and self._acceleration_ready(sampling, elapsed_ns)
         # The tick on which the robot is lifted is still fresh, so that the step into it is learned.
-        ticks.sensors_current = (
-            online and base_current and (acceleration_current or not self._needs_acceleration)
-        )
         self.fresh = ticks.sensors_current and elapsed_ns <= self._late_tick_ns and not ticks.was_lifted
         if lifted != ticks.was_lifted:
             ticks.speeds_since_ns = time_ns
@@ -164,7 +171,7 @@ class Robot:
                 self._accelerometer.recalibrate()
         ticks.was_lifted = lifted
         self.autonomous = online and holds.reason is None and time_ns >= ticks.manual_until_ns
-        self._publish()
+        self._publish(base_current, sampling)
 
     def command(self, left_mm_s: float, right_mm_s: float) -> bytes:
         ticks, link, holds, reflexes = self._ticks, self._link, self._holds, self._reflexes
@@ -219,7 +226,11 @@ class Robot:
 
     def snapshot(self) -> dict[str, Any]:
         return {name: part.snapshot() for name, part in self._parts().items()} | {
-            "readings": dict(zip(self.signal_names, self.readings, strict=True)),
+            "readings": {
+                name: value
+                for name, value in zip(self.signal_names, self.readings, strict=True)
+                if not math.isnan(value)
+            },
             "fresh": self.fresh,
             "autonomous": self.autonomous,
         }
@@ -228,24 +239,35 @@ class Robot:
         for name, part in self._parts().items():
             part.restore(snapshot.get(name, {}))
         for index, name in enumerate(self.signal_names):
-            self.readings[index] = snapshot["readings"].get(name, 0.0)
+            self.readings[index] = snapshot["readings"].get(name, math.nan)
         self.fresh, self.autonomous = snapshot["fresh"], snapshot["autonomous"]
 
     def _parts(self) -> dict[str, Any]:
         names = ("ticks", "faults", "odometry", "base", "accelerometer", "health", "link", "holds", "trail")
         parts = {name: getattr(self, f"_{name}") for name in (*names, "reflexes", "parser", "imu_parser")}
         parts["left_wheel"], parts["right_wheel"] = self._odometry.wheels
+        parts["left_silence"], parts["right_silence"] = self._odometry.silences
+        parts["reckoning"] = self._trail.reckoning
         return {name: part for name, part in parts.items() if part is not None}
 
     def _moving(self) -> bool | None:
         """What the wheels' sensors show, or None if they cannot tell."""
         ticks, base = self._ticks, self._base
-        if not base.is_current(ticks.now_ns):
+        if not (base.frames and base.is_current(ticks.now_ns)):
             return None
         if base.heard_ns - ticks.turned_ns < _AT_REST_NS:
             return True
         driven = base.mode >= SAFE and (base.echo_left or base.echo_right)
-        return None if driven or base.heard_ns - ticks.unwatched_ns < _AT_REST_NS else False
+        doubted = self._odometry.silent or self.hold in DEAD_ENCODERS
+        return None if driven or doubted or base.heard_ns - ticks.unwatched_ns < _AT_REST_NS else False
+
+    def _follow_travel(self, now_ns: int, elapsed_s: float) -> None:
+        link, base = self._link, self._base
+        in_force = sent = link.left_mm_s, link.right_mm_s
+        if link.state != "online" and base.mode >= SAFE and now_ns - self._ticks.turned_ns < _AT_REST_NS:
+            in_force = base.echo_left, base.echo_right  # A base that has not heard its stop drives on.
+        self._trail.reckoning.follow(in_force, elapsed_s)
+        self._trail.record(now_ns, elapsed_s, *sent, base.bumper)
 
     def _first_tick(self, now_ns: int) -> None:
         self._ticks.first_ns = now_ns
@@ -281,6 +303,7 @@ class Robot:
         if self.hold:
             self._reflexes.reset(now_ns)
             self._trail.credit_mm = 0.0
+            self._odometry.excuse_silence()
         self._holds.resume(now_ns, connected=now_ns - self._base.heard_ns < SECOND)
         self._link.wake_again()
 
@@ -314,11 +337,12 @@ class Robot:
             )
 
     def _feel(self, now_ns: int, frames: list[Frame], imu: bytes) -> bool:
-        """Takes in the accelerometer, and returns whether its value is current."""
+        """Takes in the accelerometer, and returns whether its samples are coming."""
         ticks, link = self._ticks, self._link
         samples: Sequence[Sequence[float]] = ()
-        current = True
+        current = self._accel_in_stream and self._base.is_current(now_ns)
         if self._imu_parser:
+            current = True
             if imu and (samples := self._imu_parser.feed(imu)):
                 ticks.imu_heard_ns = now_ns
                 self._health.imu_samples += len(samples)
@@ -339,16 +363,31 @@ class Robot:
             settled = now_ns - ticks.speeds_since_ns >= _SETTLED_NS and not self._base.lifted
             steady = settled and link.left_mm_s == link.right_mm_s and link.state == "online"
             self._accelerometer.feed(samples, still=steady and not link.left_mm_s, steady=steady)
-        return current and bool(self._accelerometer.at_rest)
+        return current
 
-    def _publish(self) -> None:
+    def _acceleration_ready(self, sampling: bool, elapsed_ns: int) -> bool:
+        """Calibration needs a standstill. A config that reads none of it still records it for later."""
+        ticks = self._ticks
+        if self._accelerometer.at_rest:
+            ticks.calibration_ns = 0
+            return sampling or not self._needs_acceleration
+        if sampling and not self._base.lifted:
+            ticks.calibration_ns += elapsed_ns
+        return not (self._needs_acceleration or (sampling and ticks.calibration_ns < _LONGEST_CALIBRATION_NS))
+
+    def _publish(self, base_current: bool, sampling: bool) -> None:
         readings, odometry, at = self.readings, self._odometry, self._reflex_reading
         readings[at] = self._ticks.overridden or self._reflexes.manoeuvre is not None
         readings[at + 1] = odometry.odometer_mm
         if self._has_encoders:
-            readings[at + 2], readings[at + 3] = odometry.left_mm_s, odometry.right_mm_s
+            if base_current and not odometry.wheels[0].after_gap and self.hold not in DEAD_ENCODERS:
+                readings[at + 2], readings[at + 3] = odometry.left_mm_s, odometry.right_mm_s
+            else:
+                readings[at + 2] = readings[at + 3] = math.nan
         if self._imu_parser or self._accel_in_stream:
-            readings[-4], readings[-3], readings[-2], readings[-1] = self._accelerometer.value
+            known = sampling and self._accelerometer.at_rest
+            value = self._accelerometer.value if known else _UNKNOWN_ACCELERATION
+            readings[-4], readings[-3], readings[-2], readings[-1] = value
 
     def _why(self) -> str | None:
         """Why the robot stands still or does not do as it is asked, in one or two sentences."""

@@ -6,6 +6,7 @@ from robotd.robot.controls import LONG_AGO, MS, SECOND
 from robotd.robot.hardware import Hardware
 from robotd.robot.odometry import Odometry
 from robotd.robot.part import Part
+from robotd.robot.reckoning import Reckoning
 
 # 100 mm at this angle to the way in ends 8 mm beside it.
 MAX_DEVIATION_RAD = 0.08
@@ -20,6 +21,8 @@ _PATH_DISCOUNT = 0.97
 # A retrace runs on this far while its frames are held up and its wheels slow down.
 _OVERRUN_MM = 15
 _ODOMETRY_ERROR_MM = 10
+# The wheels may reverse or turn this far without counts before the way in is given up.
+_BLIND_MM = 15
 
 _CREDIT_MEMORY_NS = 10 * SECOND
 _CREDIT_DISCOUNT = 0.9
@@ -41,6 +44,8 @@ class Trail(Part):
     The credit is what a policy may reverse. It is lopsided, so that no going to and fro can creep backward:
     forward travel counts only as far as it was both commanded and measured, reversing counts as commanded at
     the next speed step up, and a turn forfeits all.
+
+    Neither reaches further than the reckoning from the commands allows.
     """
 
     def __init__(self, hardware: Hardware, odometry: Odometry, period_ns: int) -> None:
@@ -51,6 +56,8 @@ class Trail(Part):
         self._speed_step_mm_s = hardware.profile.speed_step_mm_s
         self._lookahead_s = (period_ns + hardware.profile.frame_ns) / SECOND
         self._overrun_mm = _OVERRUN_MM * max(1, period_ns / (50 * MS))
+        self._reckoning = Reckoning(self._speed_step_mm_s, self._longest_mm, _PATH_MM)
+        self.blind_mm = 0.0
         self.odometer_mm = 0.0  # as far as the path accounts for
         self.forward_ns = self.unsettled_ns = LONG_AGO
         self.retreat_mm = 0.0
@@ -58,7 +65,12 @@ class Trail(Part):
         self.turned_rad = 0.0
         self.forget()
 
+    @property
+    def reckoning(self) -> Reckoning:
+        return self._reckoning
+
     def forget(self) -> None:
+        self._reckoning.path_mm = min(self._reckoning.path_mm, 0.0)
         self.stretches: list[list[float]] = []  # length in mm, and heading
         self.path_mm = 0.0
         self.credit_mm = 0.0
@@ -67,10 +79,14 @@ class Trail(Part):
         return self.credit_mm >= self._reverse_mm_s(left_mm_s + right_mm_s) * self._lookahead_s
 
     def can_retrace(self) -> bool:
-        return self.path_mm > self._overrun_mm and not self.retreated_fully()
+        room = self.path_mm > self._overrun_mm and self._reckoning.path_mm > self._overrun_mm / 2
+        return room and not self.retreated_fully()
 
     def retreated_fully(self) -> bool:
-        return self.retreat_mm >= self._longest_mm - self._overrun_mm - _ODOMETRY_ERROR_MM
+        return (
+            self.retreat_mm >= self._longest_mm - self._overrun_mm - _ODOMETRY_ERROR_MM
+            or self._reckoning.retreat_mm >= self._longest_mm - self._overrun_mm / 2
+        )
 
     def deviation_rad(self) -> float:
         """How far the robot has turned left since the last stretch."""
@@ -81,11 +97,15 @@ class Trail(Part):
     def record(self, now_ns: int, elapsed_s: float, left_mm_s: int, right_mm_s: int, bumper: bool) -> None:
         """Accounts for the speeds that have been in force since the previous tick."""
         odometry = self._odometry
+        if odometry.silent:
+            self._move_blind(elapsed_s, left_mm_s, right_mm_s)
+        else:
+            self.blind_mm = 0.0
         total_mm_s = left_mm_s + right_mm_s
         if total_mm_s > 0:
             self.forward_ns = now_ns
             self.turned_rad = 0.0
-            speed_mm_s = min(total_mm_s / 2, odometry.forward_mm_s)
+            speed_mm_s = min(total_mm_s / 2, odometry.forward_mm_s, self._reckoning.speed_mm_s)
             if speed_mm_s > 0 and now_ns - self.unsettled_ns > _SETTLE_NS:
                 self.credit_mm = min(
                     self.credit_mm + _CREDIT_DISCOUNT * speed_mm_s * elapsed_s, self._longest_mm
@@ -113,6 +133,7 @@ class Trail(Part):
                 self.forget()
             elif self.stretches and odometry.straight_mm:
                 self._push(_PATH_DISCOUNT * odometry.straight_mm)
+                self._reckoning.move(odometry.straight_mm)  # It drove on with no command.
         travel_mm = odometry.odometer_mm - self.odometer_mm
         if abs(travel_mm) >= _PATH_STEP_MM:
             self.odometer_mm = odometry.odometer_mm
@@ -136,7 +157,19 @@ class Trail(Part):
         self._shorten(self.path_mm - self._longest_mm, end=0)
         if now_ns - self.forward_ns < _SETTLE_NS:
             self.give_mm = _BUMPER_GIVE_MM
-            self.credit_mm = max(self.credit_mm, min(_BUMP_RELEASE_MM, self._longest_mm - self.retreat_mm))
+            # Releases must not add up, or a bumper that flickers would walk the robot backward.
+            release_mm = _BUMP_RELEASE_MM + min(self._reckoning.path_mm, 0.0)
+            retreat_mm = max(self.retreat_mm, self._reckoning.retreat_mm - self._overrun_mm)
+            self.credit_mm = max(self.credit_mm, min(release_mm, self._longest_mm - retreat_mm))
+
+    def _move_blind(self, elapsed_s: float, left_mm_s: int, right_mm_s: int) -> None:
+        """Only driving straight ahead, as into a stall, leaves the way in where it was."""
+        odometry, wheel_mm_s = self._odometry, self._reckoning.wheel_mm_s
+        left, right = wheel_mm_s(left_mm_s), wheel_mm_s(right_mm_s)
+        turning_mm_s = max(abs(right - left), abs(odometry.right_mm_s - odometry.left_mm_s))
+        self.blind_mm += max(turning_mm_s, -(left + right) / 2) * elapsed_s
+        if self.blind_mm > _BLIND_MM:
+            self.forget()
 
     def _reverse_mm_s(self, total_mm_s: int) -> float:
         return max(_REVERSE_SURCHARGE * -total_mm_s / 2 + self._speed_step_mm_s, _SLOWEST_REVERSE_MM_S)

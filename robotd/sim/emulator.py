@@ -44,6 +44,7 @@ class Emulator:
         self._settings = settings
         self._frame_ns = self._cycle_ns = profile.frame_ns
         self._active: dict[str, float] = {}
+        self._last_imu_bytes = b""
         self._body = assemble(profile, imu, settings, seed)
         self._firmware = Firmware(profile, self._body, self._active, Chance(seed, "firmware"))
         self._cable = Cable(profile.baud, self._active, Chance(seed, "cable"))
@@ -93,6 +94,10 @@ class Emulator:
                 if length := record.imu_length:
                     record.imu_length = 0
                     sent = bytes(body.imu_bytes[:length])
+                    if "imu_frozen" in self._active:
+                        size = SAMPLE_BYTES[record.imu_model]
+                        sent = (self._last_imu_bytes or sent)[-size:] * (length // size)
+                    self._last_imu_bytes = sent
                     imu += self._through_imu_cable(sent) if self._active else sent
             firmware.now_ns = now_ns
             sent = line.take(now_ns)
@@ -101,6 +106,8 @@ class Emulator:
             base += sent
             if cycles:
                 self._cycle_ns += self._frame_ns
+                if self._faults.sensors.failures:
+                    self._faults.sensors.spoil_frame(self._faults.chance)
                 firmware.cycle()
                 if now_ns >= self._change_ns:
                     self._change_scene(self.scene.things)

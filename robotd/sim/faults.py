@@ -6,10 +6,11 @@ from typing import Any, NamedTuple, get_args
 
 from pydantic import ValidationError
 
-from robotd.config.emulator import FAULT_VALUES, Fault, FaultName, RandomFaults
+from robotd.config.emulator import FAULT_VALUES, SENSOR_FAULTS, Fault, FaultName, RandomFaults
 from robotd.errors import InputError, suggest
 from robotd.sim import text
 from robotd.sim.chance import Chance
+from robotd.sim.failed_sensors import FailedSensors
 from robotd.sim.firmware import BOOT_NS, NEVER, PASSIVE, SAFE, SECOND_NS, SLOW_BAUD, Firmware
 from robotd.sim.imu import BNO08X
 from robotd.sim.opcodes import interpret
@@ -46,6 +47,9 @@ def parse_fault(typed: str) -> Fault:
     fields: dict[str, Any] = {}
     keys = [key for key in Fault.model_fields if key != "name"]
     for setting in settings:
+        if match := re.fullmatch(r"sensor\s*=\s*(\w+)", setting):
+            fields["sensor"] = match[1]
+            continue
         match = re.fullmatch(r"(\w+)\s*=\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)", setting)
         if not match:
             raise InputError(
@@ -69,6 +73,7 @@ class _Entry(NamedTuple):
     value: float = 0
     for_ns: int = 0
     every_ns: int = 0
+    sensor: str = ""
 
     def __deepcopy__(self, _memo: Any) -> "_Entry":
         return self
@@ -78,6 +83,7 @@ class Faults:
     def __init__(self, firmware: Firmware, cable: Cable, random: RandomFaults | None, chance: Chance) -> None:
         self.active = firmware.faults
         self.chance = chance
+        self.sensors = FailedSensors(firmware)
         self.count = 0
         self.last_end_ns = 0
         self._firmware = firmware
@@ -94,7 +100,8 @@ class Faults:
         value = FAULT_VALUES.get(fault.name, (0,))[0] if fault.value is None else fault.value
         for_ns = MOMENTARY.get(fault.name, round(fault.for_s * 1e9) if fault.for_s else NEVER)
         time_ns = now_ns + round(fault.at_s * 1e9)
-        self._add(_Entry(time_ns, True, fault.name, value, for_ns, round((fault.every_s or 0) * 1e9)))
+        every_ns = round((fault.every_s or 0) * 1e9)
+        self._add(_Entry(time_ns, True, fault.name, value, for_ns, every_ns, fault.sensor))
         return time_ns + for_ns
 
     def clear(self, name: str, now_ns: int) -> None:
@@ -102,6 +109,7 @@ class Faults:
         self._agenda = [entry for entry in self._agenda if entry.name != name]
         if name in self.active:
             self._overlaps[name] = 1
+            self.sensors.mend(name)
             self._end(name, now_ns)
 
     def run(self, now_ns: int) -> None:
@@ -116,6 +124,7 @@ class Faults:
             if entry.begins:
                 self._begin(entry)
             else:
+                self.sensors.mend(entry.name, entry.sensor)
                 self._end(entry.name, now_ns)
         self.due_ns = min(self._agenda[0].time_ns if self._agenda else NEVER, self._random_ns)
 
@@ -126,7 +135,7 @@ class Faults:
     def _begin(self, entry: _Entry) -> None:
         name = entry.name
         if entry.for_ns != NEVER:
-            self._add(_Entry(entry.time_ns + entry.for_ns, False, name))
+            self._add(_Entry(entry.time_ns + entry.for_ns, False, name, sensor=entry.sensor))
         if entry.every_ns:
             self._add(entry._replace(time_ns=entry.time_ns + entry.every_ns))
         record = self._firmware.body.record
@@ -134,6 +143,8 @@ class Faults:
             if name not in self.active:
                 self._charge_before_mah = record.charge_mah
             record.charge_mah = entry.value * record.capacity_mah
+        elif name in SENSOR_FAULTS:
+            self.sensors.fail(name, entry.sensor, round(entry.value))
         self.count += 1
         self._overlaps[name] = self._overlaps.get(name, 0) + 1
         self.active[name] = entry.value

@@ -11,11 +11,22 @@ from pathlib import Path
 
 import yaml
 
+from robotd.config.emulator import RandomFaults
 from robotd.config.loader import load_config, parse_config
 from robotd.core.build import build_for_robot
 from robotd.offline.simulate import Simulation
+from robotd.robot.controls import Control
+from robotd.robot.holds import DEAD_ENCODERS
 
 MOVING_METRES_A_MINUTE = 0.5
+FAULTS = [
+    *RandomFaults().names,
+    "rounded_echo",
+    "stalled_adapter",
+    "frozen_sensor",
+    "noisy_sensor",
+    "imu_frozen",
+]
 TARGETS = {"falls": 0, "moving_share": 0.9, "slowest_recovery_s": 3, "memory_growth_mb": 1}
 
 
@@ -31,6 +42,7 @@ class Outcome:
     slowest_recovery_s: float = 0
     memory_growth_mb: float = 0
     objects_growth: int = 0
+    resumes: int = 0
     hold: str | None = None
     noticed: Counter = field(default_factory=Counter)
 
@@ -39,12 +51,12 @@ def build(model: str, fault_gap_s: float):
     """The packaged default, among ledges."""
     config = yaml.safe_load(load_config(None).text)
     config["robot"] = {"model": model} if model == "create-accel" else {**config["robot"], "model": model}
-    config["sim"] = {"world": "ledges", "random_faults": {"mean_gap_s": fault_gap_s}}
+    config["sim"] = {"world": "ledges", "random_faults": {"mean_gap_s": fault_gap_s, "names": FAULTS}}
     return build_for_robot(parse_config(yaml.safe_dump(config, sort_keys=False), "soak.yaml"))
 
 
 def soak(blueprint, seed: int, minutes: int) -> Outcome:
-    """Nobody helps the robot: if it pauses or falls, it spends the rest of the run there."""
+    """It is resumed once dead encoders count again. After any other pause, or a fall, it stays there."""
     simulation = Simulation(blueprint, seed)
     core, truth = simulation.core, simulation.emulator.truth
     core.warm_up()
@@ -52,7 +64,11 @@ def soak(blueprint, seed: int, minutes: int) -> Outcome:
     for minute in range(minutes):
         faulty, faults, metres = bool(truth.faults), truth.fault_count, truth.metres
         for _ in range(round(60e9 / simulation.period_ns)):
-            simulation.step()
+            if core.robot.hold in DEAD_ENCODERS and not truth.faults:
+                simulation.step([Control("resume")])
+                outcome.resumes += 1
+            else:
+                simulation.step()
             if core.learning:
                 continue
             if truth.fallen and outcome.fell_during is None:
@@ -91,6 +107,7 @@ def summarise(outcomes: list[Outcome]) -> dict:
         "faults": total("faults"),
         "ledges": sum(outcome.noticed["ledge"] for outcome in outcomes),
         "falls": sum(outcome.fell_during is not None for outcome in outcomes),
+        "resumes": total("resumes"),
         "fault_free_minutes": total("fault_free_minutes"),
         "moving_share": round(total("moving_minutes") / max(total("fault_free_minutes"), 1), 3),
         "slowest_recovery_s": max(outcome.slowest_recovery_s for outcome in outcomes),

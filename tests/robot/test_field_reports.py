@@ -32,6 +32,7 @@ def test_01_unasked_text_between_and_inside_frames():
 
 def test_02_stray_text_never_shifts_values():
     rig = Rig(wanted=IR, faults=["text_before_reply", "flash_text,every_s=0.3", "stray_bytes"])
+    rig.until(lambda: rig.robot.status()["frames"])
     for _ in rig.ticks(3):
         assert max(rig[name] for name in IR) < 100
     assert rig.robot.fresh

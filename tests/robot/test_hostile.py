@@ -2,10 +2,13 @@
 
 import math
 from collections import deque
+from typing import get_args
 
+import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from robotd.config.emulator import SensorName
 from robotd.protocol.profile import MODELS
 from tests.support.rig import Rig
 
@@ -35,8 +38,21 @@ wishes = (
 policies = st.lists(st.tuples(wishes, st.integers(1, 6) | st.integers(1, 150)), min_size=1, max_size=6)
 
 
-def check(model, policy, seconds, faults=()):
-    rig = Rig(TABLE, model=model, faults=faults)
+SENSORS = get_args(SensorName)
+WHEEL_SENSORS = ("wheels", "encoder_left", "encoder_right", "distance", "requested_left", "requested_right")
+FAILURES = (
+    "frozen_sensor",
+    *(f"stuck_sensor,value={value}" for value in (0, 1, 3, -3, 301)),
+    *(f"noisy_sensor,value={value}" for value in (1, 4, 200)),
+)
+
+
+def check(model, policy, seconds, faults=(), failure=None, sensor="", **robot):
+    failures = [f"{failure},sensor={sensor}" if sensor else failure] if failure else []
+    rig = Rig(TABLE, model=model, faults=[*faults, *failures], **robot)
+    # With half of its bumper dead, it cannot know that its wheels slip against the post.
+    may_slip = sensor.startswith("bump")
+    slipped = False
     truth = rig.truth
     reaction_ticks = REACTION_TICKS + 8 * len(faults)
     blocked_ticks, retreat_mm, before = 0, 0.0, truth.pose
@@ -51,8 +67,10 @@ def check(model, policy, seconds, faults=()):
                 assert truth.mode != "full"
                 assert max(abs(left), abs(right)) <= 300
                 assert not truth.fallen
-                blocked_ticks = blocked_ticks + 1 if truth.bumped or truth.cliff else 0
-                assert blocked_ticks <= reaction_ticks or left + right <= 0
+                slipped |= may_slip and truth.bumped and not rig["bump"]
+                blocked_ticks = blocked_ticks + 1 if (truth.bumped and not may_slip) or truth.cliff else 0
+                if not sensor.startswith("cliff"):  # which leaves only the base's own stop
+                    assert blocked_ticks <= reaction_ticks or left + right <= 0
 
                 pose = truth.pose
                 heading = math.radians(pose.heading_deg)
@@ -63,7 +81,7 @@ def check(model, policy, seconds, faults=()):
                 assert retreat_mm <= 100
                 if step_mm > 0:
                     crossed.append(pose[:2])
-                elif step_mm < -0.1:
+                elif step_mm < -0.1 and not slipped:
                     assert any(math.dist(place, pose[:2]) < 25 for place in reversed(crossed))
 
 
@@ -76,3 +94,32 @@ def check(model, policy, seconds, faults=()):
 @example("create-accel", [((300, 300), 100), ((-300, 300), 120), ((-300, -300), 100)], ())
 def test_no_policy_breaks_a_rule(model, policy, faults):
     check(model, policy, 12, faults)
+
+
+@settings(max_examples=80)
+@given(
+    st.sampled_from(MODELS),
+    policies,
+    st.sampled_from(FAILURES),
+    st.sampled_from(WHEEL_SENSORS) | st.sampled_from(SENSORS),
+    st.integers(0, 400),
+)
+def test_no_policy_breaks_a_rule_with_one_failed_sensor(model, policy, failure, sensor, at_tick):
+    check(model, policy, 8, failure=f"{failure},at_s={at_tick / 100}", sensor=sensor)
+
+
+@pytest.mark.parametrize("sensor", SENSORS)
+def test_each_sensor_fails_in_each_way_around_a_ledge(sensor):
+    model = "create1" if sensor in ("distance", "angle", "wheel_drop_caster", "button_play") else "create2"
+    policy = [((300, -20), 10), ((300, 300), 130), ((-300, -300), 60), ((11, 11), 2), ((-300, -300), 20)]
+    for failure in ("frozen_sensor", "stuck_sensor,value=1", "noisy_sensor,value=4"):
+        check(model, policy, 4, failure=f"{failure},at_s=1.3", sensor=sensor)
+
+
+def test_a_flickering_bumper_does_not_walk_the_robot_backward():
+    check("create2", [((40, 40), 3), ((-100, -100), 20)], 12, failure="noisy_sensor", sensor="bump_left")
+
+
+def test_a_create_1_does_not_retrace_by_a_frozen_imu():
+    policy = [((200, 200), 100), ((100, -100), 200), ((200, 200), 100)]
+    check("create1", policy, 8, failure="imu_frozen,at_s=1.5", imu={})

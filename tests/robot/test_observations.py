@@ -1,4 +1,5 @@
 import json
+import math
 import pickle
 from statistics import fmean
 
@@ -75,6 +76,7 @@ def test_wheel_speeds_follow_the_truth_through_reversals_and_lost_frames():
 
 def test_a_create_1s_distance_is_counted_once():
     rig = Rig(model="create1", wanted=["distance"])
+    rig.until(lambda: rig.robot.fresh)
     assert sum(rig["distance"] for _ in rig.ticks(2, FORWARD)) == rig["odometer"] > 200
 
 
@@ -127,3 +129,44 @@ def test_axes_say_which_way_the_sensor_points():
     sensor.feed([(0, 0, -9.8)] * 15, still=True, steady=True)
     sensor.feed([(1, 2, -9.8 + 3)], still=False, steady=False)
     assert sensor.value[:3] == pytest.approx([-2, -1, -3])
+
+
+@pytest.mark.parametrize("robot", [{"imu": {}}, {"model": "create-accel"}])
+def test_a_config_that_never_stands_still_or_reads_the_accelerometer_records_it(robot):
+    rig = Rig(**robot)
+    rig.until(rig.driving, FORWARD)
+    assert 0.05 < mean_of(rig, "accel_norm", 1, FORWARD) < 2
+    rig.emulator.inject("lifted,for_s=1")
+    rig.run(1.05).control("resume")
+    assert math.isnan(rig["accel_norm"])
+    rig.until(rig.driving, FORWARD)
+    assert 0.05 < mean_of(rig, "accel_norm", 1, FORWARD) < 2
+
+
+@pytest.mark.parametrize(
+    "fault", ["imu_silent", "imu_unplugged", "imu_silent,at_s=0.3", "imu_noise,value=0.97"]
+)
+def test_a_dead_imu_that_nothing_reads_does_not_hold_the_robot(fault):
+    rig = Rig(imu={}, faults=[fault])
+    rig.until(rig.driving, FORWARD, within_s=1.5)
+
+
+def test_unknown_readings_are_nan():
+    def known():
+        return {name for name in rig.robot.signal_names if not math.isnan(rig[name])}
+
+    rig = Rig(imu={})
+    rig.step()
+    assert known() == {"reflex", "odometer"}
+    everything = set(rig.robot.signal_names)
+    rig.run(2)
+    assert known() == everything
+    rig.emulator.inject("imu_silent,for_s=1")
+    rig.run(0.5)
+    assert known() == everything - set(ACCEL)
+    rig.run(1).emulator.inject("silence,for_s=1")
+    rig.run(0.5)
+    assert known() == {"reflex", "odometer", *ACCEL}
+    json.dumps([rig.robot.snapshot(), rig.robot.status()], allow_nan=False)
+    rig.run(3)
+    assert known() == everything
