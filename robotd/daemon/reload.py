@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from robotd.core.core import Core
-from robotd.core.recording_build import build_id
+from robotd.core.recording_build import code_id
 from robotd.core.reload import Reload
 from robotd.core.reload_plan import Running
 from robotd.daemon.control_server import Request
@@ -29,7 +29,7 @@ class Reloader:
         self._storage = storage
         self._errands = errands
         self._config_file = Path(core.blueprint.config.file).absolute()
-        self._build = build_id()
+        self._build = code_id()
         self._wanted = False
         self._waiting: list[Request] = []
         self._planner: Future[Planner] | None = None

@@ -91,10 +91,10 @@ def main() -> None:
     config_file, build, plan_file, weights_file = sys.argv[1:]
     try:
         config = load_config(Path(config_file))  # A typo is told before numba has loaded.
-        from robotd.core.recording_build import build_id
+        from robotd.core.recording_build import code_id
         from robotd.core.reload_plan import plan_reload
 
-        if build_id() != build:  # As after a `git pull`. This code's objects could crash the loop's.
+        if code_id() != build:  # As after a `git pull`. This code's objects could crash the loop's.
             raise RobotdError("robotd's code has changed since the daemon started", "Restart robotd.")
         plan = plan_reload(pickle.load(sys.stdin.buffer), config)
     except RobotdError as error:

@@ -38,7 +38,7 @@ def test_an_overloaded_daemon_takes_good_edits_refuses_a_bad_one_and_replays(tmp
 
 def test_a_daemon_whose_code_was_updated_under_it_refuses_to_reload(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(reload, "build_id", lambda: "before the update")
+    monkeypatch.setattr(reload, "code_id", lambda: "before the update")
     (tmp_path / "test.yaml").write_text(SMALL)
     run = Run(tmp_path)
     with ThreadPoolExecutor(1) as errands, closing(reload.Reloader(run.core, run, errands)) as reloader:
