@@ -14,6 +14,7 @@ from robotd.core.questions import demons_named, spread
 from robotd.daemon.telemetry_tap import TRACKS, Tap
 from robotd.offline.playback import Playback
 from robotd.offline.scoring import Score, Scorer
+from robotd.offline.trace_playback import TracePlayback
 from robotd.store.trace_format import Tick
 from robotd.web.questions import Question, question_of
 
@@ -128,7 +129,8 @@ class Collector:
         names = list(playback.signal_names)
         self._event_places = {name: names.index(name) for name in self._wanted_events if name in names}
         self.events = list(dict.fromkeys([*self.events, *self._event_places]))
-        self._tap = Tap(playback.agent, list(self._plotted.values()), after_a_tick=True)
+        stepped = not isinstance(playback, TracePlayback) or playback.core.learning
+        self._tap = Tap(playback.agent, list(self._plotted.values()), after_a_tick=stepped)
         self._history = np.empty((len(self._plotted), len(TRACKS), _BLOCK_TICKS))
         self._robot = np.empty((_BLOCK_TICKS, len(_ROBOT_TRACKS) + len(self._event_places)))
 

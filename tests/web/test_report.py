@@ -212,6 +212,7 @@ def test_a_span_inside_a_fault_and_a_pause_lists_both_with_their_whole_lengths(t
 
     assert listed() == [("lifted", 5, False), ("paused", 30, False), ("paused", 3, True)]
     assert listed(from_s=3, to_s=4) == [("lifted", 2, True), ("paused", 2, True)]
+    assert made(files, tmp_path, from_s=3, to_s=4)["learning_share"] == 0
     replay(Replay(files, cut=tmp_path / "clip.mcap", from_s=3, to_s=4))
     assert listed([tmp_path / "clip.mcap"]) == [("lifted", 1, True), ("paused", 1, True)]
 
