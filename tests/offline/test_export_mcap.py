@@ -68,3 +68,8 @@ def test_it_replaces_an_earlier_export_but_never_a_recording():
     with pytest.raises(InputError, match="exists already"):
         exported(recording)
     assert Path("out.mcap").read_bytes() == recording.read_bytes()
+
+
+def test_a_reading_that_has_not_arrived_is_left_out():
+    first, *_, last = exported(*Run(Path("state")).run(1).close().files)["/signals"]
+    assert "voltage" not in first[1] and last[1]["voltage"] > 0

@@ -221,3 +221,8 @@ def test_a_fault_in_a_feed_costs_the_dashboard_its_connection_and_the_robot_noth
     with pytest.raises(ConnectionError):
         pair.client.send(pair.mirror.request())
     assert pair.loop.core.learning
+
+
+def test_a_reading_that_has_not_arrived_is_a_gap(pair):
+    speeds = pair.tracks()["signal/wheel_left"]
+    assert np.isnan(speeds[0]) and np.isfinite(speeds[-1])
