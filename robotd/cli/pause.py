@@ -2,11 +2,11 @@
 
 from robotd.cli.options import StateDir
 from robotd.daemon.control_client import connect
+from robotd.daemon.emergency import confirm_pause
 from robotd.logs import printable
 
 
 def command(state_dir: StateDir = None) -> None:
     """Stop the robot until it is resumed. The pause survives a restart."""
     with connect(state_dir) as daemon:
-        daemon.ask("pause")
-    print(printable(f"Paused the daemon in {daemon.state_dir}. `robotd resume` starts it again."))
+        print(printable(confirm_pause(daemon, daemon.ask("pause"))))

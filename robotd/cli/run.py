@@ -13,9 +13,10 @@ import typer
 from robotd.cli.options import Seed, StateDir
 from robotd.config.loader import load_config
 from robotd.daemon.control_server import ControlServer
-from robotd.daemon.notes import claim_state_dir
+from robotd.daemon.notes import PortNote, claim_state_dir
 from robotd.daemon.reception import Reception
 from robotd.errors import InputError
+from robotd.robot.hardware import resolve_hardware
 from robotd.sim.process import SimProcess
 from robotd.store.state_dir import EMULATOR, hold_file, own_state_dir
 
@@ -37,8 +38,6 @@ def command(
     ] = False,
 ) -> None:
     """Drive the robot and learn."""
-    if not fast:  # SIGHUP means "reload", and may come before the loop listens.
-        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     faulthandler.enable()  # systemd's watchdog aborts a hung loop, and this shows where it hung.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # numpy's own thread pool would only idle.
     if fast and not sim:
@@ -47,6 +46,23 @@ def command(
         raise InputError("--sim never opens a real port", "Leave out --sim or --port.")
     if seconds is not None and not 0 < seconds * 1e9 < math.inf:
         raise InputError("--seconds must be a number above 0", "Leave it out to run until Ctrl-C.")
+    while _run(config, sim, fast, port, seconds, seed, state_dir, wait_for_port):
+        pass
+
+
+def _run(
+    config: Path | None,
+    sim: bool,
+    fast: bool,
+    port: str | None,
+    seconds: float | None,
+    seed: int,
+    state_dir: Path | None,
+    wait_for_port: bool,
+) -> bool:
+    """True if the run must begin again."""
+    if not fast:  # SIGHUP means "reload", and may come before the loop listens.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     config_file = load_config(config)
     real_port = None if sim else config_file.value.robot.port if port is None else port
     if not sim and not real_port:
@@ -59,11 +75,11 @@ def command(
     with claim_state_dir(folder), contextlib.ExitStack() as cleanup:
         reception = emulator = None
         if not fast:
-            # Until the loop runs there is nothing to save, and the compiler can swallow a KeyboardInterrupt.
-            signal.signal(signal.SIGINT, signal.SIG_DFL)
+            base = PortNote.of(real_port, resolve_hardware(config_file).baud) if real_port else None
             server = cleanup.enter_context(contextlib.closing(ControlServer(folder)))
-            reception = Reception(server, hold_file(folder, emulated=sim), real_port)
+            reception = Reception(server, hold_file(folder, emulated=sim), base)
             cleanup.callback(reception.close)
+            reception.obey_signals()
             if sim:
                 emulator = cleanup.enter_context(SimProcess(config_file, seed, folder / EMULATOR))
         # Imported late, so that a mistake is reported at once and the emulator loads meanwhile.
@@ -74,7 +90,7 @@ def command(
             from robotd.offline.fast_run import run_fast
 
             run_fast(blueprint, seconds=seconds, seed=seed, state_dir=folder)
-        else:
-            from robotd.daemon.live import LiveRun, run_live
+            return False
+        from robotd.daemon.live import LiveRun, run_live
 
-            run_live(blueprint, LiveRun(folder, reception, emulator, seed, seconds, wait_for_port))
+        return run_live(blueprint, LiveRun(folder, reception, emulator, seed, seconds, wait_for_port))

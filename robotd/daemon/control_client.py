@@ -39,6 +39,9 @@ class ControlClient:
         self._replies.close()
         self._socket.close()
 
+    def set_patience(self, timeout_s: float) -> None:
+        self._socket.settimeout(timeout_s)
+
     def ask(self, command: str, **arguments: Any) -> dict[str, Any]:
         try:
             self._socket.sendall(json.dumps({"command": command, **arguments}).encode() + b"\n")

@@ -21,6 +21,7 @@ class Desk:
         self.handlers: dict[str, Callable[[Request], None]] = {
             "status": lambda request: request.reply(status()),
             "pause": lambda request: self._apply(request, Control("pause", ("user",))),
+            "confirm_stop": lambda request: request.reply(status()),  # which has `moving` and `why`
             "resume": lambda request: self._apply(request, Control("resume")),
             "drive": self._drive,
         }

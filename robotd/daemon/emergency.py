@@ -1,65 +1,96 @@
-"""`robotd stop`: stops the wheels whether the daemon is well, hung or dead. It loads no numerical code."""
+"""`robotd pause` and `robotd stop`. They report only what was seen, and load no numerical code."""
 
 import contextlib
 import fcntl
 import os
-import termios
 import time
 from pathlib import Path
+from typing import Any
 
 import serial
 
 from robotd.daemon.control_client import ControlClient, NoAnswerError, NotRunningError
-from robotd.daemon.guard_process import write_all
-from robotd.daemon.notes import read_port, write_note
-from robotd.daemon.serial_line import USUAL_BAUD_RATES, answers_as_passive, open_line
+from robotd.daemon.halt import UnseenStopError, halt
+from robotd.daemon.notes import is_noted, read_port, write_note
+from robotd.daemon.serial_line import USUAL_BAUD_RATES, PortError, open_line
 from robotd.errors import RobotdError
-from robotd.protocol.commands import EMERGENCY_STOP
 from robotd.store.state_dir import hold_file, known_state_dirs, port_file
 
 _ANSWER_PATIENCE_S = 0.3
 _LOCK_PATIENCE_S = 1.0
+# Time enough to brake, and for a loop that has just lost its base to connect afresh.
+_REST_PATIENCE_S = 2.0
+_HALT_PATIENCE_S = 10.0
+_LOOK_EVERY_S = 0.1
+
+
+def confirm_pause(daemon: ControlClient, reply: dict[str, Any]) -> str:
+    """Given the reply to a pause, waits until the wheels are at rest and the pause is on the disk."""
+    hold = hold_file(daemon.state_dir, emulated=reply["emulated"])
+    deadline = time.monotonic() + _REST_PATIENCE_S
+    daemon.set_patience(_HALT_PATIENCE_S)
+    while True:
+        time.sleep(_LOOK_EVERY_S)
+        try:
+            wheels = daemon.ask("confirm_stop")
+        except RobotdError as error:
+            wheels = {"moving": None, "why": error.cause}
+        if (wheels["moving"] is False and is_noted(hold)) or time.monotonic() >= deadline:
+            break
+    failures: list[RobotdError] = []
+    if wheels["moving"] is not False:
+        why = "they still turn" if wheels["moving"] else wheels["why"] or "their sensors cannot tell"
+        failures.append(UnseenStopError(why.rstrip(".")))
+    if not is_noted(hold):
+        failures.append(_unsaved(daemon.state_dir))
+    _raise_all(failures)
+    return (
+        f"Paused the daemon in {daemon.state_dir}. The wheels are at rest. `robotd resume` starts it again."
+    )
 
 
 def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None) -> list[str]:
     """Stops every robot that it can find, and says what it did. One failure does not spare the others."""
     done: list[str] = []
     failures: list[RobotdError] = []
-    paused_ports: set[str] = set()
-    unwatched_paths: list[str] = []  # of daemons that are hung or warming up
+    paused: list[tuple[ControlClient, dict[str, Any]]] = []
+    hung_paths: list[str] = []
     idle_paths: list[str] = []
     noted_bauds: dict[str, int] = {}
-    for state_dir in known_state_dirs(given_state_dir):
-        if note := read_port(port_file(state_dir, emulated=False)):
-            noted_bauds[os.path.realpath(note.path)] = note.baud
-        try:
-            with ControlClient(state_dir, _ANSWER_PATIENCE_S) as daemon:
-                reply = daemon.ask("pause")
-            if not reply.get("warming_up"):
-                paused_ports.add(os.path.realpath(reply["port"]))
-            elif reply["port"]:  # The base may be on a cleaning run that its button started.
-                unwatched_paths.append(reply["port"])
-            done.append(f"Paused the daemon in {state_dir}. `robotd resume` starts it again.")
-        except NoAnswerError:
-            done.append(f"The daemon in {state_dir} does not answer. It will be paused when it next runs.")
-            unwatched_paths += _hold_hung_daemon(state_dir, failures)
-        except RobotdError as error:
-            if not isinstance(error, NotRunningError):
-                failures.append(error)
-            idle_paths += [note.path] if note else []
+    with contextlib.ExitStack() as clients:
+        for state_dir in known_state_dirs(given_state_dir):
+            if note := read_port(port_file(state_dir, emulated=False)):
+                noted_bauds[os.path.realpath(note.path)] = note.baud
+            try:
+                daemon = clients.enter_context(ControlClient(state_dir, _ANSWER_PATIENCE_S))
+                paused.append((daemon, daemon.ask("pause")))
+            except NoAnswerError:
+                done.append(
+                    f"The daemon in {state_dir} does not answer. It will be paused when it next runs."
+                )
+                hung_paths += _hold_hung_daemon(state_dir, failures)
+            except RobotdError as error:
+                if not isinstance(error, NotRunningError):
+                    failures.append(error)
+                idle_paths += [note.path] if note else []
 
-    paths = [port] if port else [] if paused_ports else idle_paths
-    for path in dict.fromkeys([*unwatched_paths, *paths]):
-        if (device := os.path.realpath(path)) in paused_ports:
-            continue
-        rate = baud or noted_bauds.get(device)
-        try:
-            _write_stop(path, (rate,) if rate else USUAL_BAUD_RATES, owner_known=path in unwatched_paths)
-            done.append(f"Sent the stop to {path}.")
-        except RobotdError as error:
-            failures.append(error)
-    if failures:
-        raise failures[0]
+        paused_ports = {os.path.realpath(reply["port"]) for _, reply in paused if reply["port"]}
+        paths = [port] if port else [] if paused_ports else idle_paths
+        for path in dict.fromkeys([*hung_paths, *paths]):
+            if (device := os.path.realpath(path)) in paused_ports:
+                continue
+            rate = baud or noted_bauds.get(device)
+            try:
+                _halt_directly(path, (rate,) if rate else USUAL_BAUD_RATES, owner_known=path in hung_paths)
+                done.append(f"Sent the stop to {path}. The wheels are at rest.")
+            except RobotdError as error:
+                failures.append(error)
+        for daemon, reply in paused:
+            try:
+                done.append(confirm_pause(daemon, reply))
+            except RobotdError as error:
+                failures.append(error)
+    _raise_all(failures)
     if not done:
         raise RobotdError(
             "found no running daemon and no noted port, so nothing was stopped",
@@ -68,37 +99,50 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
     return done
 
 
+def _raise_all(failures: list[RobotdError]) -> None:
+    """As one error, with the wheels first."""
+    failures.sort(key=lambda failure: not isinstance(failure, UnseenStopError))
+    if failures:
+        steps = dict.fromkeys(failure.next_step for failure in failures)
+        raise RobotdError("; and ".join(failure.cause for failure in failures), " ".join(steps))
+
+
+def _unsaved(state_dir: Path) -> RobotdError:
+    return RobotdError(
+        f"the pause could not be saved in {state_dir}, so a restarted daemon may drive again",
+        "Check that folder's disk and permissions, and run `robotd stop` again, with sudo if need be.",
+    )
+
+
 def _hold_hung_daemon(state_dir: Path, failures: list[RobotdError]) -> list[str]:
     """Its port. The pause is also put on disk, since the daemon may be killed before it reads its socket."""
     for emulated in (True, False):  # A real run removes the note of an emulated one.
         if note := read_port(port_file(state_dir, emulated=emulated)):
             hold = hold_file(state_dir, emulated=emulated)
-            if not hold.exists() and write_note(hold, "user"):
-                cause = f"the pause could not be noted in {state_dir}, so a restarted daemon may drive again"
-                failures.append(RobotdError(cause, "Run `robotd stop` again, with sudo."))
+            if not is_noted(hold):
+                write_note(hold, "user")
+            if not is_noted(hold):
+                failures.append(_unsaved(state_dir))
             return [note.path]
+    failures.append(UnseenStopError(f"the daemon in {state_dir} does not answer, and has noted no port"))
     return []
 
 
-def _write_stop(path: str, rates: tuple[int, ...], *, owner_known: bool) -> None:
-    with open_line(path, rates[0], exclusive=False) as line:
+def _halt_directly(path: str, rates: tuple[int, ...], *, owner_known: bool) -> None:
+    try:
+        line = open_line(path, rates[0], exclusive=False)
+    except PortError as problem:
+        raise UnseenStopError(f"{problem.cause}. {problem.next_step}".rstrip(".")) from None
+    with line:
+        failures: list[RobotdError] = []
         try:
-            # Bytes at a wrong rate are noise to the base. So the search ends at the first answer,
-            # and without one the likeliest rate has the last word.
-            for rate in (*rates, rates[0]):
-                line.baudrate = rate
-                if not write_all(line.fileno(), EMERGENCY_STOP):
-                    raise TimeoutError
-                time.sleep(10 * len(EMERGENCY_STOP) / rate + 0.02)
-                if len(rates) > 1 and answers_as_passive(line):
-                    break
-        except (OSError, termios.error):
-            raise RobotdError(f"the port {path} did not take the stop", "Lift the robot.") from None
+            halt(line, rates)
+        except UnseenStopError as unseen:
+            failures.append(unseen)
         if not owner_known and _is_locked(line):
-            raise RobotdError(
-                f"the stop was sent, but another program holds {path} and may drive again",
-                "If that is a robotd, name its folder with --state-dir.",
-            )
+            cause = f"the stop was sent, but another program holds {path} and may drive again"
+            failures.append(RobotdError(cause, "If that is a robotd, name its folder with --state-dir."))
+        _raise_all(failures)
 
 
 def _is_locked(line: serial.Serial) -> bool:

@@ -4,6 +4,7 @@ It runs as a script in a bare interpreter and imports nothing of robotd, so that
 and shares no fault with the loop. Its standard input is a packet socket to the loop.
 """
 
+import _thread
 import contextlib
 import ctypes
 import os
@@ -23,6 +24,8 @@ READY, READY_REAL_TIME, STOPPED = b"r", b"R", b"s"
 _REPEAT_WHILE_HUNG_S = 0.5
 _REPEAT_AFTER_DEATH_S = 0.05
 _WRITE_PATIENCE_S = 0.5
+# A queue that stays full for longer is a stuck adapter's, and the next repeat tries again.
+_STOP_PATIENCE_S = 0.01
 _MCL_CURRENT_ON_FAULT = 5
 _STAMP_BYTES = 8
 
@@ -46,7 +49,17 @@ def stop_wheels(port: int, baud: int, stop: bytes) -> None:
         if settings[5] != (speed := getattr(termios, f"B{baud}")):
             settings[4:6] = speed, speed
             termios.tcsetattr(port, termios.TCSANOW, settings)
-    write_all(port, stop)
+    write_all(port, stop, _STOP_PATIENCE_S)
+
+
+def release(port: int) -> None:
+    """On a thread: the last close of a USB port waits up to 30 s for its queue, which no flush empties."""
+
+    def close() -> None:
+        with contextlib.suppress(OSError):
+            os.close(port)
+
+    _thread.start_new_thread(close, ())
 
 
 def demote(process_id: int) -> None:
@@ -91,7 +104,7 @@ def watch(loop: socket.socket, loop_id: int, silence_s: float, baud: int, stop: 
         due_s, hung = int.from_bytes(message[1:], "little") / 1e9 + silence_s, False
         if message.startswith(PORT):
             if port is not None:
-                os.close(port)
+                release(port)
             port = descriptors[0] if descriptors else None
     if port is not None:
         stop_wheels(port, baud, stop)

@@ -8,6 +8,7 @@ import tty
 from typing import Any
 
 from robotd.daemon.control_client import ControlClient
+from robotd.daemon.emergency import confirm_pause
 from robotd.headlines import motion
 from robotd.logs import printable
 
@@ -39,8 +40,9 @@ def drive(daemon: ControlClient, terminal: int, speed_mm_s: int) -> None:
         pass
     finally:
         termios.tcsetattr(terminal, termios.TCSAFLUSH, settings)
-    daemon.ask("drive", left=0, right=0)
-    print("\nThe robot is paused. `robotd resume` hands it back to the agent.")
+        print()
+    confirm_pause(daemon, daemon.ask("pause"))
+    print("The robot is paused. `robotd resume` hands it back to the agent.")
 
 
 def _follow_keys(daemon: ControlClient, terminal: int, speed_mm_s: int) -> None:
@@ -62,6 +64,10 @@ def _follow_keys(daemon: ControlClient, terminal: int, speed_mm_s: int) -> None:
 def _state(status: dict[str, Any]) -> str:
     """The pause is this command's own, so it is no news."""
     in_the_way = status["link"] != "online" or status["manual"] or status["hold"] not in ("user", "button")
-    if any(status["wheels_mm_s"]) or (status["why"] and (in_the_way or status["faults"])):
+    if (
+        any(status["wheels_mm_s"])
+        or status["moving"] is not False
+        or (status["why"] and (in_the_way or status["faults"]))
+    ):
         return motion(status)
     return "Standing still. Hold a key."

@@ -20,7 +20,7 @@ from robotd.daemon.log_queue import LogQueue
 from robotd.daemon.loop import Loop, Surroundings
 from robotd.daemon.notes import PortNote, write_note
 from robotd.daemon.notify import Notifier
-from robotd.daemon.reception import Reception
+from robotd.daemon.reception import ENDING_SIGNALS, Reception
 from robotd.daemon.reload import Reloader
 from robotd.daemon.storage import Storage
 from robotd.daemon.telemetry import Telemetry
@@ -34,6 +34,7 @@ from robotd.store.state_dir import port_file
 
 # Long enough to plug the cable in; short enough that a typo is not waited on.
 PORT_PATIENCE_NS = 10_000_000_000
+_OTHER_LINEAGE = "the port has changed between a robot and the emulator, which learn apart"
 _COMPILING = "Compiling the learning code. Only the first start after an install takes this long."
 
 
@@ -51,8 +52,8 @@ class LiveRun:
         return self.sim is not None
 
 
-def run_live(blueprint: Blueprint, run: LiveRun) -> None:
-    """The caller holds the state directory."""
+def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
+    """The caller holds the state directory. True if the run must begin again, with the other lineage."""
     hardware = blueprint.hardware
     assert hardware is not None
     errands = realtime.errand_thread("errands")
@@ -65,22 +66,26 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             storage = Storage(run.state_dir, blueprint.config.value, errands)
             cleanup.callback(lambda: log.add(storage.close()))
             wiring = Wiring(hardware, run.sim, blueprint.period_ns, errands)
+            cleanup.callback(lambda: log.add(_unseen_stop(wiring)))
             cleanup.callback(wiring.close)  # For a start that fails. After a run, it is closed already.
+            cleanup.callback(run.reception.close)  # It uses the port too.
             if not run.emulated:
-                wiring.stop_early(patient=run.wait_for_port)
+                with run.reception.port_lock:
+                    wiring.stop_early(patient=run.wait_for_port)
             log.add([_starting(blueprint, run, wiring.base.path), *_note_port(run, wiring)])
+            started = run.emulated or (hardware.robot.autostart and run.reception.can_save_pause)
+            if hardware.robot.autostart and not started:
+                log.add([_autostart_refused(run)])
             log.poll(time.monotonic_ns())
 
             notifier.send("STATUS=Warming up.")
             with log.while_waiting("warming_up", _COMPILING, every_s=10):
-                core = Core(blueprint, seed=run.seed, started=run.emulated or hardware.robot.autostart)
+                core = Core(blueprint, seed=run.seed, started=started)
                 core.warm_up()
             log.add(advice_events(blueprint))
             if run.sim:
                 run.sim.wait_ready()
-            # A pseudo-terminal is `robotd sim`, and what that teaches is no knowledge of a real floor.
-            simulated = os.path.realpath(wiring.base.path).startswith("/dev/pts/")
-            log.add(storage.attach(core, "emulator" if simulated else "robot"))
+            log.add(storage.attach(core, wiring.settle_lineage()))
             wiring.guard.wait_until_ready()
 
             held, requests = run.reception.hand_over()
@@ -100,7 +105,9 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
                 loop.desk.handle(request)
             telemetry = cleanup.enter_context(contextlib.closing(Telemetry(run.state_dir, loop)))
             loop.chores.append(telemetry.tick)
+            loop.chores.append(_end_on_other_lineage(loop, wiring))
             _obey_signals(loop, reloader, terminals)
+            loop.stop_reason = loop.stop_reason or run.reception.late_signal
             _drive(loop, surroundings, run)
             reloader.close()
             log.add(storage.finish())
@@ -115,8 +122,13 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> None:
             log.add([loop.meter.summary()])
         log.close()
         errands.shutdown()
-    _require_connection(loop, wiring, run)
+    again = loop.stop_reason == _OTHER_LINEAGE
+    if not again:
+        _require_base(loop, wiring, run)
     require_saved(storage.last_events)
+    if again and notifier.in_service:  # Its watchdog would not wait for a second warm-up, and it restarts us.
+        raise RobotdError(_OTHER_LINEAGE, "The service starts again.")
+    return again
 
 
 def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
@@ -135,9 +147,10 @@ def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
         around.notifier.send("READY=1")
         loop.run(run.seconds)
     finally:
-        wiring.close()
+        wiring.stop_wheels()
         demote(os.getpid())
         around.notifier.send("STOPPING=1")
+        wiring.close()
     reason = loop.stop_reason or "time is up"
     log.add([Event("stopping", "info", {"message": f"Ending the run: {reason}.", "reason": reason})])
     log.poll(time.monotonic_ns())
@@ -157,15 +170,14 @@ def _obey_signals(loop: Loop, reloader: Reloader, terminals: list[int]) -> None:
         if loop.stop_reason is None:
             reloader.request()
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT):
+    for number in ENDING_SIGNALS:
         signal.signal(number, stop)
     signal.signal(signal.SIGHUP, reload)
     stop_if_hung_up()
 
 
 def _note_port(run: LiveRun, wiring: Wiring) -> list[Event]:
-    # Absolute, since `robotd stop` runs in another folder.
-    note = PortNote(str(Path(wiring.base.path).absolute()), wiring.baud).to_text()
+    note = PortNote.of(wiring.base.path, wiring.baud).to_text()
     events = write_note(port_file(run.state_dir, emulated=run.emulated), note)
     return events if run.emulated else events + write_note(port_file(run.state_dir, emulated=True), None)
 
@@ -180,12 +192,32 @@ def _give_up_on_port(loop: Loop, wiring: Wiring) -> Callable[[int], None]:
     return chore
 
 
-def _require_connection(loop: Loop, wiring: Wiring, run: LiveRun) -> None:
-    """A run that never reached its robot has failed, unless it is a service that was told to stop."""
-    if loop.ever_connected or run.emulated or (run.wait_for_port and loop.stop_reason):
-        return
-    if wiring.base.problem and not wiring.base.ever_opened:
+def _end_on_other_lineage(loop: Loop, wiring: Wiring) -> Callable[[int], None]:
+    def chore(_now_ns: int) -> None:
+        if wiring.lineage_changed:
+            loop.stop_reason = loop.stop_reason or _OTHER_LINEAGE
+
+    return chore
+
+
+def _unseen_stop(wiring: Wiring) -> list[Event]:
+    return [Event("stop_unseen", "error", {"message": str(wiring.unseen_stop)})] if wiring.unseen_stop else []
+
+
+def _autostart_refused(run: LiveRun) -> Event:
+    message = f"No pause can be saved in {run.state_dir}, so the robot does not start by itself."
+    return Event("autostart_refused", "warning", {"message": message})
+
+
+def _require_base(loop: Loop, wiring: Wiring, run: LiveRun) -> None:
+    """A run has failed if its wheels were not seen to stop, or if it never reached its robot."""
+    told_to_stop = run.wait_for_port and loop.stop_reason
+    if wiring.base.problem and not wiring.base.ever_opened and not told_to_stop:
         raise wiring.base.problem
+    if wiring.unseen_stop:
+        raise wiring.unseen_stop
+    if loop.ever_connected or run.emulated or told_to_stop:
+        return
     raise RobotdError(
         f"no base answered on {wiring.base.path}", f"Check it with `robotd doctor --port {wiring.base.path}`."
     )

@@ -18,6 +18,7 @@ from robotd.daemon.reload import Reloader
 from robotd.daemon.schedule import Schedule
 from robotd.daemon.storage import Storage
 from robotd.daemon.wiring import Wiring
+from robotd.headlines import motion
 from robotd.robot.controls import Control
 
 STATUS_EVERY_NS = 3_000_000_000
@@ -96,7 +97,7 @@ class Loop:
         began_ns = time.monotonic_ns()
         missed = schedule.begin_tick(began_ns)
         time_ns = began_ns - self._started_ns
-        base, imu, controls = wiring.read(began_ns)
+        base, imu, controls = wiring.read(began_ns, base_may_sleep=core.robot.resting)
         controls += self.desk.take_controls()
 
         sent = core.act(time_ns, base, imu, controls)
@@ -127,7 +128,7 @@ class Loop:
             live = self.core.status().keys()
             self._recent = {key: value for key, value in fields.items() if key not in live}
             log.add([event._replace(fields=fields)])
-            notifier.send(f"STATUS={(fields['why'] or 'Driving and learning.').splitlines()[0]}")
+            notifier.send(f"STATUS={motion(fields).splitlines()[0]}")
 
     def _with_port_problem(self, status: dict[str, Any]) -> dict[str, Any]:
         if complaint := self._around.wiring.base.complaint:

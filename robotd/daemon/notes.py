@@ -17,6 +17,10 @@ class PortNote(NamedTuple):
     path: str
     baud: int
 
+    @classmethod
+    def of(cls, path: str, baud: int) -> "PortNote":
+        return cls(str(Path(path).absolute()), baud)  # `robotd stop` runs in another folder.
+
     def to_text(self) -> str:
         return json.dumps(self._asdict())
 
@@ -36,6 +40,10 @@ def read_hold(file: Path) -> str | None:
         return None
     except OSError:
         return "user"
+
+
+def is_noted(file: Path) -> bool:
+    return os.access(file, os.F_OK)  # Unlike Path.exists, this never raises.
 
 
 def _says(file: Path, text: str) -> bool:

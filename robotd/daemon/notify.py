@@ -9,6 +9,7 @@ class Notifier:
     def __init__(self) -> None:
         # Taken out of the environment, so that no side process can speak for the loop.
         address = os.environ.pop("NOTIFY_SOCKET", "")
+        self.in_service = bool(address)
         self._address = "\0" + address[1:] if address.startswith("@") else address
         self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
 

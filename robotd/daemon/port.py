@@ -10,9 +10,11 @@ from concurrent.futures import Future
 import serial
 
 from robotd.daemon.guard_process import write_all
+from robotd.daemon.halt import UnseenStopError, halt
 from robotd.daemon.realtime import errand_thread
 from robotd.daemon.serial_line import PortError, close_line, open_line
 from robotd.events import Event
+from robotd.robot.silence import Silence
 
 RETRY_NS = 250_000_000
 # Low pulses of 50 to 500 ms on BRC count toward a change of baud rate.
@@ -36,12 +38,15 @@ class Port:
         on_change: Callable[[int | None], None],
         brc: Brc | None = None,
     ) -> None:
-        """`on_change` gets the descriptor once the port is open, and None once it is lost."""
+        """`on_change` gets the descriptor once the port is open, and None once it is closed.
+
+        While `reopening`, that is the cure for a silent port, and the loop need not know of it.
+        """
         self.path = path
         self._baud = baud
         self.events: list[Event] = []
         self.problem: PortError | None = None
-        self.ever_opened = False
+        self.ever_opened = self.reopening = False
         self._device = device
         self._opening_baud = baud
         self._on_change = on_change
@@ -54,6 +59,8 @@ class Port:
         self._retry_at_ns = 0
         self._baud_change: Future[None] | None = None
         self._held_back = b""
+        self._silence = Silence()
+        self._reopen_due = self._reopen_told = False
         self._brc_wanted_low = False
         self._brc_low_since_ns: int | None = None
 
@@ -68,8 +75,8 @@ class Port:
         self._opening.exception()
         self._try_to_open(now_ns)
 
-    def read(self, now_ns: int) -> bytes:
-        """All that is waiting. Call it once a tick: it also opens the port and moves its BRC line."""
+    def read(self, now_ns: int, *, may_sleep: bool = False) -> bytes:
+        """All that is waiting. Call it once a tick: it also opens or reopens the port, and moves BRC."""
         if self._line is None:
             self._try_to_open(now_ns)
             return b""
@@ -89,6 +96,7 @@ class Port:
             data += chunk
             if len(chunk) < _READ_BYTES - 1:
                 break
+        self._reopen_if_silent(now_ns, data, may_sleep)
         return data
 
     def write(self, data: bytes) -> None:
@@ -116,8 +124,8 @@ class Port:
 
     def set_baud(self, baud: int) -> None:
         if self._line and baud != self._baud:
-            self._baud = baud
             self._baud_change = self._thread.submit(setattr, self._line, "baudrate", baud)
+        self._baud = baud
 
     def set_brc(self, *, low: bool) -> None:
         self._brc_wanted_low = low
@@ -128,6 +136,14 @@ class Port:
             return False
         self.set_baud(self._opening_baud)
         return not (self._baud_change and self._baud_change.exception()) and write_all(self._descriptor, data)
+
+    def halt_base(self) -> bool:
+        """Whether it was seen to stop. This waits."""
+        with contextlib.suppress(UnseenStopError):
+            if self._line:
+                halt(self._line, (self._opening_baud,))
+                return True
+        return False
 
     def close(self) -> None:
         """Waits until what was written has left."""
@@ -152,23 +168,53 @@ class Port:
             self._line = opening.result()
         except PortError as problem:
             self.problem = problem.with_traceback(None)
+            if self.reopening:
+                self.reopening = False
+                self._on_change(None)
             return
         self._descriptor = self._line.fileno()
         self._poller.register(self._descriptor, select.POLLIN)
-        self._baud, self.problem, self.ever_opened = self._opening_baud, None, True
+        wanted_baud, self._baud = self._baud, self._opening_baud
+        self.problem, self.ever_opened = None, True
         self._brc_wanted_low, self._brc_low_since_ns = False, now_ns
-        fields = {"device": self._device, "port": self.path}
-        self.events.append(Event("port_opened", "info", {"message": f"Opened {self.path}.", **fields}))
+        if self.reopening:
+            self.set_baud(wanted_baud)
+        else:
+            self._silence = Silence()
+            self._tell("port_opened", f"Opened {self.path}.")
         self._on_change(self._descriptor)
+        self.reopening = False
+
+    def _reopen_if_silent(self, now_ns: int, data: bytes, may_sleep: bool) -> None:
+        self._reopen_due |= self._silence.calls_for_reopening(now_ns, data, expected=may_sleep)
+        if data or may_sleep:
+            self._reopen_due = self._reopen_told = False
+        # Some drivers let go of RTS at a close, whatever they were told. That must cut no pulse short.
+        if self._reopen_due and self._brc_low_since_ns is None:
+            if not self._reopen_told:
+                self._tell(
+                    "port_reopened", f"Nothing comes from {self.path}. Reopening it until something does."
+                )
+            self._reopen_due, self._reopen_told, self.reopening = False, True, True
+            self._retry_at_ns = now_ns + RETRY_NS  # Only the last close counts, and the guard's comes later.
+            self._let_go()
+
+    def _tell(self, event: str, message: str) -> None:
+        self.events.append(
+            Event(event, "info", {"message": message, "device": self._device, "port": self.path})
+        )
 
     def _lose(self, why: str) -> None:
+        self._let_go()
+        self.problem = PortError(f"the port {self.path} {why}", "Check its cable.")
+
+    def _let_go(self) -> None:
         assert self._line
         line, self._line = self._line, None
         self._baud_change, self._held_back = None, b""
         self._poller.unregister(self._descriptor)
         self._on_change(None)
         self._thread.submit(close_line, line)
-        self.problem = PortError(f"the port {self.path} {why}", "Check its cable.")
 
     def _move_brc(self, line: serial.Serial, now_ns: int) -> None:
         if self._brc_low_since_ns is None:

@@ -13,6 +13,9 @@ _HINDRANCES = {
     "ledge": "LEDGE",
     "overcurrent": "WHEEL OVERLOAD",
     "lifted": "LIFTED",
+    "left_encoder": "DEAD LEFT ENCODER",
+    "right_encoder": "DEAD RIGHT ENCODER",
+    "encoders": "DEAD ENCODERS",
     "low_battery": "LOW BATTERY",
     "not_started": "waiting to be started",
 }
@@ -39,6 +42,8 @@ def describe(status: dict[str, Any]) -> str:
 def _safety(status: dict[str, Any]) -> str:
     known = status["link"] == "online" or status["hold"]
     parts = [_HINDRANCES.get(status["safety"], "paused") if known else "SENSORS UNKNOWN"]
+    if status["hold"] and status["moving"] is not False and not status["manual"]:
+        parts.append("WHEELS TURNING" if status["moving"] else "wheels unseen")
     parts.append("guard on watch" if status["guard_pid"] else "GUARD ABSENT")
     if status["battery_percent"] is not None:
         parts.append(f"battery {status['battery_percent']:.0f}%")

@@ -44,7 +44,7 @@ def open_line(path: str, baud: int, *, exclusive: bool = True) -> serial.Serial:
 
 
 def close_line(line: serial.Serial) -> None:
-    """Drops what is unsent: closing would wait for it, and a stale speed must never arrive late."""
+    """Drops what is unsent, where the driver can. A ttyUSB's cannot, and then this waits for up to 30 s."""
     with contextlib.suppress(OSError, termios.error):
         line.reset_output_buffer()
     with contextlib.suppress(OSError):

@@ -7,13 +7,18 @@ import serial
 
 from robotd.daemon.guard import Guard
 from robotd.daemon.guard_process import write_all
+from robotd.daemon.halt import UnseenStopError, halt_port
 from robotd.daemon.port import Port
 from robotd.daemon.serial_line import PortAbsentError, PortError, open_line
 from robotd.events import Event
-from robotd.protocol.commands import SETTLE_AFTER_NS, SETTLE_IN_PASSIVE, STOP_AND_PAUSE
+from robotd.protocol.commands import STOP_AND_PAUSE
 from robotd.robot.controls import Control, LineRequest
 from robotd.robot.hardware import Hardware
+from robotd.sim.mark import is_emulator, leads_to_emulator
 from robotd.sim.process import SimProcess
+from robotd.store.lineage import Lineage
+
+_CLOSED_S = 0.05  # The far side of a pseudo-terminal can miss a shorter close.
 
 
 class Wiring:
@@ -34,6 +39,10 @@ class Wiring:
         self.guard = Guard(period_ns, hardware.baud, errands)
         self.base = Port("base", base_path, hardware.baud, self._base_changed, brc)
         self.imu = Port("imu", imu_path, imu.baud, self._imu_changed) if imu and imu_path else None
+        self.lineage: Lineage = "robot"
+        self.lineage_changed = False
+        self.unseen_stop: UnseenStopError | None = None
+        self._must_halt = False
         self._controls: list[Control] = []
         self._event_lists = [self.guard.events, self.base.events, *([self.imu.events] if self.imu else [])]
 
@@ -44,8 +53,15 @@ class Wiring:
                 write_all(line.fileno(), STOP_AND_PAUSE)
         except PortError as problem:
             _raise_if_lasting(problem, patient)
+        self._must_halt = True
+
+    def settle_lineage(self) -> Lineage:
+        """What the emulator teaches is no knowledge of a real floor. An absent port counts as a robot's."""
+        self.lineage = "emulator" if leads_to_emulator(self.base.path) else "robot"
+        return self.lineage
 
     def open(self, now_ns: int, *, patient: bool) -> None:
+        self._must_halt = True
         for port in filter(None, (self.imu, self.base)):
             port.open_now(now_ns)
             if port.problem:
@@ -59,11 +75,11 @@ class Wiring:
                 return event._replace(fields={**event.fields, "message": port.complaint, "port": port.path})
         return event
 
-    def read(self, now_ns: int) -> tuple[bytes, bytes, list[Control]]:
+    def read(self, now_ns: int, *, base_may_sleep: bool) -> tuple[bytes, bytes, list[Control]]:
         """What the base and the IMU sent, and what happened to the ties since the last tick."""
         if self.guard.beat(now_ns):
             self._controls.append(Control("guard_stopped"))
-        base = self.base.read(now_ns)
+        base = b"" if self.lineage_changed else self.base.read(now_ns, may_sleep=base_may_sleep)
         imu = self.imu.read(now_ns) if self.imu else b""
         controls, self._controls = self._controls, []
         return base, imu, controls
@@ -84,23 +100,36 @@ class Wiring:
             waiting.clear()
         return events
 
-    def close(self) -> None:
-        """Leaves the base still, silent and free to sleep or charge. Failing that, the guard tries."""
+    def stop_wheels(self) -> None:
+        """Failing that, the guard tries."""
         if self.base.write_last(STOP_AND_PAUSE):
             self.guard.watch(None)
-            time.sleep(SETTLE_AFTER_NS / 1e9)
-            self.base.write_last(SETTLE_IN_PASSIVE)
+
+    def close(self) -> None:
+        """Leaves the base still, silent and free to sleep or charge, or else sets `unseen_stop`."""
+        must_halt, self._must_halt = self._must_halt, False
         self.guard.close()
+        seen = must_halt and self.base.halt_base()
         self.base.close()
+        if must_halt and not seen:  # Opening the port afresh cures a stalled adapter, and wakes the base.
+            time.sleep(_CLOSED_S)
+            try:
+                halt_port(self.base.path, (self.baud,))
+            except UnseenStopError as unseen:
+                self.unseen_stop = unseen
         if self.imu:
             self.imu.close()
 
     def _base_changed(self, descriptor: int | None) -> None:
         self.guard.watch(descriptor)
-        self._controls.append(Control("port_lost" if descriptor is None else "port_opened"))
+        if descriptor is not None and is_emulator(descriptor) != (self.lineage == "emulator"):
+            self.lineage_changed = True  # The core must not hear a byte of it.
+        elif not self.base.reopening:
+            self._controls.append(Control("port_lost" if descriptor is None else "port_opened"))
 
     def _imu_changed(self, descriptor: int | None) -> None:
-        self._controls.append(Control("imu_lost" if descriptor is None else "imu_opened"))
+        if self.imu and not self.imu.reopening:
+            self._controls.append(Control("imu_lost" if descriptor is None else "imu_opened"))
 
 
 def _raise_if_lasting(problem: PortError, patient: bool) -> None:

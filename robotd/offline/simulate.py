@@ -6,6 +6,7 @@ from robotd.behavior.choice import Choice
 from robotd.core.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.robot.controls import Control
+from robotd.robot.silence import Silence
 from robotd.sim.emulator import build_emulator
 
 
@@ -24,6 +25,7 @@ class Simulation:
         self.controls: Sequence[Control] = ()
         self.limit = 0
         self._plugged = (False, False)
+        self._base_silence, self._imu_silence = Silence(), Silence()
 
     def step(self, controls: Sequence[Control] = (), limit: int | None = None) -> None:
         """One tick. A `limit` stands in for a budget that runs out."""
@@ -35,6 +37,10 @@ class Simulation:
         emulator, robot = self.emulator, self.core.robot
         self.time_ns += self.period_ns
         self.base, self.imu = emulator.advance(self.time_ns)
+        if self._base_silence.calls_for_reopening(self.time_ns, self.base, expected=robot.resting):
+            emulator.open_port("base")
+        if self._imu_silence.calls_for_reopening(self.time_ns, self.imu):
+            emulator.open_port("imu")
         plugged = (emulator.plugged, emulator.imu_plugged)
         if plugged != self._plugged:
             controls = [*self._port_changes(plugged), *controls]

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from robotd.sim.mark import mark_as_emulator
 from robotd.sim.wire import NS_PER_BYTE_AT_1_BAUD
 
 BUFFER_BYTES = 4096
@@ -35,6 +36,7 @@ class Adapter:
         if plugged and self.master is None:
             self.master, slave = os.openpty()
             tty.setraw(slave)
+            mark_as_emulator(slave)
             settings = termios.tcgetattr(slave)
             settings[tty.ISPEED] = settings[tty.OSPEED] = getattr(termios, f"B{self._baud}", termios.B38400)
             termios.tcsetattr(slave, termios.TCSANOW, settings)
@@ -59,19 +61,21 @@ class Adapter:
     def wants_input(self) -> bool:
         return sum(len(data) for _, data in self._written) < BUFFER_BYTES
 
-    def collect(self) -> None:
-        """Takes what the client has written, with the rate that it was written at."""
+    def collect(self) -> bool:
+        """Takes what the client has written, with its rate. True if the port, unused before, was opened."""
         if self.master is None or not self.wants_input:
-            return
+            return False
+        had_client = self.has_client
         try:
             data = os.read(self.master, BUFFER_BYTES)
         except OSError as error:
             self.has_client = error.errno == errno.EAGAIN
-            return
+            return self.has_client and not had_client
         if not self._written:
             self._wire_free_ns = max(self._wire_free_ns, time.monotonic_ns())
         self._written.append((self.baud(), data))
         self.has_client = True
+        return not had_client
 
     def deliver(self, until_ns: int) -> Iterator[tuple[int, bytes]]:
         """As much of that as a wire would carry by this time."""

@@ -23,6 +23,8 @@ from robotd.sim.wire import Cable, flip_a_bit
 from robotd.sim.world import Scene, load_world, scenes_of
 
 PRESS_NS = 200_000_000
+# Bits of the value of `stalled_adapter`, which each new stall resets.
+_CURED = {"base": 1, "imu": 2}
 _IMU_MUTED_BY = frozenset({"imu_unplugged", "imu_silent", "imu_reset"})
 
 
@@ -114,7 +116,7 @@ class Emulator:
             if now_ns >= self._faults.due_ns:
                 self._faults.run(now_ns)
             if now_ns == time_ns:
-                return base, imu
+                return self._through_adapters(base, imu) if self._active else (base, imu)
 
     def receive(self, data: bytes) -> None:
         if data:
@@ -123,6 +125,14 @@ class Emulator:
     def set_baud(self, baud: int) -> None:
         """The rate of the host's port, which starts at the profile's."""
         self._cable.host_baud = baud
+
+    def open_port(self, name: str) -> None:
+        """The host opens "base" or "imu", which nothing else has open. That cures a stalled adapter."""
+        if name == "base" and self.truth.asleep:  # It asserts RTS, which is how most clients wake the robot.
+            self.set_brc(True)
+            self.set_brc(False)
+        if "stalled_adapter" in self._active:
+            self._active["stalled_adapter"] = int(self._active["stalled_adapter"]) | _CURED[name]
 
     def set_brc(self, low: bool) -> None:
         if self.plugged and "brc_disconnected" not in self._active:
@@ -174,6 +184,12 @@ class Emulator:
         self._change_ns = self._scenes[0].from_ns if self._scenes else NEVER
         self._firmware.dock = self.scene.things.charger
         furnish(self._body.record, self.scene, before)
+
+    def _through_adapters(self, base: bytes, imu: bytes) -> tuple[bytes, bytes]:
+        if "stalled_adapter" not in self._active:
+            return base, imu
+        cured = int(self._active["stalled_adapter"])
+        return base if cured & _CURED["base"] else b"", imu if cured & _CURED["imu"] else b""
 
     def _through_imu_cable(self, data: bytes) -> bytes:
         if not _IMU_MUTED_BY.isdisjoint(self._active):

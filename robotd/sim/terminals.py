@@ -111,17 +111,13 @@ class Server:
         emulator = self._emulator
         if self.base.master is not None:
             emulator.set_baud(self.base.baud())
-        was_open = self.base.has_client
-        self.base.collect()
-        self.imu.collect()
+        opened = [name for name, adapter in (("base", self.base), ("imu", self.imu)) if adapter.collect()]
         # Only now, so that a command is never stamped earlier than it was written.
         now_ns = time.monotonic_ns()
         base, imu = emulator.advance(now_ns - self._began_ns)
         self._note_changes()
-        if self.base.has_client and not was_open and emulator.truth.asleep:
-            # Opening a real port asserts RTS, which is how most clients wake the robot.
-            emulator.set_brc(True)
-            emulator.set_brc(False)
+        for name in opened:
+            emulator.open_port(name)
         for baud, data in self.base.deliver(now_ns + POLL_NS):
             emulator.set_baud(baud)
             emulator.receive(data)

@@ -18,7 +18,6 @@ from pathlib import Path
 from tests.support.live import COLD_PATIENCE_S, Daemon, EmulatedBase, wait_for
 
 TARGET_MS = 250
-FAILURES = ("sigkill", "sigstop", "spin", "exception", "sigterm", "silence")
 SIGNALS = {
     "sigkill": signal.SIGKILL,
     "sigstop": signal.SIGSTOP,
@@ -26,6 +25,8 @@ SIGNALS = {
     "exception": Daemon.RAISE,
     "sigterm": signal.SIGTERM,
 }
+FAULTS = ("silence", "stalled_adapter")
+FAILURES = (*SIGNALS, *FAULTS)
 FATAL = ("sigkill", "exception", "sigterm")
 
 
@@ -37,16 +38,16 @@ def trial(failure, daemon, base, chance):
     base.wait_until_moving(280, COLD_PATIENCE_S)
     moving_ns = time.monotonic_ns()
     time.sleep(chance.uniform(0, 0.03))  # Any phase of the tick and of the base's frame.
-    if failure == "silence":
+    if failure in FAULTS:
         began_ns = time.monotonic_ns()
-        base.remote.inject("silence")
+        base.remote.inject(failure)
     else:
         began_ns = daemon.signal(SIGNALS[failure])
     wait_for(base.is_still, "the wheels to stop")
     before = [change for change in base.remote.changes() if change["monotonic_ns"] < began_ns][-1]
     at_speed = before["monotonic_ns"] < moving_ns and any(before["commanded"])
     times_ms = base.stopping_times_ms(began_ns) if at_speed else None
-    if failure == "silence":
+    if failure == "silence":  # A stalled adapter is left for the daemon to cure.
         base.remote.clear("silence")
     elif failure == "sigstop":
         daemon.signal(signal.SIGCONT)

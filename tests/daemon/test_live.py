@@ -223,11 +223,11 @@ def test_the_warm_up_begins_with_a_stop_answers_its_user_and_ends_on_ctrl_c(tmp_
 
         base.remote.press("clean")
         wait_for(lambda: base.remote.truth()["cleaning"], "a cleaning run")
-        assert "Sent the stop" in stop_wheels(daemon.state_dir, None, None)[-1]
+        assert "at rest" in stop_wheels(daemon.state_dir, None, None)[-1]
         base.wait_until_passive()
 
         daemon.signal(signal.SIGINT)
-        assert (daemon.wait(), daemon.stderr) == (-signal.SIGINT, "")
+        assert (daemon.wait(), daemon.stderr) == (0, "")
     assert (daemon.state_dir / "hold").read_text() == "user\n"
 
 

@@ -1,0 +1,24 @@
+"""When to reopen a port that delivers nothing."""
+
+from robotd.robot.controls import SECOND
+
+# Longer than the quiet spell of a healthy connection.
+_FIRST_PATIENCE_NS = SECOND
+_LONGEST_PATIENCE_NS = 8 * SECOND
+
+
+class Silence:
+    """A USB adapter can stop delivering without a hang-up, and Linux reads it again only once reopened."""
+
+    def __init__(self) -> None:
+        self._since_ns: int | None = None
+        self._patience_ns = _FIRST_PATIENCE_NS
+
+    def calls_for_reopening(self, now_ns: int, data: bytes, *, expected: bool = False) -> bool:
+        """Call it once a tick. Silence is `expected` of a base that may sleep: an open would wake it."""
+        if data or expected or self._since_ns is None:
+            self._since_ns, self._patience_ns = now_ns, _FIRST_PATIENCE_NS
+        if now_ns - self._since_ns < self._patience_ns:
+            return False
+        self._since_ns, self._patience_ns = now_ns, min(2 * self._patience_ns, _LONGEST_PATIENCE_NS)
+        return True
