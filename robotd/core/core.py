@@ -40,12 +40,18 @@ class Core:
         controls: Sequence[Control] = (),
         follow: Choice | None = None,
     ) -> bytes:
+        self.robot.sense(time_ns, base, imu, controls)
+        return self.respond(time_ns, follow)
+
+    def respond(self, time_ns: int, follow: Choice | None, steps: bool | None = None) -> bytes:
+        """The second half of `act`. With `steps`, a recording says whether the agent steps."""
         robot, agent = self.robot, self.agent
-        robot.sense(time_ns, base, imu, controls)
         followed_on = self.learning
         autonomous = robot.autonomous
-        # The step into a pause or a lift is still learned, or no demon could predict one.
-        self.learning = robot.fresh and (autonomous or (followed_on and self._was_autonomous))
+        if steps is None:
+            # The step into a pause or a lift is still learned, or no demon could predict one.
+            steps = robot.fresh and (autonomous or (followed_on and self._was_autonomous))
+        self.learning = steps
         self._was_autonomous = autonomous
         if not self.learning:
             return robot.command(0, 0)

@@ -18,7 +18,7 @@ from robotd.core.recording_build import build_id, cpu_id
 from robotd.horde import excerpt
 from robotd.robot.controls import Control
 from robotd.store.lineage import Lineage
-from robotd.store.trace_format import HOST_FAULTS, HordePart, Reason, Setup, Sync, Tick
+from robotd.store.trace_format import FORMAT_VERSION, HOST_FAULTS, HordePart, Reason, Setup, Sync, Tick
 
 # The sample's weights open every file, and are copied within one tick.
 MAX_SAMPLE_BYTES = 2_000_000
@@ -87,7 +87,13 @@ class Scribe:
     """
 
     def __init__(
-        self, core: Core, blueprint: Blueprint, lineage: Lineage, resumed_from: Sequence[str], run: str = ""
+        self,
+        core: Core,
+        blueprint: Blueprint,
+        lineage: Lineage,
+        resumed_from: Sequence[str],
+        run: str = "",
+        version: int = FORMAT_VERSION,
     ) -> None:
         """The core must be running `blueprint` by the first sync or tick."""
         self._core = core
@@ -100,6 +106,7 @@ class Scribe:
         self.host_faults: list[tuple[str, str]] = []  # for the next tick
         self.run = run or uuid.uuid4().hex
         self._setup = Setup(
+            format=version,
             robotd=__version__,
             build=build_id(),
             cpu=cpu_id(),

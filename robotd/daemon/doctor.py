@@ -18,6 +18,7 @@ from robotd.protocol.imu import GRAVITY_M_S2, IMU_PARSERS
 from robotd.protocol.profile import BaseProfile
 from robotd.protocol.stream import StreamParser
 from robotd.robot.hardware import CLIFF_PACKETS
+from robotd.robot.link import HOW_TO_WAKE
 
 _LISTEN_S = 1.0
 _WAKE_PULSE_S = 1.0
@@ -52,14 +53,11 @@ def check_base(path: str, profile: BaseProfile, robot: RobotConfig) -> Iterator[
             line.baudrate = baud
             # A bare Start could complete a half-sent speed.
             line.write(commands.EMERGENCY_STOP)
-            listen(line, 0.2)
+            listen(line, 0.2 + 10 * len(commands.EMERGENCY_STOP) / baud)
             if answers_as_passive(line) or answers_as_passive(line):  # Stray text can spoil one reply.
                 break
         else:
-            yield Finding(
-                "fail",
-                f"No base answers on {path}. Press Clean or Power to wake it, and check the cable.",
-            )
+            yield Finding("fail", f"No base answers on {path}. Check the cable. {HOW_TO_WAKE}")
             return
         if baud in (expected_baud, profile.baud, commands.FALLBACK_BAUD):
             yield Finding("ok", f"The base answers at {baud} baud.")

@@ -23,7 +23,9 @@ class Clipper:
         playback = self._playback
         if playback.elapsed_ns >= self._from_ns and (synchronised or not self._scribe):
             run = self._scribe.run if self._scribe else ""
-            self._scribe = Scribe(playback.core, playback.blueprint, playback.setup.lineage, (), run)
+            # The bytes sent are those of the original's version.
+            setup = playback.setup
+            self._scribe = Scribe(playback.core, playback.blueprint, setup.lineage, (), run, setup.format)
             self._trace.add(Kind.SETUP, tick.time_ns, self._scribe.setup())
             self._trace.add(Kind.SYNC, tick.time_ns, self._scribe.sync("clip", "included"))
 

@@ -17,8 +17,10 @@ from robotd.core.wiring import Floats
 from robotd.errors import InputError, Location
 from robotd.events import Event
 from robotd.offline import trace_weights
+from robotd.offline.recorded_conduct import RecordedLink, RecordedReadings
 from robotd.robot.controls import Control
 from robotd.robot.hardware import Hardware
+from robotd.robot.link import Link
 from robotd.robot.robot import Robot
 from robotd.store.lineage import Lineage
 from robotd.store.trace_format import HOST_FAULTS, Setup, Sync, Tick
@@ -35,7 +37,7 @@ class Observer(Protocol):
 
 
 class TracePlayback:
-    """Follows the recorded actions and b.
+    """Follows the recorded actions and b, and of an earlier version also what was sent and when.
 
     As recorded, it also takes the recorded weights and skips what the budget skipped. With another `config`,
     or `as_recorded` off, demons go on from whatever weights they have, and learn on every tick.
@@ -112,7 +114,10 @@ class TracePlayback:
             self._reader = TraceReader(path)
             yield from self._reader
             if self._reader.was_cut:
-                message = "The file was cut short, or is still being written. It was replayed up to the cut"
+                message = (
+                    "The run was killed or lost power, or its file is cut short or still being written. "
+                    "It was replayed up to the cut"
+                )
                 self._warn("recording_cut", message)
             self._earlier_bytes += path.stat().st_size
 
@@ -127,7 +132,13 @@ class TracePlayback:
             follow = Choice(tick.action, np.frombuffer(tick.behavior).copy() if tick.behavior else None)
         core.agent.tape.replayed = tick.notes if self._as_recorded else None
         bad_frames = core.robot.bad_frames
-        sent = core.act(tick.time_ns, tick.base, tick.imu, controls, follow)
+        if isinstance(link := core.robot.link, RecordedLink):
+            link.follow(tick.sent)
+            core.robot.sense(tick.time_ns, tick.base, tick.imu, controls)
+            self._readings.mend(link, tick.readings_crc, tick.learning)
+            sent = core.respond(tick.time_ns, follow, tick.learning)
+        else:
+            sent = core.act(tick.time_ns, tick.base, tick.imu, controls, follow)
         if self._config and follow and core.learning:
             self._revalue(follow.behavior)
         core.learn(limit=tick.limit if self._as_recorded and tick.learning else None)
@@ -160,7 +171,8 @@ class TracePlayback:
     def _build(self, setup: Setup) -> tuple[Robot, Blueprint]:
         recorded = self._recorded(setup)
         assert recorded.hardware is not None
-        robot = Robot(recorded.hardware, setup.streamed, recorded.period_ns, started=False)
+        link = RecordedLink if setup.is_outdated else Link
+        robot = Robot(recorded.hardware, setup.streamed, recorded.period_ns, started=False, link=link)
         self._recorded_readings = recorded.readings
         if self._config:
             return robot, build_for_recording(self._config, recorded, robot.signal_names)
@@ -168,10 +180,13 @@ class TracePlayback:
 
     def _set_up(self, setup: Setup) -> bool:
         earlier, self.setup = self.setup, setup
-        if all(getattr(setup, part) == getattr(earlier, part) for part in ("config", "hardware", "streamed")):
+        same_robot = all(
+            getattr(setup, part) == getattr(earlier, part) for part in ("hardware", "streamed", "is_outdated")
+        )
+        if same_robot and setup.config == earlier.config:
             return False
         robot, blueprint = self._build(setup)
-        if (setup.hardware, setup.streamed) == (earlier.hardware, earlier.streamed):
+        if same_robot:
             robot = self.core.robot
         self.core.robot = robot
         trace_weights.carry_over(self.core, blueprint)
@@ -213,6 +228,7 @@ class TracePlayback:
                 held = {key: state["agent"][key] for key in ("last_action", "ticks_to_decision")}
                 state = {**state, "agent": core.agent.snapshot() | held}
             core.restore(state)
+            self._readings = RecordedReadings(core.robot, setup.streamed, self._recorded_readings)
             if self._as_recorded:
                 events = trace_weights.restore(core.agent, self.path, setup, sync, same_run=same_run)
                 self.events += events

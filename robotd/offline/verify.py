@@ -27,6 +27,7 @@ class Verifier:
         self._setup: Setup | None = None
         self._ticks = self._predictions = self._decisions = self._near_ties = self._unknown_decisions = 0
         self._always_exact = True
+        self._followed_ticks = 0
         playback.observers.append(self)
 
     def before(self, tick: Tick, synchronised: bool) -> None:
@@ -59,6 +60,7 @@ class Verifier:
         if sent != tick.sent:
             self._contrast(tick, "the bytes sent", tick.sent.hex(" ") or "none", sent.hex(" ") or "none")
         self._ticks += 1
+        self._followed_ticks += self._playback.setup.is_outdated
 
     def result(self) -> dict[str, Any]:
         if not self._decisions + self._predictions:
@@ -71,6 +73,7 @@ class Verifier:
             "compared_predictions": self._predictions,
             "near_ties": self._near_ties,
             "uncompared_decisions": self._unknown_decisions,
+            "uncompared_commands": self._followed_ticks,
         }
 
     def _compare_choice(self, tick: Tick) -> None:

@@ -16,7 +16,7 @@ class Health(Part):
     def __init__(self, parser: StreamParser, base: Base, faults: Faults) -> None:
         self._parser, self._base, self._faults = parser, base, faults
         self.due_ns: int | None = None
-        self.counts = [0, 0, 0]
+        self.counts = [0, 0]
         self.bad_frame_share = 0.0
         self.imu_samples = 0
         self.imu_hz = 0.0
@@ -24,18 +24,15 @@ class Health(Part):
 
     def review(self, now_ns: int) -> None:
         parser, faults = self._parser, self._faults
-        counts = [self._base.frames, parser.bad_frames, parser.other_checksum_frames]
-        good, bad, other_checksum = (now - before for now, before in zip(counts, self.counts, strict=True))
+        counts = [self._base.frames, parser.bad_frames]
+        good, bad = (now - before for now, before in zip(counts, self.counts, strict=False))
         self.counts = counts
         self.bad_frame_share = bad / max(good + bad, 1)
-        if other_checksum >= _LEAST_BAD_FRAMES and not good:
-            advice = "Use a profile with the opposite checksum_includes_header."
-            faults.begin(now_ns, "checksum_rule", f"The base sums its frames by the other rule. {advice}")
-        elif bad >= _LEAST_BAD_FRAMES and self.bad_frame_share > _NOISY_SHARE:
+        if bad >= _LEAST_BAD_FRAMES and self.bad_frame_share > _NOISY_SHARE:
             message = f"{self.bad_frame_share:.0%} of the base's frames are damaged. Check the cable."
             faults.begin(now_ns, "bad_frames", message)
         elif good:
-            faults.end(now_ns, "bad_frames", "checksum_rule")
+            faults.end(now_ns, "bad_frames")
 
         if self.due_ns is not None:
             self.imu_hz = self.imu_samples * SECOND / (now_ns - self.due_ns + _WINDOW_NS)

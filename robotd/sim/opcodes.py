@@ -44,10 +44,17 @@ def _limited(speed: float) -> float:
     return -TOP_SPEED_MM_S if speed < -TOP_SPEED_MM_S else TOP_SPEED_MM_S if speed > TOP_SPEED_MM_S else speed
 
 
+def _rounded(speed_mm_s: int, step_mm_s: float) -> int:
+    return round(round(_limited(speed_mm_s) / step_mm_s) * step_mm_s)
+
+
 def _drive_direct(firmware: Firmware, data: bytes) -> None:
     right, left = _two_words(data)
     slots = firmware.body.slots
-    slots[slot.REQUESTED_RIGHT], slots[slot.REQUESTED_LEFT] = right, left
+    echo = right, left
+    if step_mm_s := firmware.faults.get("rounded_echo"):
+        echo = _rounded(right, step_mm_s), _rounded(left, step_mm_s)
+    slots[slot.REQUESTED_RIGHT], slots[slot.REQUESTED_LEFT] = echo
     firmware.drive(_limited(left), _limited(right))
 
 

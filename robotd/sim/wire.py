@@ -48,8 +48,12 @@ class Transmitter:
         return queued[:unsent]
 
 
-def misread(data: bytes, sent_baud: int, read_baud: int) -> bytes:
-    """What a UART at the wrong rate makes of these bytes. It discards any whose stop bit is missing."""
+def misread(data: bytes, sent_baud: float, read_baud: float) -> bytes:
+    """What a UART at the wrong rate makes of these bytes, sent back to back.
+
+    It waits for a falling edge, and samples the middle of each of its own bits. Like most, it also passes on
+    a byte whose stop bit is missing.
+    """
     if sent_baud == read_baud:
         return data
     levels = [level for byte in data for level in (0, *(byte >> bit & 1 for bit in range(8)), 1)]
@@ -58,10 +62,10 @@ def misread(data: bytes, sent_baud: int, read_baud: int) -> bytes:
     ready_at = 0.0
     for edge, level in enumerate(levels):
         if level == 0 and edge >= ready_at and (edge == 0 or levels[edge - 1] == 1):
-            times = [int(edge + (bit + 0.5) * bit_length) for bit in range(10)]
-            start, *bits, stop = (levels[time] if time < len(levels) else 1 for time in times)
+            times = [int(edge + (bit + 0.5) * bit_length) for bit in range(9)]
+            start, *bits = (levels[time] if time < len(levels) else 1 for time in times)
             ready_at = edge + (0.5 if start else 9.5) * bit_length
-            if stop and not start:
+            if not start:
                 read.append(sum(bit << place for place, bit in enumerate(bits)))
     return bytes(read)
 

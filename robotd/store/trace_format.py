@@ -16,7 +16,9 @@ from pydantic import BaseModel
 
 from robotd.store.lineage import Lineage
 
-FORMAT_VERSION = 1
+# Raise it also when the link or the safety layer answers the same bytes differently. A replay then follows
+# what the earlier recordings did, and no longer expects today's answers of them.
+FORMAT_VERSION = 2
 # The key, in a tick's notes, of the [name, level] of each fault of the computer since the tick before.
 HOST_FAULTS = "host_faults"
 
@@ -53,6 +55,11 @@ class Setup(BaseModel):
     streamed: list[str]
     sample: list[str]
     resumed_from: list[str]
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether an earlier link and safety layer than today's made it."""
+        return self.format < FORMAT_VERSION
 
 
 Reason = Literal["start", "rotation", "pause", "gap", "reload", "clip"]

@@ -1,24 +1,54 @@
 """Files in the repository: the regression traces, and one sample of every format version."""
 
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from mcap.reader import make_reader
 
 from robotd.offline.replay import Replay, replay
+from robotd.offline.verify import DifferenceError
 from robotd.store import checkpoint_file, trace_format
 from robotd.store.trace_reader import TraceReader
 from tests.conftest import ROOT
-from tests.support.recordings import Run
+from tests.support.recordings import Run, rewrite, ticks_in
 
 TRACES, FORMATS = ROOT / "tests" / "traces", ROOT / "tests" / "formats"
+OLD = sorted(FORMATS.glob("recording-v1*.mcap"))
 
 
 @pytest.mark.parametrize("path", sorted(TRACES.glob("*.mcap")) or [TRACES], ids=lambda path: path.stem)
 def test_a_recorded_trace_replays_as_it_did(path):
     """If the change is meant: python -m tests.traces.refresh"""
-    assert replay(Replay([path], verify=True)).fields["compared_predictions"] > 0
+    summary = replay(Replay([path], verify=True)).fields
+    assert summary["compared_predictions"] > 0
+    assert summary["uncompared_commands"] == 0
+
+
+@pytest.mark.parametrize("path", OLD, ids=lambda path: path.stem)
+def test_a_recording_of_an_earlier_version_gives_the_predictions_that_it_holds(path):
+    ticks = ticks_in(path)
+    summary = replay(Replay([path], verify=True)).fields
+    assert summary["compared_ticks"] == summary["uncompared_commands"] == len(ticks)
+    assert summary["compared_predictions"] == sum(len(t.predictions) // 4 for t in ticks if t.learning) > 0
+
+
+def test_a_changed_prediction_in_an_earlier_version_is_found(tmp_path):
+    path = Path(shutil.copy(FORMATS / "recording-v1-default.mcap", tmp_path))
+    rewrite(path, tick=lambda t: t._replace(predictions=bytes(len(t.predictions))) if t.number == 900 else t)
+    with pytest.raises(DifferenceError, match=r"at tick 900 .*prediction"):
+        replay(Replay([path], verify=True))
+
+
+def test_versions_follow_each_other_in_one_replay_and_an_old_clip_stands_by_itself(tmp_path):
+    old, clip = FORMATS / "recording-v1-create1.mcap", tmp_path / "clip.mcap"
+    replay(Replay([old], cut=clip, from_s=9, to_s=20))
+    assert [tick.sent for tick in ticks_in(clip)] == [tick.sent for tick in ticks_in(old)[900:2000]]
+    assert replay(Replay([clip], verify=True)).fields["verified"] == "exact"
+    both = [FORMATS / "recording-v1-default.mcap", TRACES / "default.mcap"]
+    summary = replay(Replay(both, verify=True)).fields
+    assert (summary["compared_ticks"], summary["uncompared_commands"]) == (2400, 1200)
 
 
 @pytest.mark.parametrize("version", range(1, trace_format.FORMAT_VERSION + 1))

@@ -76,10 +76,11 @@ def test_spliced_stream_has_no_frame(capture):
     assert parser.bad_frames == 1
 
 
-def test_the_create_1_manuals_checksum_needs_its_own_profile(capture):
+def test_the_create_1_manuals_checksum_is_adopted_from_the_fourth_frame_in_a_row(capture):
     frame, profile = capture("spec-create1-stream"), load_profile("create1")
     parser = StreamParser(profile, [29, 13])
     assert (parser.feed(frame), parser.other_checksum_frames) == ([], 1)
+    assert parser.feed(4 * frame) == [(537, 0)] * 2
     by_the_manual = profile.model_copy(update={"checksum_includes_header": False})
     assert StreamParser(by_the_manual, [29, 13]).feed(frame) == [(537, 0)]
 

@@ -36,7 +36,7 @@ def test_02_stray_text_never_shifts_values():
     for _ in rig.ticks(3):
         assert max(rig[name] for name in IR) < 100
     assert rig.robot.fresh
-    assert not any(data[0] in (142, 149) for _, data in rig.sent)
+    assert {data for _, data in rig.sent if data[0] in (142, 149)} == {bytes([142, 35])}  # only to connect
 
 
 def test_03_frames_stay_within_70_bytes():
@@ -150,7 +150,7 @@ def test_13_a_base_asleep_on_its_dock_is_left_to_sleep():
 def test_14_a_base_that_cannot_be_woken_asks_for_its_button(brc):
     rig = Rig(faults=["brc_disconnected", "asleep"], brc=brc, rate_hz=50).run(30)
     assert len(pulse_lengths_s(rig)) == (3 if brc == "rts" else 0)
-    assert "Press its Clean" in rig.robot.status()["why"]
+    assert "hold it off the floor and press Clean" in rig.robot.status()["why"]
     rig.emulator.press("clean")
     assert rig.until(rig.driving, FORWARD) < 3
 
@@ -165,10 +165,9 @@ def test_15_a_backlog_is_cleared_in_one_tick_and_keeps_flags_and_travel():
     assert rig.run(0.03)["wheel_drop"] == 0
 
 
-def test_16_a_checksum_without_the_header_is_named(tmp_path):
-    rig = Rig(faults=["checksum_without_header"]).run(7, FORWARD)
-    assert "checksum_includes_header" in rig.robot.status()["faults"]["checksum_rule"]
-    assert rig.truth.metres == 0
+def test_16_a_base_that_leaves_the_header_out_of_its_checksum_is_driven(tmp_path):
+    rig = Rig(faults=["checksum_without_header"]).drive_off().run(6, FORWARD)
+    assert (rig.driving(), rig.faults()) == (True, [])
     profile = tmp_path / "old.yaml"
     profile.write_text("extends: create1\nchecksum_includes_header: false\n")
     assert Rig(model=str(profile)).drive_off().driving()

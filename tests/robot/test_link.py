@@ -104,21 +104,59 @@ def test_speeds_are_sent_at_most_once_a_frame():
     assert min(later - earlier for earlier, later in pairwise(times)) >= 15_000_000
 
 
-@pytest.mark.parametrize("faults", [[], ["mode_offset"], ["left_streaming,value=100"]])
-def test_a_base_that_misses_what_follows_a_change_of_mode_is_driven(faults):
-    rig = Rig(faults=faults)
-    receive = rig.emulator.receive
+def miss_commands_after_each_change_of_mode(rig, for_ns):
+    receive, deaf_until_ns = rig.emulator.receive, 0
 
-    def receive_with_a_deaf_spell(data):
-        deaf_until = 0
+    def receive_unless_deaf(data):
+        nonlocal deaf_until_ns
         for at in range(len(data)):
-            if at >= deaf_until:
+            if (now_ns := rig.time_ns + at * 10**10 // rig.hardware.baud) >= deaf_until_ns:
                 mode = rig.truth.mode
                 receive(data[at : at + 1])
                 if rig.truth.mode != mode:
-                    deaf_until = at + 230  # 20 ms of the line
+                    deaf_until_ns = now_ns + for_ns
 
-    rig.emulator.receive = receive_with_a_deaf_spell
+    rig.emulator.receive = receive_unless_deaf
+
+
+@pytest.mark.parametrize("faults", [[], ["mode_offset"], ["left_streaming,value=100"]])
+@pytest.mark.parametrize("deaf_ms", [60, 100, 150])
+def test_a_base_that_is_slow_to_change_its_mode_is_driven(faults, deaf_ms):
+    rig = Rig(faults=faults)
+    miss_commands_after_each_change_of_mode(rig, deaf_ms * 10**6)
+    rig.drive_off().control("guard_stopped")
+    rig.run(0.1).drive_off()
+    assert all(rig.driving() for _ in rig.ticks(1, FORWARD))
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("step", [3, 7, 28.5])
+def test_a_base_that_rounds_its_echo_is_driven(model, step):
+    rig = Rig(model=model, faults=[f"rounded_echo,value={step}"])
+    rig.until(lambda: rig.robot.fresh)
+    for speed in range(5, 300, 23):
+        rig.run(0.3, (speed, speed)).run(0.3, (-speed, speed))
+    assert (rig.driving(), rig.faults()) == (True, [])
+
+
+@pytest.mark.parametrize(("wish", "heard"), [(200, 240), (200, 160), (0, 20), (14, -14)])
+def test_a_speed_that_no_rounding_explains_is_a_mismatch(wish, heard):
+    rig = Rig().drive_off().run(0.5, (wish, wish))
+    rig.emulator.receive(commands.drive_direct(heard, wish))
+    rig.emulator.inject("deaf")
+    assert rig.run(0.05, (wish, wish)).faults() == ["command_mismatch"]
+
+
+def test_a_base_that_answers_but_streams_nothing_readable_is_named_and_not_woken():
+    rig = Rig()
+    rig.robot._parser.feed = lambda data: []
+    assert (rig.run(5).faults(), rig.pulses) == (["no_frames"], [])
+
+
+@pytest.mark.parametrize("faults", [[], ["mode_offset"], ["left_streaming,value=100"]])
+def test_a_base_that_misses_what_follows_a_change_of_mode_is_driven(faults):
+    rig = Rig(faults=faults)
+    miss_commands_after_each_change_of_mode(rig, 20_000_000)
     rig.drive_off().control("guard_stopped")
     assert rig.run(0.1).until(rig.driving, FORWARD) < 0.5
     assert rig.faults() == ["guard_stopped"]
@@ -162,6 +200,6 @@ def test_a_snapshot_taken_at_any_moment_goes_on_identically(model):
             resumed.robot.restore(snapshot)
         straight.step(FORWARD)
         resumed.step(FORWARD)
-        assert resumed.robot.readings == straight.robot.readings
+        assert resumed.robot.readings.tobytes() == straight.robot.readings.tobytes()
     assert resumed.sent == straight.sent
     assert resumed.robot.snapshot() == straight.robot.snapshot()
