@@ -65,8 +65,9 @@ SETTLE_AFTER_NS = 100_000_000
 # For a rate that is only being tried. Neither gets past a half-sent song, script or packet list.
 _BRIEF_STOP = SHORT_PADDING + START + SAFE + _HALT
 BRIEF_STOP_AND_PAUSE = _BRIEF_STOP + START + PAUSE_STREAM
-# For 300 and 600 baud, where an answer would wait for seconds behind the last frame.
-BRIEF_STOP_AND_FALL_BACK = _BRIEF_STOP + bytes(1) + set_baud(FALLBACK_BAUD)
+# For 300 and 600 baud, where an answer would wait for seconds behind the last frame. With one more zero,
+# a base at 300 reads Wait Distance.
+BRIEF_STOP_AND_FALL_BACK = _BRIEF_STOP[:-1] + set_baud(FALLBACK_BAUD)
 
 SAFE_AT_ANY_RATE = (
     EMERGENCY_STOP, STOP_AND_PAUSE, SETTLE_IN_PASSIVE, BRIEF_STOP_AND_PAUSE, PAUSE_STREAM, ASK_MODE,
