@@ -1,5 +1,5 @@
 # A stock Create 2 or Roomba 500/600+, with no accelerometer: it learns from its bumpers and IR.
-# On a real port the robot stands still until you press Clean or run `robotd resume`.
+# On a real port the robot stands still until you run `robotd resume`.
 
 robot:
   model: create2

@@ -62,9 +62,7 @@ def test_the_link_sends_nothing_else_to_a_base_that_does_not_answer(settings):
 
 
 @pytest.mark.parametrize("earlier", [b"", b"\x80", b"\x80\x94\x01\x06"], ids=["off", "passive", "streaming"])
-@pytest.mark.parametrize(
-    ("model", "baud"), [("create2", 57600), ("create2", 38400), ("create1", 115200)]
-)
+@pytest.mark.parametrize(("model", "baud"), [("create2", 57600), ("create2", 38400), ("create1", 115200)])
 def test_a_robot_at_another_rate_than_configured_is_found_and_never_moves(model, baud, earlier):
     rig = Rig(model=model, baud=baud, started=False)
     rig.emulator.set_baud(rig.hardware.profile.baud)
