@@ -68,7 +68,9 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
                 done.append(
                     f"The daemon in {state_dir} does not answer. It will be paused when it next runs."
                 )
-                hung_paths += _hold_hung_daemon(state_dir, failures)
+                hung_paths += (noted := _hold_hung_daemon(state_dir, failures))
+                if not noted and not port:
+                    failures.append(UnseenStopError(f"the hung daemon in {state_dir} has noted no port"))
             except RobotdError as error:
                 if not isinstance(error, NotRunningError):
                     failures.append(error)
@@ -124,7 +126,7 @@ def _hold_hung_daemon(state_dir: Path, failures: list[RobotdError]) -> list[str]
             if not is_noted(hold):
                 failures.append(_unsaved(state_dir))
             return [note.path]
-    failures.append(UnseenStopError(f"the daemon in {state_dir} does not answer, and has noted no port"))
+    failures.append(_unsaved(state_dir))
     return []
 
 
