@@ -8,11 +8,10 @@ import time
 import serial
 
 from robotd.errors import InputError
-from robotd.protocol.commands import FALLBACK_BAUD, PAUSE_STREAM
+from robotd.protocol.commands import ASK_MODE, FALLBACK_BAUD, PAUSE_STREAM
 
 # A Create 2's, a Create 1's, and the one that either may have been switched to.
 USUAL_BAUD_RATES = (115200, 57600, FALLBACK_BAUD)
-_ASK_MODE = bytes([142, 35])
 _PASSIVE_REPLIES = (b"\x01", b"\x02")  # Some bases report the mode one too high.
 
 
@@ -64,7 +63,7 @@ def answers_as_passive(line: serial.Serial) -> bool:
     """Whether a base that was just sent Start hears this baud rate. It pauses any stream."""
     line.write(PAUSE_STREAM)
     listen(line, 0.1)
-    line.write(_ASK_MODE)
+    line.write(ASK_MODE)
     return listen(line, 0.15) in _PASSIVE_REPLIES
 
 
