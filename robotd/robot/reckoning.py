@@ -9,6 +9,7 @@ _SLOWEST_MM_S = 40
 # Estimates. At the speed of an escape, any other rate changes the travel by a few millimetres.
 _SPEED_UP_MM_S2 = 1500
 _BRAKE_MM_S2 = 3000
+_FORWARD_DISCOUNT = 0.9  # At a ledge the base stops by itself, before the commands do.
 
 
 class Reckoning(Part):
@@ -40,6 +41,7 @@ class Reckoning(Part):
             self.move(self.speed_mm_s * elapsed_s)
 
     def move(self, forward_mm: float) -> None:
+        regained_mm = min(forward_mm, _FORWARD_DISCOUNT * forward_mm)
         # A deaf base may reverse any distance, and that must not cost it its next retreats.
         self.path_mm = min(max(self.path_mm + forward_mm, -self._longest_retreat_mm), self._longest_path_mm)
-        self.retreat_mm = min(max(self.retreat_mm - forward_mm, 0.0), self._longest_retreat_mm)
+        self.retreat_mm = min(max(self.retreat_mm - regained_mm, 0.0), self._longest_retreat_mm)

@@ -19,6 +19,8 @@ _TRIES = 3
 _ESCAPE_MM_S = 100
 _ALIGN_MM_S = 39
 _ALIGN_SLOWLY_RAD = 0.2
+# A turn that ends at once, before the wheel has reversed, would be counted in the wrong direction.
+_ALIGNED_RAD = 0.03
 _BRAKE_NS = 200 * MS
 _JUST_MOVED_NS = 200 * MS
 _OUTAGE_NS = 300 * MS
@@ -60,7 +62,7 @@ class Reflexes(Part):
         self.was_bumped = self.was_at_cliff = self.was_in_safe_mode = False
         self.last_motion = [0, 0]
         self.moved_ns = LONG_AGO
-        self.retracing = False
+        self.retracing = self.aligning = False
         self.failed_tries = 0
         self.turn_sign = 1
         self.turn_until_ns = LONG_AGO
@@ -123,7 +125,8 @@ class Reflexes(Part):
         if not self.retracing:
             return -self.turn_sign * _ESCAPE_MM_S, self.turn_sign * _ESCAPE_MM_S
         deviation_rad = self._trail.deviation_rad()
-        if abs(deviation_rad) <= MAX_DEVIATION_RAD:
+        self.aligning = abs(deviation_rad) > (_ALIGNED_RAD if self.aligning else MAX_DEVIATION_RAD)
+        if not self.aligning:
             return -_ESCAPE_MM_S, -_ESCAPE_MM_S
         speed = _ALIGN_MM_S if abs(deviation_rad) < _ALIGN_SLOWLY_RAD else _ESCAPE_MM_S
         return (speed, -speed) if deviation_rad > 0 else (-speed, speed)
@@ -188,4 +191,4 @@ class Reflexes(Part):
     def _finish(self, now_ns: int) -> None:
         if self.manoeuvre:
             self._faults.end(now_ns, self.manoeuvre)
-            self.manoeuvre, self.retracing = None, False
+            self.manoeuvre, self.retracing, self.aligning = None, False, False

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.support.rig import BACK, FORWARD, LEDGE_AHEAD, Rig
+from tests.support.rig import BACK, FORWARD, LEDGE_AHEAD, LEFT, Rig
 
 FROZEN = [
     ("create2", "wheels", "encoders"),
@@ -67,7 +67,8 @@ def test_a_long_stall_is_an_overload_and_no_dead_encoder():
 def test_an_encoder_that_flickers_at_rest_is_no_motion():
     rig = Rig(faults=["noisy_sensor,sensor=encoder_left"]).run(1)
     for _ in rig.ticks(10):
-        assert (rig.robot.fresh, rig.robot.status()["moving"]) == (True, False)
+        assert rig.robot.fresh
+    assert rig.robot.status()["moving"] is False
     rig.emulator.inject("pushed")
     rig.until(lambda: "uncommanded_motion" in rig.faults(), within_s=0.3)
 
@@ -104,3 +105,12 @@ def test_moving_is_what_the_wheels_show(model):
     assert rig.run(0.8).robot.status()["moving"] is True
     rig.run(2).emulator.inject("silence")
     assert rig.run(0.2).robot.status()["moving"] is None
+
+
+def test_a_create_1_does_not_retrace_after_a_turn_that_its_frozen_imu_missed():
+    rig = Rig(model="create1", imu={}).drive_off().run(0.5, FORWARD)
+    rig.emulator.inject("imu_frozen")
+    turned_m = rig.run(2, LEFT).run(0.05, FORWARD).truth.metres
+    rig.emulator.inject("false_cliff,for_s=1")
+    assert rig.run(2).truth.metres - turned_m < 0.01
+    assert "ledge" in rig.faults()

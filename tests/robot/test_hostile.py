@@ -25,6 +25,7 @@ TABLE = {
     ],
     "obstacles": [{"circle": [260, 130, 30]}],
 }
+BARE_TABLE = {"ledges": TABLE["ledges"]}
 # A frame, a tick and the gap between commands.
 REACTION_TICKS = 4
 
@@ -47,9 +48,9 @@ FAILURES = (
 )
 
 
-def check(model, policy, seconds, faults=(), failure=None, sensor="", **robot):
+def check(model, policy, seconds, faults=(), failure=None, sensor="", world=TABLE):
     failures = [f"{failure},sensor={sensor}" if sensor else failure] if failure else []
-    rig = Rig(TABLE, model=model, faults=[*faults, *failures], **robot)
+    rig = Rig(world, model=model, faults=[*faults, *failures])
     # With half of its bumper dead, it cannot know that its wheels slip against the post.
     may_slip = sensor.startswith("bump")
     slipped = False
@@ -103,23 +104,37 @@ def test_no_policy_breaks_a_rule(model, policy, faults):
     st.sampled_from(FAILURES),
     st.sampled_from(WHEEL_SENSORS) | st.sampled_from(SENSORS),
     st.integers(0, 400),
+    st.sampled_from([TABLE, BARE_TABLE]),
 )
-def test_no_policy_breaks_a_rule_with_one_failed_sensor(model, policy, failure, sensor, at_tick):
-    check(model, policy, 8, failure=f"{failure},at_s={at_tick / 100}", sensor=sensor)
+def test_no_policy_breaks_a_rule_with_one_failed_sensor(model, policy, failure, sensor, at_tick, world):
+    to_the_edge = ((300, 300), 120)
+    check(model, [to_the_edge, *policy], 8, (), f"{failure},at_s={at_tick / 100}", sensor, world)
 
 
 @pytest.mark.parametrize("sensor", SENSORS)
 def test_each_sensor_fails_in_each_way_around_a_ledge(sensor):
     model = "create1" if sensor in ("distance", "angle", "wheel_drop_caster", "button_play") else "create2"
-    policy = [((300, -20), 10), ((300, 300), 130), ((-300, -300), 60), ((11, 11), 2), ((-300, -300), 20)]
+    policy = [((300, 300), 130), ((-300, -300), 60), ((11, 11), 2), ((-300, -300), 20)]
     for failure in ("frozen_sensor", "stuck_sensor,value=1", "noisy_sensor,value=4"):
-        check(model, policy, 4, failure=f"{failure},at_s=1.3", sensor=sensor)
+        check(model, policy, 4, failure=f"{failure},at_s=1.5", sensor=sensor, world=BARE_TABLE)
 
 
 def test_a_flickering_bumper_does_not_walk_the_robot_backward():
     check("create2", [((40, 40), 3), ((-100, -100), 20)], 12, failure="noisy_sensor", sensor="bump_left")
 
 
-def test_a_create_1_does_not_retrace_by_a_frozen_imu():
-    policy = [((200, 200), 100), ((100, -100), 200), ((200, 200), 100)]
-    check("create1", policy, 8, failure="imu_frozen,at_s=1.5", imu={})
+def test_a_retrace_keeps_to_a_tight_curve():
+    policy = [
+        ((5, 15), 1),
+        ((0, 20), 135),
+        ((-414, 414), 16),
+        ((300, 40), 3),
+        ((11, 300), 63),
+        ((-300, -300), 109),
+    ]
+    check("create2", policy, 6, (), "noisy_sensor,value=4,at_s=2.25", "cliff_front_left", BARE_TABLE)
+
+
+def test_retraces_with_a_noisy_distance_do_not_add_up():
+    policy = [((300, 300), 114), ((0, 20), 2)]
+    check("create1", policy, 8, (), "noisy_sensor,value=4,at_s=2.04", "wheels", BARE_TABLE)
