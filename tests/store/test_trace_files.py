@@ -11,7 +11,7 @@ from robotd.config.storage import RecordConfig
 from robotd.errors import InputError
 from robotd.store import trace_writer
 from robotd.store.pieces import Outbox
-from robotd.store.trace_format import Kind, Setup, Sync, Tick, frame
+from robotd.store.trace_format import FORMAT_VERSION, Kind, Setup, Sync, Tick, frame
 from robotd.store.trace_reader import TraceReader
 from robotd.store.trace_writer import TraceWriter
 
@@ -123,7 +123,13 @@ def test_missing_ticks_newer_formats_and_foreign_files_are_refused(tmp_path):
     with pytest.raises(InputError, match="damaged"):
         list(TraceReader(Rig(tmp_path).record([0, 1, 3]).finished()))
     with pytest.raises(InputError, match="newer robotd"):
-        list(TraceReader(Rig(tmp_path).record([0], setup=SETUP.model_copy(update={"format": 2})).finished()))
+        list(
+            TraceReader(
+                Rig(tmp_path)
+                .record([0], setup=SETUP.model_copy(update={"format": FORMAT_VERSION + 1}))
+                .finished()
+            )
+        )
     foreign = Writer(str(tmp_path / "ros.mcap"))
     foreign.start()
     foreign.add_message(foreign.register_channel("/scan", "cdr", 0), 0, b"x", 0)
