@@ -15,7 +15,7 @@ from tests.conftest import ROOT
 from tests.support.recordings import Run, rewrite, ticks_in
 
 TRACES, FORMATS = ROOT / "tests" / "traces", ROOT / "tests" / "formats"
-OLD = sorted(FORMATS.glob("recording-v1*.mcap"))
+OLD = [path for path in sorted(FORMATS.glob("*.mcap")) if next(iter(TraceReader(path))).is_outdated]
 
 
 @pytest.mark.parametrize("path", sorted(TRACES.glob("*.mcap")) or [TRACES], ids=lambda path: path.stem)
