@@ -37,6 +37,9 @@ class CheckpointConfig(Section):
     keep_unused_hours: float = Field(
         168, ge=0, description="Hours of running for which the weights of removed demons are kept"
     )
+    max_unused_mb: float | None = Field(
+        None, ge=0, description="Cap on weights kept aside; if unset 1000, or two checkpoints if that is more"
+    )
     use_emulator_weights: bool = Field(
         False, description="Let a real robot start demons from what the emulator or a table taught"
     )

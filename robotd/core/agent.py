@@ -16,6 +16,7 @@ from robotd.core.layout import BEHAVIOR_ROW
 from robotd.core.learners import Learners, warm_up_learners
 from robotd.core.pool_questions import with_own_questions
 from robotd.core.scope import ACTION, CHOSEN, SENSED, VALUED
+from robotd.core.training import Training
 from robotd.core.trials import warm_up_trials
 from robotd.core.watch import Watch
 from robotd.core.weeding import Weeding, warm_up_weeding
@@ -50,6 +51,7 @@ class Agent:
         self.seed = seed
         self.horde = horde
         self.keepsakes = Keepsakes()
+        self.training = Training(horde, blueprint.period_ns)
         self.tape = Tape()
         self.machine = Machine(blueprint.program)
         self.events: list[Event] = []
@@ -61,7 +63,7 @@ class Agent:
         self.excursions = Excursions(blueprint, self.keepsakes, self.events) if tested else None
         self.watch = Watch(blueprint, self.excursions)
         if self.weeding:
-            self.weeding.forgetters.append(self.watch.forget)
+            self.weeding.forgetters += [self.watch.forget, self.training.restart]
         self.pilot: Pilot | None = self.excursions.steer if self.excursions else None
         self.frozen = False  # on this tick an excursion is driving, and nothing learns
         self.learners = Learners(blueprint, horde, self.machine.values, self.keepsakes, seed)
@@ -160,6 +162,7 @@ class Agent:
         self.watch.record(horde)
         if len(diverged := self.health.check(horde, self.machine.values, decision and not self.frozen)):
             self.curiosity.meter.forget(diverged)
+            self.training.restart(diverged)
         if not self._has_features:  # Nor is there a state for the next tick to follow from.
             horde.cut()
         return limit

@@ -7,7 +7,7 @@ import numpy as np
 from robotd.core.agent import Agent
 from robotd.core.blueprint import Blueprint
 from robotd.horde.horde import Horde
-from robotd.store.checkpoint_file import SCALE, Keys, Traits, Weights
+from robotd.store.checkpoint_file import SCALE, TRAINED, Keys, Traits, Weights, trait
 from robotd.store.matching import Indices
 
 SLICE_BYTES = 250_000
@@ -24,12 +24,14 @@ def unused_agent(blueprint: Blueprint) -> Agent:
 
 
 def trait_types(agent: Agent) -> dict[str, str]:
-    return {SCALE: "<f4"} | {name: array.dtype.str for name, array in agent.keepsakes.by_demon.items()}
+    kept = {name: array.dtype.str for name, array in agent.keepsakes.by_demon.items()}
+    return {SCALE: "<f4", TRAINED: "<f8"} | kept
 
 
 def read_demons(agent: Agent, slots: Indices) -> tuple[Weights, Traits]:
     traits = np.empty(len(slots), list(trait_types(agent).items()))
     weights, traits[SCALE] = agent.horde.read_weights(slots)
+    traits[TRAINED] = agent.training.seconds(slots)
     for name, array in agent.keepsakes.by_demon.items():
         traits[name] = array[slots]
     return weights, traits
@@ -41,6 +43,7 @@ def write_demons(agent: Agent, slots: Indices, weights: Weights, traits: Traits)
 
 
 def write_traits(agent: Agent, slots: Indices, traits: Traits) -> None:
+    agent.training.restart(slots, trait(traits, TRAINED))
     for name, array in agent.keepsakes.by_demon.items():
         if name in (traits.dtype.names or ()):
             array[slots] = traits[name]

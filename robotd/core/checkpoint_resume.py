@@ -1,5 +1,6 @@
 """Starting demons from what they learned before, and telling beforehand what a config will keep."""
 
+import contextlib
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -46,10 +47,15 @@ def resume(core: Core, state_dir: Path, lineage: Lineage) -> Resumed:
     store = CheckpointStore(state_dir, lineage, config)
     keys = demon_keys(blueprint)
     put, parts = partial(write_demons, core.agent), core.agent.keepsakes.by_prefix()
-    files, found, extras = store.fetch(keys, blueprint.shape.n_rows, put, parts)
-    events = store.events + _fill_keepsakes(core.agent, extras)
+    files, found, extras, _ = store.fetch(keys, blueprint.shape.n_rows, put, parts)
     own = store.own(files)
     continuity = continuity_of(blueprint, keys, files, found, _last_keys(own))
+    # Weights that are in use again may be in no other file until the next save. That reports a bad folder.
+    filled = {name.partition("/")[0] for name in extras}
+    in_use = continuity.files + [next(file for file in files if part in file.parts) for part in filled]
+    with contextlib.suppress(OSError):
+        store.trim(blueprint.config.value.record.min_free_mb * 1e6, in_use)
+    events = store.events + _fill_keepsakes(core.agent, extras)
     running_s = max((file.header.running_s for file in own), default=0.0)
     ids = [file.header.id for file in continuity.files]
     return Resumed(lineage, running_s, ids, events + tell(continuity, config.keep_unused_hours))

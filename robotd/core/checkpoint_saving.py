@@ -134,11 +134,11 @@ class Checkpointer:
         self._every_ns = round(checkpoint_cost(agent).every_s * 1e9)
         self._abandon()
 
-    def keep_aside(self, agent: Agent, keys: Keys, slots: Indices, extras: Extras) -> None:
-        """Saves what a reload removed, from the old agent. `CheckpointStore.fetch` finds it again."""
+    def keep_aside(self, agent: Agent, keys: Keys, slots: Indices, extras: Extras, *, replaced: bool) -> None:
+        """Saves what a reload removed or replaced, from the old agent. `fetch` finds it again."""
         if agent.blueprint.config.value.checkpoints.enabled and (len(slots) or extras):
             self._abandon()
-            self._aside = partial(self._messages, agent, keys, slots, extras)
+            self._aside = partial(self._messages, agent, keys, slots, extras, replaced)
             self._save = self._aside()
 
     def hear(self, events: Iterable[Event]) -> None:
@@ -186,13 +186,16 @@ class Checkpointer:
             self._outbox.put(message)
         return self._outbox.pump(_PIECES_PER_SLICE)
 
-    def _messages(self, agent: Agent, keys: Keys, unused: Indices | None, extras: Extras) -> Iterator[bytes]:
+    def _messages(
+        self, agent: Agent, keys: Keys, unused: Indices | None, extras: Extras, replaced: bool = False
+    ) -> Iterator[bytes]:
         """Of all the agent's demons, or else of those in the `unused` slots."""
         per_slice = SLICE_BYTES // _KEY_BYTES
         for start in range(0, max(len(keys), 1), per_slice):
             yield keys_message(keys[start : start + per_slice], first=start == 0)
         running_s = self._running_before_s + self._elapsed_ns / 1e9
         header = _header(agent, self._lineage, running_s=running_s, unused=unused is not None)
+        header.replaced = replaced
         yield begin_message(header, extras)
         for some in slices(len(keys), header.rows):
             slots = np.arange(*some.indices(len(keys))) if unused is None else unused[some]

@@ -74,7 +74,7 @@ class Reload:
         self._saver.reloaded(plan.keys)
         carried_on = new.keepsakes.arrays(passing=False)
         left = {name: a for name, a in old.keepsakes.arrays(passing=False).items() if name not in carried_on}
-        self._saver.keep_aside(old, plan.removed_keys, plan.removed_slots, left)
+        self._saver.keep_aside(old, plan.removed_keys, plan.removed_slots, left, replaced=plan.replaces)
         return tell_learners(plan.blueprint, filled)
 
     def _load_the_rest(self) -> Iterator[bool]:

@@ -19,18 +19,20 @@ from robotd.core.core import Core
 from robotd.core.footprint import require_memory
 from robotd.core.recording_records import included_slots
 from robotd.core.reload_succession import Inheritance, plan_inheritance
+from robotd.core.training import Training
 from robotd.errors import InputError, Location
 from robotd.events import Event
 from robotd.robot.hardware import Hardware, resolve_hardware
-from robotd.store.checkpoint_file import Extras, Keys, Traits, Weights
-from robotd.store.checkpoint_store import CheckpointStore, Fetched, match_files
+from robotd.store.checkpoint_choice import Live, newest_of
+from robotd.store.checkpoint_file import POSED, TRAINED, Extras, Keys, Traits, Weights
+from robotd.store.checkpoint_store import CheckpointStore, Fetched
 from robotd.store.lineage import Lineage
 from robotd.store.matching import RUNNING, Indices, Saved, left_behind
 
 # The link, the safety layer, the emulator and the disk writers are built once.
 READ_AT_START = (
     "robot", "safety", "sim", "record", "loop.rate_hz",
-    "checkpoints.enabled", "checkpoints.keep", "checkpoints.keep_unused_hours",
+    "checkpoints.enabled", "checkpoints.keep", "checkpoints.keep_unused_hours", "checkpoints.max_unused_mb",
 )  # fmt: skip
 _RESTART = "Restart robotd to apply it, or undo it and reload."
 
@@ -45,12 +47,22 @@ class Running(NamedTuple):
     streamed: tuple[str, ...]
     state_dir: Path
     lineage: Lineage
+    training: Training
+    posed: Extras  # by slot
 
     @classmethod
     def of(cls, core: Core, state_dir: Path, lineage: Lineage) -> "Running":
-        return cls(
-            core.blueprint.config.text, core.robot.hardware, core.robot.signal_names, state_dir, lineage
-        )
+        agent, robot = core.agent, core.robot
+        posed = {name: array for name, array in agent.keepsakes.by_demon.items() if name in POSED}
+        text = core.blueprint.config.text
+        return cls(text, robot.hardware, robot.signal_names, state_dir, lineage, agent.training, posed)
+
+    def demons(self, keys: Keys) -> Live:
+        columns = {TRAINED: self.training.seconds(np.arange(len(keys))), **self.posed}
+        traits = np.empty(len(keys), [(name, column.dtype) for name, column in columns.items()])
+        for name, column in columns.items():
+            traits[name] = column
+        return Live(keys, traits, self.lineage)
 
 
 @dataclass
@@ -60,6 +72,7 @@ class ReloadPlan:
     inheritance: Inheritance
     removed_slots: Indices
     removed_keys: Keys
+    replaces: bool  # Some of those only give way to imported weights.
     # Saved weights. Those of the demons that a recording holds must be in place at the swap.
     first_loads: list[Load]
     later_loads: deque[Load]
@@ -79,27 +92,33 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
 
     old_keys, keys = demon_keys(old), demon_keys(new)
     store = CheckpointStore(running.state_dir, running.lineage, config.value.checkpoints, read_only=True)
-    alone = match_files([], keys, new.shape.n_rows, old_keys)
+    alone = newest_of([], keys, new.shape.n_rows, old_keys)
     require_memory(new, plan_inheritance(old, new, alone.place).banks.reused_bytes(new.shape))
-    fetched, loads = Fetched([], alone, {}), []
+    fetched, loads = Fetched([], alone, {}, alone.place[:0]), []
     if config.value.checkpoints.enabled:
         parts = unused_agent(new).keepsakes.by_prefix()
-        fetched = store.fetch(keys, new.shape.n_rows, lambda *load: loads.append(load), parts, old_keys)
-    files, found, extras = fetched
+        live = running.demons(old_keys)
+        fetched = store.fetch(keys, new.shape.n_rows, lambda *load: loads.append(load), parts, live)
+    files, found, extras, replaced = fetched
     carried = found.source == RUNNING
+    inheritance = plan_inheritance(old, new, np.where(carried, found.place, -1))
+    if len(replaced):  # Their banks change too.
+        require_memory(new, inheritance.banks.reused_bytes(new.shape))
 
     continuity = continuity_of(new, keys, files, found, old_keys)
     loaded = continuity.kept - int(carried.sum())
     removed = left_behind(Saved(old_keys), [Saved(keys)])
+    aside = np.union1d(removed, replaced)
     hours = config.value.checkpoints.keep_unused_hours
     told = continuity._replace(kept=loaded, unused=continuity.unused * config.value.checkpoints.enabled)
     first_loads, later_loads = _split(loads, included_slots(new))
     return ReloadPlan(
         blueprint=new,
         keys=keys,
-        inheritance=plan_inheritance(old, new, np.where(carried, found.place, -1)),
-        removed_slots=removed,
-        removed_keys=old_keys[removed],
+        inheritance=inheritance,
+        removed_slots=aside,
+        removed_keys=old_keys[aside],
+        replaces=len(replaced) > 0,
         first_loads=first_loads,
         later_loads=deque(later_loads),
         extras=extras,

@@ -96,6 +96,7 @@ class Succession:
         heirs, sources = self._inheritance.slots
         for name in new.keepsakes.by_demon.keys() & old.keepsakes.by_demon.keys():
             new.keepsakes.by_demon[name][heirs] = old.keepsakes.by_demon[name][sources]
+        new.training.restart(heirs, old.training.seconds(sources))
         new.health.resets = old.health.resets
         if not len(heirs):
             new.interrupt()

@@ -143,4 +143,5 @@ def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Reco
     copy_bytes(bank.last_features, frame.features, 4 * horde.n_active)
     copy_bytes(bank.last_values, frame.values, 4 * horde.n_active)
     head.stamp, head.last_action, head.alpha = frame.stamp, action, bank.alpha
+    bank.learned += learns
     return learns

@@ -27,11 +27,12 @@ DEFERRED, PREDICTION, V_DOT_E, V_DOT_X, SCALE, RETIRED_DEFERRED = range(len(PLAN
 
 # Offsets into the region, until the bank is placed; then addresses.
 BANK_PARTS = "head last_features last_values planes trace trace_bits retired retired_bits rows"
-# What never changes about a bank. `width` is `size` with padding; `half` is the bytes from w to v.
-# During a handover, `changed_rows` is the address of a flag for each row.
+# A bank's place and settings. `width` is `size` with padding; `half` is the bytes from w to v.
+# During a handover, `changed_rows` is the address of a flag for each row. `learned` counts the steps that
+# it has learned from in this horde.
 BANK = _record(
     f"{BANK_PARTS} bytes size width half row_stride trace_stride retires"
-    " first_slot first_target policy rule key changed_rows",
+    " first_slot first_target policy rule key changed_rows learned",
     "alpha eta",
 )
 

@@ -25,6 +25,8 @@ SYNC_EVERY_BYTES = 8 * 2**20
 _HEADER, _KEYS, _WEIGHTS, _TRAITS = "header.json", "keys.npy", "weights.npy", "traits.npy"
 _EXTRAS = "extras/"
 SCALE = "scale"  # The size of a demon's targets, against which divergence is judged
+TRAINED = "trained_s"  # For how long its weights have learned. Unknown if NaN or absent
+POSED = ("target", "option")  # What a member of a weeded pool asks at present
 
 Keys = NDArray[np.uint64]  # [demon, question or method]
 Weights = NDArray[np.float32]  # [demon, w or v, row]
@@ -42,6 +44,7 @@ class Header(BaseModel):
     rows: int
     traits: dict[str, str] = {SCALE: "<f4"}
     unused: bool = False
+    replaced: bool = False
 
     @property
     def traits_type(self) -> np.dtype[np.void]:
@@ -111,6 +114,12 @@ class CheckpointFile:
             names = (name for name in self._extras if name.partition("/")[0] in parts)
             return {name: _array(archive, f"{_EXTRAS}{name}.npy") for name in names}
 
+    def traits(self) -> Traits:
+        """With no fields if they are damaged, which `blocks` reports."""
+        with contextlib.suppress(DamagedCheckpointError), self._archive() as archive:
+            return _array(archive, _TRAITS).reshape(len(self.keys))
+        return np.zeros(len(self.keys), [])
+
     def blocks(self) -> Iterator[tuple[int, Weights, Traits]]:
         """The weights of a few demons at a time, each time with the index of the first."""
         rows = self.header.rows
@@ -148,6 +157,10 @@ class CheckpointFile:
         except Exception as error:
             cause = "this is a damaged checkpoint, or none at all"
             raise DamagedCheckpointError(cause, "Use an earlier one.", location) from error
+
+
+def trait(traits: Traits, name: str, default: float = np.nan) -> NDArray[Any]:
+    return traits[name] if name in (traits.dtype.names or ()) else np.full(len(traits), default)
 
 
 def _array(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:

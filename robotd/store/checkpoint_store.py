@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,25 +13,29 @@ from numpy.typing import NDArray
 from robotd.config.storage import CheckpointConfig
 from robotd.errors import InputError
 from robotd.events import Event
+from robotd.store.checkpoint_choice import IMPORT, Live, choose
 from robotd.store.checkpoint_file import (
     SCALE,
+    TRAINED,
     CheckpointFile,
     DamagedCheckpointError,
     Extras,
+    Header,
     Keys,
     MissingCheckpointError,
     Traits,
     Weights,
+    trait,
     writing,
 )
 from robotd.store.files import next_sequence_number
 from robotd.store.lineage import Lineage
-from robotd.store.matching import FRESH, RUNNING, Indices, Match, Saved, left_behind, match
+from robotd.store.matching import RUNNING, Indices, Match, Saved, left_behind
 from robotd.store.state_dir import CHECKPOINTS
 
-IMPORT = "import"
-UNUSED_SUFFIX = ".unused.npz"
-OWN_NAME = re.compile(r"\d{8}(\.unused)?\.npz")
+UNUSED_SUFFIX, REPLACED_SUFFIX = ".unused.npz", ".replaced.npz"
+OWN_NAME = re.compile(r"\d{8}(\.unused|\.replaced)?\.npz")
+LEAST_DEFAULT_CAP_BYTES = 10**9
 
 PutWeights = Callable[[Indices, Weights, Traits], None]
 
@@ -39,13 +44,20 @@ class Fetched(NamedTuple):
     files: list[CheckpointFile]
     found: Match
     extras: Extras
+    replaced_slots: Indices  # of the running demons that give way to imported ones
 
 
-def copy_weights(
-    files: Sequence[CheckpointFile], keys: Keys, rows: int, put: PutWeights, running: Keys | None = None
-) -> Match:
+def match_files(files: Sequence[CheckpointFile], keys: Keys, rows: int) -> Match:
+    return choose(files, keys, rows).found
+
+
+def copy_weights(files: Sequence[CheckpointFile], keys: Keys, rows: int, put: PutWeights) -> Match:
     """Hands `put` the saved weights of the wanted demons. Takes them back if a file proves damaged."""
-    found = match_files(files, keys, rows, running)
+    _copy(files, found := match_files(files, keys, rows), rows, put)
+    return found
+
+
+def _copy(files: Sequence[CheckpointFile], found: Match, rows: int, put: PutWeights) -> None:
     per_put = max(1, 2**20 // rows)
     try:
         for number, file in enumerate(files):
@@ -61,18 +73,9 @@ def copy_weights(
         touched = np.flatnonzero(found.source >= 0)
         for start in range(0, len(touched), per_put):
             batch = touched[start : start + per_put]
-            put(batch, np.zeros((len(batch), 2, rows), np.float32), np.zeros(len(batch), [(SCALE, "<f4")]))
+            untrained = np.zeros(len(batch), [(SCALE, "<f4"), (TRAINED, "<f8")])
+            put(batch, np.zeros((len(batch), 2, rows), np.float32), untrained)
         raise
-    return found
-
-
-def match_files(files: Sequence[CheckpointFile], keys: Keys, rows: int, running: Keys | None = None) -> Match:
-    """The `running` demons are newer than any file's."""
-    saved = [_saved(file) if file.header.rows == rows else Saved(keys[:0]) for file in files]
-    found = match(keys, [Saved(keys[:0] if running is None else running), *saved])
-    return Match(
-        np.select([found.source > 0, found.source == 0], [found.source - 1, RUNNING], FRESH), found.place
-    )
 
 
 def newest_extras(files: Sequence[CheckpointFile], parts: Iterable[str]) -> Extras:
@@ -100,7 +103,7 @@ class CheckpointStore:
         self.events: list[Event] = []
 
     def sources(self) -> list[CheckpointFile]:
-        """Every file that demons may start from. Own knowledge comes first, so an import replaces none."""
+        """Every file that demons may start from. Its own come first, the newest leading."""
         trusts_all = self._lineage != "robot" or self._config.use_emulator_weights
         paths = [*_numbered(self.folder), *sorted((self._root / IMPORT).glob("*.npz"), reverse=True)]
         if self._lineage == "robot" and trusts_all:
@@ -120,50 +123,88 @@ class CheckpointStore:
         return [file for file in files if file.path.parent == self.folder]
 
     def fetch(
-        self, keys: Keys, rows: int, put: PutWeights, parts: Collection[str] = (), running: Keys | None = None
+        self, keys: Keys, rows: int, put: PutWeights, parts: Collection[str] = (), live: Live | None = None
     ) -> Fetched:
-        """Loads the newest sound weights of these demons and parts, be they in a checkpoint or kept aside."""
+        """Loads the best sound weights of these demons and parts, be they in a checkpoint or kept aside."""
         files = self.sources()
         while True:
             try:
                 extras = newest_extras(files, parts)
-                return Fetched(files, copy_weights(files, keys, rows, put, running), extras)
+                found, replaced, events = choose(files, keys, rows, live)
+                _copy(files, found, rows, put)
+                self.events += events
+                for file in self.own([files[number] for number in np.unique(replaced.source) if number >= 0]):
+                    self._keep_replaced(file)
+                return Fetched(files, found, extras, replaced.place[replaced.source == RUNNING])
             except DamagedCheckpointError as error:
                 self._set_aside(error)
                 files = [file for file in files if file.path not in self._damaged]
             except MissingCheckpointError:  # A running daemon has just tidied it away.
                 files = self.sources()
 
-    def next_path(self, *, unused: bool) -> Path:
+    def next_path(self, header: Header) -> Path:
         self.folder.mkdir(parents=True, exist_ok=True)
-        return self.folder / f"{next_sequence_number(self.folder):08d}{UNUSED_SUFFIX if unused else '.npz'}"
+        suffix = REPLACED_SUFFIX if header.replaced else UNUSED_SUFFIX if header.unused else ".npz"
+        return self.folder / f"{next_sequence_number(self.folder):08d}{suffix}"
 
-    def tidy(self) -> None:
-        """Of an old checkpoint, keeps only what no later one carries on, and that only for a time."""
-        files = self._open(_numbered(self.folder))
-        kept = [file for file in files if not file.header.unused][: self._config.keep]
+    def tidy(self, floor_bytes: float) -> None:
+        """Of an old checkpoint, keeps only what no later one carries on, and that within limits."""
+        # Later checkpoints hold the demons of replaced weights, but do not carry those weights on.
+        files = self._open([path for path in _numbered(self.folder) if not path.match(f"*{REPLACED_SUFFIX}")])
+        kept = [file for file in files if not _is_aside(file)][: self._config.keep]
         # The newest does not count as a successor: it may yet be found damaged.
         successors: list[Saved] = []
         later_parts: set[str] = set()
         for file in files:
             if file not in kept:
                 places, parts = left_behind(_saved(file), successors), file.parts - later_parts
-                age_s = files[0].header.running_s - file.header.running_s
                 if not (len(places) or parts):
                     file.path.unlink()
-                    continue
-                if file.header.unused and age_s > self._config.keep_unused_hours * 3600:
-                    file.path.unlink()
-                    message = "Deleted weights that no config had used for checkpoints.keep_unused_hours."
-                    fields = {"message": message, "file": str(file.path), "demons": len(places)}
-                    self.events.append(Event("unused_weights_deleted", "info", fields))
-                    continue
-                if file.header.unused or self._keep_aside(file, places, parts, files[0].header.running_s):
+                elif _is_aside(file) or self._keep_aside(file, places, parts, files[0].header.running_s):
                     successors.append(Saved(file.keys[places], unused=True))
                     later_parts |= parts
             elif file is not kept[0]:
                 successors.append(_saved(file))
                 later_parts |= file.parts
+        self.trim(floor_bytes)
+
+    def trim(self, floor_bytes: float, spared: Collection[CheckpointFile] = ()) -> None:
+        """Deletes kept-aside files that are too old, exceed the cap, or leave less than this much free."""
+        files = self._open(_numbered(self.folder))
+        now_s = max((file.header.running_s for file in files), default=0)
+        sizes = {file: file.path.stat().st_size for file in files}
+        # By default even the largest horde can take back two edits.
+        default_cap = max([LEAST_DEFAULT_CAP_BYTES, *(2 * size for size in sizes.values())])
+        cap = default_cap if self._config.max_unused_mb is None else self._config.max_unused_mb * 1e6
+        aside, spared_paths = [], {file.path for file in spared}
+        for file in reversed(files):
+            if _is_aside(file) and file.path not in spared_paths:
+                if now_s - file.header.running_s >= self._config.keep_unused_hours * 3600:
+                    self._delete(file, "no config had used them for checkpoints.keep_unused_hours")
+                else:
+                    aside.append(file)
+        while aside:
+            if sum(sizes[file] for file in aside) > cap:
+                cause = "those kept aside exceeded checkpoints.max_unused_mb"
+            elif self._free_bytes() < floor_bytes:
+                cause = "the disk is nearly full"
+            else:
+                break
+            aside.remove(least := min(aside, key=_training_rank))
+            self._delete(least, f"{cause}, and these were the least trained")
+
+    def make_room(self, file_bytes: int) -> None:
+        """The current weights come before any that are kept aside."""
+        if self._free_bytes() < file_bytes:
+            self.trim(file_bytes)
+
+    def _free_bytes(self) -> int:
+        return shutil.disk_usage(self.folder).free
+
+    def _delete(self, file: CheckpointFile, cause: str) -> None:
+        file.path.unlink()
+        fields = {"message": f"Deleted unused weights: {cause}.", "file": str(file.path)}
+        self.events.append(Event("unused_weights_deleted", "info", {**fields, "demons": len(file.keys)}))
 
     def _keep_aside(self, file: CheckpointFile, places: Indices, parts: set[str], running_s: float) -> bool:
         path = file.path.with_suffix(UNUSED_SUFFIX)
@@ -174,15 +215,30 @@ class CheckpointStore:
                 for first, block, traits in file.blocks():
                     low, high = np.searchsorted(places, [first, first + len(block)])
                     add(block[places[low:high] - first], traits[places[low:high] - first])
+            file.path.unlink()
         except DamagedCheckpointError as error:
             self._set_aside(error)
             return False
-        file.path.unlink()
+        except OSError:  # There is no room for a copy, so the whole file is kept.
+            file.path.rename(path)
         hours = self._config.keep_unused_hours
-        message = f"Weights that the config no longer uses are kept for {hours:g} hours of running."
+        message = f"Weights that the config no longer uses are kept for up to {hours:g} hours of running."
         fields = {"message": message, "file": str(path), "demons": len(places), "hours": hours}
         self.events.append(Event("unused_weights_kept", "info", fields))
         return True
+
+    def _keep_replaced(self, file: CheckpointFile) -> None:
+        """A second name needs no room, and is safe to make beside a running daemon."""
+        path = self.folder / f"{file.path.name.partition('.')[0]}{REPLACED_SUFFIX}"
+        try:
+            with contextlib.suppress(FileExistsError):
+                path.hardlink_to(file.path)
+        except OSError as error:
+            message = f"The replaced weights cannot be kept aside: {error.strerror}. Copy {file.path} soon."
+            self.events.append(Event("replaced_weights_not_kept", "warning", {"message": message}))
+        else:
+            fields = {"message": "The replaced weights are kept aside.", "file": str(path)}
+            self.events.append(Event("replaced_weights_kept", "info", fields))
 
     def _open(self, paths: Sequence[Path]) -> list[CheckpointFile]:
         files = []
@@ -221,3 +277,13 @@ def _numbered(folder: Path) -> list[Path]:
 
 def _saved(file: CheckpointFile) -> Saved:
     return Saved(file.keys, file.header.unused)
+
+
+def _is_aside(file: CheckpointFile) -> bool:
+    return file.path.name.endswith((UNUSED_SUFFIX, REPLACED_SUFFIX))
+
+
+def _training_rank(file: CheckpointFile) -> float:
+    """That of its best-trained demon. An unknown time may be a long one."""
+    seconds = trait(file.traits(), TRAINED)
+    return float(np.nan_to_num(seconds, nan=np.inf).max()) if len(seconds) else np.inf

@@ -17,6 +17,7 @@ from robotd.store.files import PARTIAL_SUFFIX
 from robotd.store.pieces import Inbox
 
 _KEYS, _BEGIN, _WEIGHTS, END_MESSAGE = b"K", b"B", b"W", b"E"
+_SLACK_BYTES = 2**20  # for the archive's own records, and what others write meanwhile
 
 
 def keys_message(keys: Keys, *, first: bool) -> bytes:
@@ -47,6 +48,8 @@ class CheckpointWriter:
     def __init__(self, state_dir: Path, config: Config) -> None:
         self._state_dir = state_dir
         self._config = config.checkpoints
+        self._floor_bytes = config.record.min_free_mb * 1e6
+        self._events: list[Event] = []
         self._inbox = Inbox()
         self._keys = bytearray()
         self._file = contextlib.ExitStack()
@@ -56,6 +59,11 @@ class CheckpointWriter:
     def handle(self, piece: bytes) -> list[Event]:
         if (message := self._inbox.take(piece)) is None:
             return []
+        self._take(message)
+        events, self._events[:] = self._events.copy(), []
+        return events
+
+    def _take(self, message: bytes) -> None:
         try:
             if message.startswith(_KEYS):
                 if message[1]:
@@ -68,12 +76,13 @@ class CheckpointWriter:
                 traits = np.frombuffer(message, self._traits_type, demons, offset=1)
                 self._add(np.frombuffer(message, np.float32, offset=1 + traits.nbytes), traits)
             elif self._add:
-                return self._end()
+                self._end()
         except (OSError, InputError) as error:
             self.close()
             text = f"Saving a checkpoint failed: {error}. Earlier ones are intact, and the next tries again."
-            return [Event("checkpoint_failed", "error", {"message": text, "unused": self._unused})]
-        return []
+            self._events.append(
+                Event("checkpoint_failed", "error", {"message": text, "unused": self._unused})
+            )
 
     def poll(self) -> list[Event]:
         return []
@@ -90,18 +99,22 @@ class CheckpointWriter:
         self._unused, self._traits_type = header.unused, header.traits_type
         extras = {name: np.load(message, allow_pickle=False) for name in fields["extras"]}
         self._store = CheckpointStore(self._state_dir, header.lineage, self._config)
-        self._path = self._store.next_path(unused=header.unused)
+        self._store.events = self._events
+        self._path = self._store.next_path(header)
         self._rows, self._began_s = header.rows, time.monotonic()
         for leftover in self._store.folder.glob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
         keys = np.frombuffer(bytes(self._keys), np.uint64).reshape(-1, 2)
+        if not header.unused:
+            demon_bytes = 8 * header.rows + self._traits_type.itemsize
+            self._store.make_room(keys.nbytes + len(keys) * demon_bytes + message.tell() + _SLACK_BYTES)
         self._add = self._file.enter_context(writing(self._path, header, keys, extras))
 
-    def _end(self) -> list[Event]:
+    def _end(self) -> None:
         self._add = None
         self._file.close()
         fields = {
-            "message": "Kept aside what the config no longer uses."
+            "message": "Kept aside the weights that are no longer used."
             if self._unused
             else "Saved a checkpoint.",
             "unused": self._unused,
@@ -109,5 +122,5 @@ class CheckpointWriter:
             "bytes": self._path.stat().st_size,
             "seconds": round(time.monotonic() - self._began_s, 3),
         }
-        self._store.tidy()
-        return [Event("checkpoint", "info", fields), *self._store.events]
+        self._events.append(Event("checkpoint", "info", fields))
+        self._store.tidy(self._floor_bytes)

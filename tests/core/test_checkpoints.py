@@ -7,9 +7,10 @@ import pytest
 
 from robotd.core import checkpoint_contents
 from robotd.core.checkpoint_contents import unused_agent
-from robotd.core.checkpoint_resume import preview
-from robotd.core.checkpoint_saving import checkpoint_cost
+from robotd.core.checkpoint_resume import preview, start_from
+from robotd.core.checkpoint_saving import checkpoint_cost, save_now
 from robotd.robot.controls import Control
+from robotd.store.checkpoint_file import CheckpointFile
 from tests.conftest import ROOT
 from tests.support.agents import blueprint_of
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, weights_by_name
@@ -124,3 +125,58 @@ def test_a_save_that_failed_is_made_up_for_though_nothing_more_is_learned(tmp_pa
     assert run.run(6).logged("checkpoint_failed")
     (tmp_path / "checkpoints").unlink()
     assert run.close().logged("checkpoint")
+
+
+def trained_s(state_dir):
+    with np.load(max((state_dir / "checkpoints/emulator").glob("????????.npz"))) as archive:
+        return sorted(archive["traits"]["trained_s"])
+
+
+def test_training_time_counts_what_was_learned_through_restarts_reloads_and_overload(tmp_path):
+    run = Run(tmp_path).run(3)
+    run.step([Control("pause", ("test",))])
+    run.run(1).close()
+    first = trained_s(tmp_path)
+    assert 1 < first[0] == first[-1] <= 3
+    run = Run(tmp_path).run(3).reload(SMALL + "  late: {beta: 0.3, z: ir}").run(1).run(2, limit=0).close()
+    late, *others = trained_s(tmp_path)
+    assert late == pytest.approx(1, abs=0.2)
+    assert others == pytest.approx([2 * first[0] + 1] * 3, abs=0.3)
+
+
+def test_weights_saved_without_a_training_time_are_given_none(tmp_path):
+    agent = Run(tmp_path).run(2).core.agent
+    slots = np.arange(3)
+    weights, traits = checkpoint_contents.read_demons(agent, slots)
+    checkpoint_contents.write_demons(agent, slots, weights, traits[["scale"]])
+    assert np.isnan(agent.training.seconds(slots)).all()
+
+
+@pytest.mark.parametrize("by_reload", [False, True])
+def test_a_better_trained_import_wins_and_the_robots_own_weights_are_kept_aside(tmp_path, by_reload):
+    text = SMALL + "checkpoints: {every_s: 1}"
+    trained = Run(tmp_path / "laptop", seed=1).run(8).core.agent
+    run = Run(tmp_path, text).run(3)
+    run.step([Control("pause", ("test",))])
+    own = weights_by_name(run.core.agent)
+    (tmp_path / "checkpoints/import").mkdir(parents=True)
+    save_now(trained, tmp_path / "checkpoints/import/trained.npz", "emulator")
+    run = run.reload(text) if by_reload else Run(run.close().state_dir, text)
+    assert weights_by_name(run.core.agent) == weights_by_name(trained)
+    assert run.logged("import_used")[0]["demons"] == 3
+
+    run.step([Control("resume", ())])
+    later = weights_by_name(run.run(6).close().core.agent)
+    assert weights_by_name(Run(tmp_path).core.agent) == later != weights_by_name(trained)
+    (aside,) = (tmp_path / "checkpoints/emulator").glob("*.replaced.npz")
+    start_from(trained, [CheckpointFile(aside)])
+    assert weights_by_name(trained) == own
+
+
+def test_lowering_keep_unused_hours_frees_the_disk_at_the_next_start(tmp_path):
+    Run(tmp_path).run(2).close()
+    edited = SMALL.replace("bins: 3", "bins: 5")
+    Run(tmp_path, edited + "checkpoints: {every_s: 1}").run(6).close()
+    assert list(tmp_path.rglob("*.unused.npz"))
+    assert Run(tmp_path, edited + "checkpoints: {keep_unused_hours: 0}").logged("unused_weights_deleted")
+    assert not list(tmp_path.rglob("*.unused.npz"))

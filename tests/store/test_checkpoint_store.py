@@ -1,13 +1,14 @@
 import errno
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from robotd.config.schema import Config
-from robotd.config.storage import CheckpointConfig
+from robotd.config.storage import CheckpointConfig, RecordConfig
 from robotd.errors import InputError
-from robotd.store import checkpoint_file
+from robotd.store import checkpoint_file, files
 from robotd.store.checkpoint_file import CheckpointFile, Header, writing
 from robotd.store.checkpoint_writer import CheckpointWriter
 from tests.support.checkpoints import ROWS, keys_of, load, save
@@ -153,11 +154,83 @@ def test_a_robot_takes_the_emulators_weights_only_when_asked(tmp_path):
     assert (values, [event.name for event in events]) == ([11, 0], ["checkpoint_ignored"])
 
 
-def test_an_import_adds_demons_and_replaces_none(tmp_path):
-    save(tmp_path / "laptop", {1: 10, 2: 20})
-    save(tmp_path, {1: 11})
-    shutil.copytree(tmp_path / "laptop/checkpoints/robot", tmp_path / "checkpoints/import")
-    assert load(tmp_path, 1, 2)[0] == [11, 20]
+def imported(state_dir, values, name="a.npz", lineage="robot", **options):
+    save(state_dir / name, values, lineage=lineage, **options)
+    (state_dir / "checkpoints/import").mkdir(parents=True, exist_ok=True)
+    (state_dir / name / f"checkpoints/{lineage}/00000001.npz").rename(state_dir / "checkpoints/import" / name)
+
+
+@pytest.mark.parametrize(
+    ("own_s", "imported_s", "value", "told"),
+    [
+        (1, 900, 10, ["import_used", "replaced_weights_kept"]),
+        (900, 1, 11, ["import_not_used"]),
+        (900, 900, 11, ["import_not_used"]),
+        (None, 900, 11, ["import_not_compared"]),
+        (np.nan, 900, 11, ["import_not_compared"]),
+        (1, None, 11, ["import_not_compared"]),
+    ],
+)
+def test_an_import_adds_demons_and_replaces_those_known_to_be_less_trained(
+    tmp_path, own_s, imported_s, value, told
+):
+    imported(tmp_path, {1: 10, 2: 20}, trained_s=imported_s)
+    save(tmp_path, {1: 11, 3: 31}, trained_s=own_s)
+    values, events = load(tmp_path, 1, 2, 3)
+    assert (values, [event.name for event in events]) == ([value, 20, 31], told)
+
+
+def test_the_best_of_several_imports_wins_but_the_emulators_never_replace_a_robots(tmp_path):
+    save(tmp_path, {1: 11}, trained_s=1)
+    for name, seconds in {"a.npz": 20, "b.npz": 30, "c.npz": 10}.items():
+        imported(tmp_path, {1: seconds, 2: seconds}, name, trained_s=seconds)
+    imported(tmp_path, {1: 99}, "d.npz", "emulator", trained_s=99)
+    asked = Config(checkpoints=CheckpointConfig(use_emulator_weights=True))
+    assert load(tmp_path, 1, 2, config=asked)[0] == [30, 30]
+
+
+def edit_often(state_dir, config, trainings_s):
+    """Each edit starts 100 demons afresh. Gives the events."""
+    writer, events = CheckpointWriter(state_dir, config), []
+    for edit, seconds in enumerate(trainings_s, 1):
+        values = dict.fromkeys(range(100 * edit, 100 * edit + 100), edit)
+        events += save(state_dir, values, writer=writer, trained_s=seconds)
+    return events
+
+
+def small_disk(monkeypatch, folder, size):
+    def usage(_path=None):
+        return SimpleNamespace(free=size - sum(path.stat().st_size for path in folder.rglob("*.npz*")))
+
+    def sync(file):
+        file.flush()
+        if usage().free < 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(shutil, "disk_usage", usage)
+    monkeypatch.setattr(files, "sync_file", sync)
+
+
+@pytest.mark.parametrize("limit", ["cap", "floor"])
+def test_the_least_trained_weights_go_first_at_the_cap_or_the_floor(tmp_path, monkeypatch, limit):
+    config = Config()
+    if limit == "cap":
+        config = Config(checkpoints=CheckpointConfig(max_unused_mb=0.1))
+    else:
+        small_disk(monkeypatch, tmp_path, 200e6 + 200_000)
+    events = edit_often(tmp_path, config, [900, 5, None, 7, 6, 1, 1])
+    assert load(tmp_path, *range(100, 800, 100))[0] == [1, 0, 3, 0, 0, 6, 7]
+    deleted = [event.fields["file"] for event in events if event.name == "unused_weights_deleted"]
+    assert [name[-12] for name in deleted] == ["2", "4", "5"]
+
+
+def test_saving_the_current_weights_comes_before_keeping_any_aside(tmp_path, monkeypatch):
+    config = Config(record=RecordConfig(min_free_mb=0))
+    edit_often(tmp_path, config, [9] * 6)
+    small_disk(monkeypatch, tmp_path, 150_000)
+    events = edit_often(tmp_path, config, [9] * 8)
+    assert "checkpoint_failed" not in [event.name for event in events]
+    assert load(tmp_path, 800)[0] == [8]
 
 
 def test_named_extra_arrays_travel_with_the_weights(tmp_path):

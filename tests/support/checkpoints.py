@@ -17,7 +17,9 @@ def keys_of(*demons):
     return np.array([(d, 0) if isinstance(d, int) else d for d in demons], np.uint64).reshape(-1, 2)
 
 
-def save(state_dir, values, *, lineage="robot", running_s=0.0, unused=False, end=True, writer=None):
+def save(
+    state_dir, values, *, lineage="robot", running_s=0.0, unused=False, end=True, writer=None, trained_s=None
+):
     """Saves demons whose weights all equal their entry in `values`. Returns the events."""
     writer = writer or CheckpointWriter(state_dir, Config())
     events = []
@@ -25,14 +27,13 @@ def save(state_dir, values, *, lineage="robot", running_s=0.0, unused=False, end
     header = Header(
         robotd="test", id=repr(values), lineage=lineage, running_s=running_s, rows=ROWS, unused=unused
     )
+    if trained_s is not None:
+        header.traits["trained_s"] = "<f8"
     outbox.put(messages.keys_message(keys_of(*values), first=True))
     outbox.put(messages.begin_message(header, {}))
     for value in values.values():
-        outbox.put(
-            messages.weights_message(
-                np.full((1, 2, ROWS), value, np.float32), np.array([-value], "<f4").view(header.traits_type)
-            )
-        )
+        traits = np.array([(-value, trained_s)[: len(header.traits)]], header.traits_type)
+        outbox.put(messages.weights_message(np.full((1, 2, ROWS), value, np.float32), traits))
     if end:
         outbox.put(messages.END_MESSAGE)
     outbox.drain()
