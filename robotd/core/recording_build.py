@@ -31,7 +31,7 @@ def code_id() -> str:
 @functools.cache
 def build_id() -> str:
     versions = f"python-{platform.python_version()} numpy-{np.__version__} numba-{numba.__version__}"
-    return f"{code_id()} {versions}"
+    return f"{code_id()}-{_digest('packaged/**/*.yaml')} {versions}"
 
 
 @functools.cache
