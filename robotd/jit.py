@@ -1,12 +1,14 @@
-"""numba's `njit`, with a cache that notices changes in other files.
+"""numba's `njit`, with a cache of our own.
 
 numba compiles callees, constants and record layouts into a function, yet judges its cached copy by the
 function's own file alone. Here the copy's name holds a digest of all that the file imports from robotd.
+numba's cache also fails on a damaged file or a full disk, and reads no folder that it cannot write.
 """
 
 import contextlib
 import functools
 import hashlib
+import pickle
 import re
 import sys
 from collections.abc import Iterator
@@ -15,13 +17,28 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from numba import njit  # noqa: TID251
-from numba.core.caching import CacheImpl
-
-__all__ = ["njit"]
+import numba
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+from numba.core.serialize import dumps
+from numba.misc.appdirs import user_cache_dir
 
 _IMPORT = re.compile(r"^from (robotd[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_STANDARD_LOCATORS = tuple(CacheImpl._locator_classes)
+_DIGEST_LENGTH = 16
+
+
+def njit(function: Any = None, /, **options: Any) -> Any:
+    if function is None:
+        return functools.partial(njit, **options)
+    cache = options.pop("cache", False)
+    compiled = numba.njit(**options)(function)  # noqa: TID251
+    if cache and not function.__closure__:  # No digest covers what a closure holds.
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:_DIGEST_LENGTH]
 
 
 @functools.cache
@@ -46,26 +63,53 @@ def _ingredients(module: str, seen: set[str]) -> Iterator[str]:
 
 
 @functools.cache
-def _version(module: str, folder: str) -> str:
-    """The digest. The module's copies of other versions are deleted."""
-    digest = hashlib.sha256("\0".join(_ingredients(module, set())).encode()).hexdigest()[:16]
-    for cached in Path(folder).glob(f"{module.rpartition('.')[2]}.*.nb[ci]"):
-        if digest not in cached.name:
+def _version(module: str) -> str:
+    return _digest("\0".join(_ingredients(module, set())).encode())
+
+
+def _folders(source_folder: Path) -> list[Path]:
+    """All are read. The first that can be written gets what had to be compiled."""
+    name = f"{source_folder.name}_{_digest(bytes(source_folder))}"
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, name)]
+    return [source_folder / "__pycache__", Path(user_cache_dir("numba"), name)]
+
+
+class _Cache(NullCache):  # type: ignore[misc]
+    """A file for each signature, led by its own digest. With no index, no two files can disagree."""
+
+    def __init__(self, function: Any) -> None:
+        source = Path(function.__code__.co_filename)
+        self._module, self._version = source.stem, _version(function.__module__)
+        self._function = f"{function.__name__}-{function.__code__.co_firstlineno}"
+        self._folders = _folders(source.parent)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        context.refresh()
+        for path in self._paths(signature, context.codegen()):
+            with contextlib.suppress(Exception):  # Even a whole file may name a class that is gone.
+                contents = path.read_bytes()
+                digest, data = contents[:_DIGEST_LENGTH], contents[_DIGEST_LENGTH:]
+                if digest == _digest(data).encode():
+                    saved_for, result = pickle.loads(data)
+                    if saved_for == signature:  # Two types may print alike.
+                        return CompileResult._rebuild(context, *result)
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:  # It holds addresses of this process.
+            return
+        data = dumps((signature, result._reduce()))
+        for path in self._paths(signature, result.codegen):
             with contextlib.suppress(OSError):
-                cached.unlink()
-    return digest
+                path.parent.mkdir(parents=True, exist_ok=True)
+                for other in path.parent.glob(f"{self._module}.*.nb[ci]"):
+                    if other == path or self._version not in other.name:
+                        other.unlink(missing_ok=True)
+                path.write_bytes(_digest(data).encode() + data)
+                return
 
-
-class _Locator:
-    @staticmethod
-    def from_function(function: Any, file: str) -> Any:
-        if not function.__module__.startswith("robotd."):
-            return None
-        found = next(filter(None, (kind.from_function(function, file) for kind in _STANDARD_LOCATORS)), None)
-        if found is not None:
-            name = f"{found.get_disambiguator()}-{_version(function.__module__, found.get_cache_path())}"
-            found.get_disambiguator = lambda: name
-        return found
-
-
-CacheImpl._locator_classes.insert(0, _Locator)
+    def _paths(self, signature: Any, codegen: Any) -> list[Path]:
+        target = signature, codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag
+        name = f"{self._module}.{self._function}-{self._version}-{_digest(repr(target).encode())}.nbc"
+        return [folder / name for folder in self._folders]

@@ -22,4 +22,5 @@ class Training:
         self._before_s[slots] = np.subtract(seconds, self._banks_seconds(slots))
 
     def _banks_seconds(self, slots: Indices) -> NDArray[np.float64]:
-        return np.multiply(self._ticks[self._bank_of[slots]], self._period_s, dtype=np.float64)
+        seconds: NDArray[np.float64] = self._ticks[self._bank_of[slots]] * self._period_s
+        return seconds
