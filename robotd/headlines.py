@@ -10,6 +10,7 @@ Fields = Mapping[str, Any]
 OVERLOADED_ABOVE = 0.01
 # Connecting takes a few ticks of every run.
 _IDLE_TOLD_ABOVE = 0.05
+SILENT_SINCE_REST = "The base was last seen at rest in Passive, and has been silent since, as when asleep."
 # By what the wheel sensors show. The dashboard says the same.
 _UNCONFIRMED_STOP = {
     True: "Told to stop, but THE WHEELS STILL TURN. Lift the robot if they go on.",
@@ -47,6 +48,8 @@ def motion(status: Fields) -> str:
     left, right = status["wheels_mm_s"]
     action = f" ({status['action']})" if status["action"] else ""
     if not left and not right:
+        if status.get("silent_since_rest"):
+            return f"{SILENT_SINCE_REST} {status['why'] or ''}".rstrip()
         if status["moving"] is not False:
             return f"{_UNCONFIRMED_STOP[status['moving']]} {status['why'] or ''}".rstrip()
         return f"Standing still. {status['why']}" if status["why"] else f"Standing still by choice{action}."

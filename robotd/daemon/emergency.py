@@ -14,6 +14,7 @@ from robotd.daemon.halt import UnseenStopError, halt
 from robotd.daemon.notes import is_noted, read_port, write_note
 from robotd.daemon.serial_line import USUAL_BAUD_RATES, PortError, open_line
 from robotd.errors import RobotdError
+from robotd.headlines import SILENT_SINCE_REST
 from robotd.store.state_dir import hold_file, known_state_dirs, port_file
 
 _ANSWER_PATIENCE_S = 0.3
@@ -38,15 +39,15 @@ def confirm_pause(daemon: ControlClient, reply: dict[str, Any]) -> str:
         if (wheels["moving"] is False and is_noted(hold)) or time.monotonic() >= deadline:
             break
     failures: list[RobotdError] = []
-    if wheels["moving"] is not False:
+    asleep = wheels.get("silent_since_rest")  # Had it woken, it would have answered by now.
+    if wheels["moving"] is not False and not asleep:
         why = "they still turn" if wheels["moving"] else wheels["why"] or "their sensors cannot tell"
         failures.append(UnseenStopError(why.rstrip(".")))
     if not is_noted(hold):
         failures.append(_unsaved(daemon.state_dir))
     _raise_all(failures)
-    return (
-        f"Paused the daemon in {daemon.state_dir}. The wheels are at rest. `robotd resume` starts it again."
-    )
+    seen = SILENT_SINCE_REST if asleep else "The wheels are at rest."
+    return f"Paused the daemon in {daemon.state_dir}. {seen} `robotd resume` starts it again."
 
 
 def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None) -> list[str]:

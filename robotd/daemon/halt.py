@@ -27,6 +27,10 @@ class UnseenStopError(RobotdError):
         self.why = why
 
 
+class NoReplyError(UnseenStopError):
+    """The port took the stop, and nothing answered."""
+
+
 def halt_port(path: str, rates: Sequence[int]) -> None:
     """Leaves alone a port that another program drives."""
     try:
@@ -39,22 +43,23 @@ def halt_port(path: str, rates: Sequence[int]) -> None:
 def halt(line: serial.Serial, rates: Sequence[int]) -> None:
     """Leaves the base still, silent and in Passive. It tries each rate, the likeliest first and last."""
     deadline = time.monotonic() + _PATIENCE_S
+    ever_answered = False
     try:
         while True:
             answered = any(_stop_is_answered(line, rate) for rate in rates)
             if answered and _come_to_rest(line):
                 return
             if answered:
-                rates = (line.baudrate,)
+                ever_answered, rates = True, (line.baudrate,)
             if time.monotonic() >= deadline:
                 break
         line.baudrate = rates[0]
         line.write(STOP_AND_PAUSE)
     except (OSError, termios.error):
         raise UnseenStopError(f"the port {line.port} did not take the stop") from None
-    raise UnseenStopError(
-        "their sensors do not show them at rest" if answered else f"no base answered on {line.port}"
-    )
+    if ever_answered:
+        raise UnseenStopError("their sensors do not show them at rest")
+    raise NoReplyError(f"no base answered on {line.port}")
 
 
 def _stop_is_answered(line: serial.Serial, rate: int) -> bool:

@@ -16,6 +16,7 @@ from robotd.core.checkpoint_saving import require_saved
 from robotd.core.core import Core
 from robotd.daemon import realtime
 from robotd.daemon.guard_process import demote
+from robotd.daemon.halt import NoReplyError
 from robotd.daemon.log_queue import LogQueue
 from robotd.daemon.loop import Loop, Surroundings
 from robotd.daemon.notes import PortNote, write_note
@@ -27,7 +28,7 @@ from robotd.daemon.telemetry import Telemetry
 from robotd.daemon.wiring import Wiring
 from robotd.errors import RobotdError
 from robotd.events import Event
-from robotd.headlines import count
+from robotd.headlines import SILENT_SINCE_REST, count
 from robotd.robot.controls import Control
 from robotd.sim.process import SimProcess
 from robotd.store.state_dir import port_file
@@ -151,6 +152,9 @@ def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
         demote(os.getpid())
         around.notifier.send("STOPPING=1")
         wiring.close()
+    if isinstance(wiring.unseen_stop, NoReplyError) and loop.core.robot.silent_since_rest:
+        wiring.unseen_stop = None
+        log.add([Event("left_asleep", "info", {"message": SILENT_SINCE_REST})])
     reason = loop.stop_reason or "time is up"
     log.add([Event("stopping", "info", {"message": f"Ending the run: {reason}.", "reason": reason})])
     log.poll(time.monotonic_ns())

@@ -37,6 +37,8 @@ class Columns:
         return True
 
     def predictions(self, playback: Playback) -> list[float]:
+        if not playback.agent.steps:  # None has been made yet.
+            return [np.nan] * len(self._slots)
         values: list[float] = playback.agent.horde.predictions[self._slots].tolist()
         return values
 

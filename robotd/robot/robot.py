@@ -54,6 +54,7 @@ class _Ticks(Part):
         self.speeds_since_ns = LONG_AGO
         self.travel_at_rest_mm = 0.0
         self.turned_ns = self.unwatched_ns = LONG_AGO
+        self.rested = False  # The last frame showed it at rest in Passive, and left to sleep.
 
 
 class Robot:
@@ -122,6 +123,11 @@ class Robot:
         return self._link.resting
 
     @property
+    def silent_since_rest(self) -> bool:
+        """Whether it fell silent as a sleeping base does: at rest in Passive, with its port still there."""
+        return self._ticks.rested and not self._base.is_current(self._ticks.now_ns)
+
+    @property
     def bad_frames(self) -> int:
         return self._parser.bad_frames + (self._imu_parser.bad_frames if self._imu_parser else 0)
 
@@ -147,6 +153,7 @@ class Robot:
         link.sense(time_ns, bool(frames), base)
         if frames:
             self._react(time_ns)
+            ticks.rested = link.resting and self._base.mode == PASSIVE and self._moving() is False
         sampling = self._feel(time_ns, frames, imu)
         if time_ns >= (self._health.due_ns or 0):
             self._health.review(time_ns)
@@ -209,6 +216,7 @@ class Robot:
             "faults": dict(self._faults.messages),
             "wheels_mm_s": [link.left_mm_s, link.right_mm_s],
             "moving": self._moving(),
+            "silent_since_rest": self.silent_since_rest,
             "battery_percent": None if percent is None else round(percent, 1),
             "battery_mv": base.packet("voltage"),
             "charger": base.charger,
@@ -282,6 +290,7 @@ class Robot:
             case "port_opened":
                 link.open(now_ns)
             case "port_lost":
+                ticks.rested = False
                 link.close(now_ns)
             case "imu_opened":
                 self._accelerometer.recalibrate()

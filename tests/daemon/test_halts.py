@@ -60,6 +60,21 @@ def test_nothing_reports_a_stop_while_the_wheels_turn(tmp_path, base, fault):
     assert not base.is_still()
 
 
+def test_a_base_that_fell_asleep_at_rest_raises_no_alarm(tmp_path, base):
+    with Daemon(tmp_path, "--port", base.port) as daemon:
+        daemon.wait_for_status()
+        base.remote.inject("low_battery")
+        daemon.wait_for_status(lambda status: status["mode"] == "passive" and status["moving"] is False)
+        base.remote.inject("deaf")  # Or opening the port would wake it.
+        base.remote.inject("asleep")
+        daemon.wait_for_status(lambda status: status["link"] != "online")
+        result = robotd("stop", "--state-dir", daemon.state_dir)
+        assert result.returncode == 0 and "last seen at rest" in result.stdout
+        daemon.signal(signal.SIGTERM)
+        assert daemon.wait() == 0 and LIFT not in daemon.stderr
+        daemon.wait_for_event("left_asleep")
+
+
 @pytest.mark.parametrize("model", ["create1", "create2"])
 def test_a_base_that_answers_is_judged_by_its_wheels(tmp_path, model):
     base = EmulatedBase(tmp_path / "sim", f"robot: {{model: {model}}}")

@@ -4,6 +4,7 @@ import math
 
 import pytest
 
+from robotd.headlines import motion
 from robotd.protocol.commands import START
 from robotd.protocol.profile import MODELS
 from tests.support.rig import BACK, FORWARD, LEDGE_AHEAD, LEFT, WALL_AHEAD, Rig
@@ -193,8 +194,12 @@ def test_a_low_battery_lets_the_base_sleep():
     assert (rig.stopped(), rig.truth.mode, rig.robot.latched) == (True, "passive", "low_battery")
     rig.emulator.press("clean")
     assert rig.run(0.5, FORWARD).stopped()
+    assert not rig.robot.silent_since_rest
     assert rig.run(310).truth.asleep
     assert rig.pulses == []
+    assert motion(rig.robot.status() | {"action": None}).startswith("The base was last seen at rest")
+    rig.control("port_lost")
+    assert "Lift the robot" in motion(rig.run(0.1).robot.status() | {"action": None})
 
 
 @pytest.mark.parametrize(("model", "button"), [("create1", "play"), ("create2", "clean")])

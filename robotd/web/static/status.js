@@ -13,6 +13,9 @@ function doubtedStop({ wheels_mm_s: [left, right], moving }) {
 
 function robotTile(status) {
   const { wheels_mm_s: wheels, manual, hold, why } = status;
+  if (status.silent_since_rest) {
+    return { label: "Robot", value: "Last seen at rest", detail: why ?? "silent since", mood: "warning" };
+  }
   const doubt = doubtedStop(status);
   if (doubt) return { label: "Robot", ...doubt, mood: status.learning ? "warning" : "bad" };
   const driving = `Driving ${manual ? "by hand" : "by itself"}`;
