@@ -17,6 +17,7 @@ from robotd.daemon.notes import PortNote, claim_state_dir
 from robotd.daemon.reception import Reception
 from robotd.errors import InputError
 from robotd.robot.hardware import resolve_hardware
+from robotd.sim.mark import leads_to_emulator
 from robotd.sim.process import SimProcess
 from robotd.store.state_dir import EMULATOR, hold_file, own_state_dir
 
@@ -72,12 +73,13 @@ def _run(
             config_file.locate("robot") if config else None,
         )
     folder = own_state_dir(state_dir)
+    emulated = not real_port or leads_to_emulator(real_port)
     with claim_state_dir(folder), contextlib.ExitStack() as cleanup:
         reception = emulator = None
         if not fast:
             base = PortNote.of(real_port, resolve_hardware(config_file).baud) if real_port else None
             server = cleanup.enter_context(contextlib.closing(ControlServer(folder)))
-            reception = Reception(server, hold_file(folder, emulated=sim), base)
+            reception = Reception(server, hold_file(folder, emulated=emulated), base)
             cleanup.callback(reception.close)
             reception.obey_signals()
             if sim:
@@ -93,4 +95,7 @@ def _run(
             return False
         from robotd.daemon.live import LiveRun, run_live
 
-        return run_live(blueprint, LiveRun(folder, reception, emulator, seed, seconds, wait_for_port))
+        run = LiveRun(
+            folder, reception, emulator, seed, seconds, wait_for_port, "emulator" if emulated else "robot"
+        )
+        return run_live(blueprint, run)

@@ -15,6 +15,7 @@ from robotd.daemon.notes import is_noted, read_port, write_note
 from robotd.daemon.serial_line import USUAL_BAUD_RATES, PortError, open_line
 from robotd.errors import RobotdError
 from robotd.headlines import SILENT_SINCE_REST
+from robotd.sim.mark import leads_to_emulator
 from robotd.store.state_dir import hold_file, known_state_dirs, port_file
 
 _ANSWER_PATIENCE_S = 0.3
@@ -27,7 +28,7 @@ _LOOK_EVERY_S = 0.1
 
 def confirm_pause(daemon: ControlClient, reply: dict[str, Any]) -> str:
     """Given the reply to a pause, waits until the wheels are at rest and the pause is on the disk."""
-    hold = hold_file(daemon.state_dir, emulated=reply["emulated"])
+    hold = daemon.state_dir / reply.get("hold_file", "hold")  # A daemon from before an upgrade names none.
     deadline = time.monotonic() + _REST_PATIENCE_S
     daemon.set_patience(_HALT_PATIENCE_S)
     while True:
@@ -121,7 +122,7 @@ def _hold_hung_daemon(state_dir: Path, failures: list[RobotdError]) -> list[str]
     """Its port. The pause is also put on disk, since the daemon may be killed before it reads its socket."""
     for emulated in (True, False):  # A real run removes the note of an emulated one.
         if note := read_port(port_file(state_dir, emulated=emulated)):
-            hold = hold_file(state_dir, emulated=emulated)
+            hold = hold_file(state_dir, emulated=emulated or leads_to_emulator(note.path))
             if not is_noted(hold):
                 write_note(hold, "user")
             if not is_noted(hold):

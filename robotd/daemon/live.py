@@ -31,6 +31,7 @@ from robotd.events import Event
 from robotd.headlines import SILENT_SINCE_REST, count
 from robotd.robot.controls import Control
 from robotd.sim.process import SimProcess
+from robotd.store.lineage import Lineage
 from robotd.store.state_dir import port_file
 
 # Long enough to plug the cable in; short enough that a typo is not waited on.
@@ -47,6 +48,7 @@ class LiveRun:
     seed: int
     seconds: float | None
     wait_for_port: bool
+    lineage: Lineage  # It picks the weights and the hold. An absent port counts as a robot's.
 
     @property
     def emulated(self) -> bool:
@@ -66,7 +68,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             notifier = cleanup.enter_context(contextlib.closing(Notifier()))
             storage = Storage(run.state_dir, blueprint.config.value, errands)
             cleanup.callback(lambda: log.add(storage.close()))
-            wiring = Wiring(hardware, run.sim, blueprint.period_ns, errands)
+            wiring = Wiring(hardware, run.sim, blueprint.period_ns, errands, run.lineage)
             cleanup.callback(lambda: log.add(_unseen_stop(wiring)))
             cleanup.callback(wiring.close)  # For a start that fails. After a run, it is closed already.
             cleanup.callback(run.reception.close)  # It uses the port too.
@@ -86,7 +88,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             log.add(advice_events(blueprint))
             if run.sim:
                 run.sim.wait_ready()
-            log.add(storage.attach(core, wiring.settle_lineage()))
+            log.add(storage.attach(core, wiring.lineage))
             wiring.guard.wait_until_ready()
 
             held, requests = run.reception.hand_over()

@@ -85,6 +85,7 @@ class Loop:
             "config": self.core.blueprint.config.file,
             "port": wiring.base.path,
             "emulated": self._around.emulated,
+            "hold_file": self._around.hold_file.name,
             "real_time": self.real_time,
             "uptime_s": round((time.monotonic_ns() - self._started_ns) / 1e9, 1),
             "rate_hz": self.core.blueprint.config.value.loop.rate_hz,

@@ -103,7 +103,7 @@ class Reception:
         self._refuse(asked_before=time.monotonic())  # An earlier resume must not undo it.
         self._paused = True
         write_note(self.hold_file, read_hold(self.hold_file) or "user")  # The client looks for the file.
-        request.reply({"emulated": self._port is None, "port": self._port and self._port.path})
+        request.reply({"hold_file": self.hold_file.name, "port": self._port and self._port.path})
 
     def _refuse(self, asked_before: float) -> None:
         while self._waiting and self._waiting[0][0] <= asked_before:

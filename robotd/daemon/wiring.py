@@ -14,7 +14,7 @@ from robotd.events import Event
 from robotd.protocol.commands import STOP_AND_PAUSE
 from robotd.robot.controls import Control, LineRequest
 from robotd.robot.hardware import Hardware
-from robotd.sim.mark import is_emulator, leads_to_emulator
+from robotd.sim.mark import is_emulator
 from robotd.sim.process import SimProcess
 from robotd.store.lineage import Lineage
 
@@ -22,7 +22,9 @@ _CLOSED_S = 0.05  # The far side of a pseudo-terminal can miss a shorter close.
 
 
 class Wiring:
-    def __init__(self, hardware: Hardware, sim: SimProcess | None, period_ns: int, errands: Executor) -> None:
+    def __init__(
+        self, hardware: Hardware, sim: SimProcess | None, period_ns: int, errands: Executor, lineage: Lineage
+    ) -> None:
         """With an emulator, the ports that the config names are never opened."""
         robot, imu = hardware.robot, hardware.robot.imu
         base_path, imu_path = (sim.base_port, sim.imu_port) if sim else (robot.port, imu and imu.port)
@@ -39,7 +41,7 @@ class Wiring:
         self.guard = Guard(period_ns, hardware.baud, errands)
         self.base = Port("base", base_path, hardware.baud, self._base_changed, brc)
         self.imu = Port("imu", imu_path, imu.baud, self._imu_changed) if imu and imu_path else None
-        self.lineage: Lineage = "robot"
+        self.lineage = lineage
         self.lineage_changed = False
         self.unseen_stop: UnseenStopError | None = None
         self._must_halt = False
@@ -54,11 +56,6 @@ class Wiring:
         except PortError as problem:
             _raise_if_lasting(problem, patient)
         self._must_halt = True
-
-    def settle_lineage(self) -> Lineage:
-        """What the emulator teaches is no knowledge of a real floor. An absent port counts as a robot's."""
-        self.lineage = "emulator" if leads_to_emulator(self.base.path) else "robot"
-        return self.lineage
 
     def open(self, now_ns: int, *, patient: bool) -> None:
         self._must_halt = True

@@ -26,7 +26,8 @@ def test_a_recording_loads_as_what_the_robot_saw_did_and_predicted(tmp_path):
     wheel, predicted, actions = zip(*seen, strict=True)
     run = api.load_recording(str(tmp_path))
     np.testing.assert_array_equal(run.signals["wheel_left"], wheel)
-    np.testing.assert_array_equal(run.predictions["ahead"], predicted)
+    first = next(tick for tick, action in enumerate(actions) if action)
+    np.testing.assert_array_equal(run.predictions["ahead"], [np.nan] * first + list(predicted[first:]))
     assert run.action.tolist() == list(actions) and "" in actions and any(predicted)
     assert (run.tick[-1], run.time_s[-1]) == (299, 2.99)
     decisions = np.flatnonzero(np.isfinite(run.behavior["left"]))
@@ -40,9 +41,10 @@ def test_a_recording_loads_as_what_the_robot_saw_did_and_predicted(tmp_path):
 def test_what_a_config_lacked_is_nan(tmp_path):
     Run(tmp_path).run(1).close()
     Run(tmp_path, AGENT + "demons: {later: {beta: 0.1, z: wall}}").run(1).close()
-    predictions = api.load_recording(tmp_path).predictions
-    assert np.isnan(predictions["later"]).tolist() == [True] * 100 + [False] * 100
-    assert np.isnan(predictions["ahead"]).tolist() == [False] * 100 + [True] * 100
+    run = api.load_recording(tmp_path)
+    predictions, connecting = run.predictions, (run.action == "").tolist()
+    assert np.isnan(predictions["later"]).tolist() == [True] * 100 + connecting[100:]
+    assert np.isnan(predictions["ahead"]).tolist() == connecting[:100] + [True] * 100
     for name in ("ahead", "later"):
         (chosen,) = api.load_recording(tmp_path, demons=name).predictions.values()
         np.testing.assert_array_equal(chosen, predictions[name])

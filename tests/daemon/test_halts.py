@@ -75,6 +75,17 @@ def test_a_base_that_fell_asleep_at_rest_raises_no_alarm(tmp_path, base):
         daemon.wait_for_event("left_asleep")
 
 
+def test_a_separate_emulator_leaves_the_robots_pause_alone(tmp_path, base):
+    (tmp_path / "state").mkdir()
+    (hold := tmp_path / "state" / "hold").write_text("ledge\n")
+    with Daemon(tmp_path, "--port", base.port) as daemon:
+        assert daemon.wait_for_status()["hold"] is None
+        assert robotd("pause", "--state-dir", daemon.state_dir).returncode == 0
+        daemon.ask("resume")
+        wait_for(lambda: not (daemon.state_dir / "hold-sim").exists(), "the note to go")
+    assert hold.read_text() == "ledge\n"
+
+
 @pytest.mark.parametrize("model", ["create1", "create2"])
 def test_a_base_that_answers_is_judged_by_its_wheels(tmp_path, model):
     base = EmulatedBase(tmp_path / "sim", f"robot: {{model: {model}}}")
@@ -91,14 +102,14 @@ def test_a_base_that_answers_is_judged_by_its_wheels(tmp_path, model):
 
 def test_where_no_pause_can_be_saved_it_is_said_and_autostart_waits(tmp_path, base):
     (tmp_path / "state").mkdir()
-    (tmp_path / "state" / "hold").symlink_to("no such folder/hold")  # Not even root can write that.
+    (tmp_path / "state" / "hold-sim").symlink_to("no such folder/hold")  # Not even root can write that.
     with Daemon(tmp_path, "--port", base.port) as daemon:
         assert daemon.wait_for_status()["hold"] == "not_started"
         daemon.wait_for_event("autostart_refused")
         daemon.ask("resume")
         base.wait_until_moving()
-        (daemon.state_dir / "hold").unlink(missing_ok=True)
-        (daemon.state_dir / "hold").symlink_to("no such folder/hold")
+        (daemon.state_dir / "hold-sim").unlink(missing_ok=True)
+        (daemon.state_dir / "hold-sim").symlink_to("no such folder/hold")
         for verb in ("pause", "stop"):
             result = robotd(verb, "--state-dir", daemon.state_dir)
             assert result.returncode == 1 and "could not be saved" in result.stderr

@@ -75,7 +75,7 @@ def test_a_real_port_waits_to_be_started_and_a_pause_survives_a_kill(tmp_path, b
         base.wait_until_moving()
         command("pause")
         base.wait_until_still()
-        wait_for((daemon.state_dir / "hold").exists, "the pause to be noted")
+        wait_for((daemon.state_dir / "hold-sim").exists, "the pause to be noted")
         daemon.signal(signal.SIGKILL)
         daemon.wait()
 
@@ -92,7 +92,7 @@ def test_a_real_port_waits_to_be_started_and_a_pause_survives_a_kill(tmp_path, b
         base.remote.clear("lifted")
         wait_for(lambda: daemon.ask("resume")["hold"] is None, "the resume to be taken")
         base.wait_until_moving()
-        wait_for(lambda: not (daemon.state_dir / "hold").exists(), "the note to go")
+        wait_for(lambda: not (daemon.state_dir / "hold-sim").exists(), "the note to go")
 
 
 def test_drive_follows_the_keys_and_stops_when_they_do(tmp_path, base):
@@ -139,7 +139,7 @@ def test_a_blocked_stdout_a_full_disk_and_dead_side_processes_do_not_stop_the_lo
         base.wait_until_moving()
         assert daemon.ask("pause")["hold"] == "user"
         base.wait_until_still()
-        wait_for((daemon.state_dir / "hold").exists, "a new process to note the pause")
+        wait_for((daemon.state_dir / "hold-sim").exists, "a new process to note the pause")
         wait_for(lambda: logged(b"side_process_replaced"), "the log to flow again")
         daemon.signal(signal.SIGTERM)
         wait_for(lambda: logged(b'"summary"'), "the summary")
@@ -228,7 +228,7 @@ def test_the_warm_up_begins_with_a_stop_answers_its_user_and_ends_on_ctrl_c(tmp_
 
         daemon.signal(signal.SIGINT)
         assert (daemon.wait(), daemon.stderr) == (0, "")
-    assert (daemon.state_dir / "hold").read_text() == "user\n"
+    assert (daemon.state_dir / "hold-sim").read_text() == "user\n"
 
 
 def test_a_run_ends_when_its_terminal_is_closed(tmp_path, base):

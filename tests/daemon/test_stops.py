@@ -115,7 +115,7 @@ def test_robotd_stop_works_on_a_live_a_hung_and_a_dead_daemon(daemon, base):
 
     guard = freeze_with_the_wheels_turning()
     assert "does not answer" in stop()
-    assert (daemon.state_dir / "hold").exists()
+    assert (daemon.state_dir / "hold-sim").exists()
     daemon.signal(signal.SIGCONT)
     daemon.wait_for_status(lambda status: status["hold"] == "user")
     daemon.wait_for_event("guard_replaced")  # A guard that is hung is no guard.

@@ -202,6 +202,11 @@ def test_a_table_that_only_looks_like_an_export_is_kept():
             assert Path(name).read_text() == text
 
 
+def test_a_prediction_that_has_not_been_made_is_an_empty_cell():
+    *_, predictions = exported(*Run(Path("state")).run(1).close().files).values()
+    assert predictions[0] == "" != predictions[-1]
+
+
 def test_a_reading_that_has_not_arrived_is_an_empty_cell():
     voltage = exported(*Run(Path("state")).run(1).close().files)["voltage"]
     assert voltage[0] == "" != voltage[-1] and "0" not in voltage
