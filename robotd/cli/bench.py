@@ -28,7 +28,7 @@ def command(
 
     from rich.console import Console
 
-    from robotd.core.footprint import available_bytes, format_bytes
+    from robotd.footprint import available_bytes, format_bytes
     from robotd.offline import bench, bench_text
 
     free_bytes = available_bytes()

@@ -85,7 +85,7 @@ def _run(
             if sim:
                 emulator = cleanup.enter_context(SimProcess(config_file, seed, folder / EMULATOR))
         # Imported late, so that a mistake is reported at once and the emulator loads meanwhile.
-        from robotd.core.build import build_for_robot
+        from robotd.compiler.build import build_for_robot
 
         blueprint = build_for_robot(config_file, port=port, emulated=sim)
         if reception is None:

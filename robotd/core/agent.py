@@ -6,28 +6,28 @@ from typing import Any
 import numpy as np
 
 from robotd.behavior.choice import Choice, draw_action
-from robotd.core import wiring
-from robotd.core.blueprint import Blueprint
-from robotd.core.curiosity import Curiosity
-from robotd.core.excursions import Excursions
-from robotd.core.footprint import require_memory
+from robotd.compiler import transfer
+from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.layout import BEHAVIOR_ROW
+from robotd.compiler.scope import ACTION, CHOSEN, SENSED, VALUED
 from robotd.core.health import Health
-from robotd.core.layout import BEHAVIOR_ROW
 from robotd.core.learners import Learners, warm_up_learners
-from robotd.core.pool_questions import with_own_questions
-from robotd.core.scope import ACTION, CHOSEN, SENSED, VALUED
 from robotd.core.training import Training
-from robotd.core.trials import warm_up_trials
-from robotd.core.watch import Watch
-from robotd.core.weeding import Weeding, warm_up_weeding
+from robotd.curiosity.pool_questions import with_own_questions
+from robotd.curiosity.progress import Curiosity
+from robotd.curiosity.weeding import Weeding, warm_up_weeding
 from robotd.events import Event
+from robotd.expressions.program import Machine
+from robotd.footprint import require_memory
+from robotd.hashing import uniform
 from robotd.horde.horde import Horde
-from robotd.state.hashing import uniform
-from robotd.state.keepsakes import Keepsakes, Tape
-from robotd.state.program import Machine
+from robotd.parts import Keepsakes, Tape
+from robotd.scoring.excursions import Excursions
+from robotd.scoring.trials import warm_up_trials
+from robotd.scoring.watch import Watch
 
 # Overrides the behavior at a decision: given the horde and the registers, it rewrites b in place.
-Pilot = Callable[[Horde, wiring.Floats, wiring.Floats], None]
+Pilot = Callable[[Horde, transfer.Floats, transfer.Floats], None]
 
 
 class Agent:
@@ -81,7 +81,7 @@ class Agent:
         self._scratch = np.zeros(n_actions)
         self._action_values = np.zeros((len(probes.slots), n_actions))
         self._probe_values = np.zeros(probes.value_registers.shape)
-        self._probe_places = np.flatnonzero(probes.value_registers != wiring.UNUSED).astype(np.int32)
+        self._probe_places = np.flatnonzero(probes.value_registers != transfer.UNUSED).astype(np.int32)
         self._probe_registers = probes.value_registers.ravel()[self._probe_places]
         self._last_action = blueprint.agent_inputs["last_action"]
         self._action = blueprint.agent_inputs[ACTION]
@@ -99,13 +99,13 @@ class Agent:
     def act(self, follow: Choice | None = None) -> int:
         blueprint, horde, values = self.blueprint, self.horde, self.machine.values
         self.tape.notes.clear()
-        wiring.load(values, self._reading_registers, self._readings, self._reading_places)
+        transfer.load(values, self._reading_registers, self._readings, self._reading_places)
         values[self._last_action] = self.choice.action
         values[self._countdown] = self.ticks_to_decision
         self.curiosity.offer()
         probed = len(self._action_values) > 0
         if probed:
-            wiring.load(values, self._probe_registers, self._probe_values.ravel(), self._probe_places)
+            transfer.load(values, self._probe_registers, self._probe_values.ravel(), self._probe_places)
         if self._has_learners:
             self.learners.report()
         self.machine.run(SENSED)
@@ -137,11 +137,11 @@ class Agent:
             self.machine.run(CHOSEN)
         bank_policy, *sources = blueprint.sources
         rules = blueprint.policies.rules
-        wiring.gather(*sources, rules, values, horde.beta, horde.lam, horde.interest, horde.r, horde.z)
+        transfer.gather(*sources, rules, values, horde.beta, horde.lam, horde.interest, horde.r, horde.z)
         if behavior is not None:
             horde.behavior[:] = behavior
-            wiring.fill_policies(blueprint.policies, values, horde.behavior, horde.policies)
-            wiring.drop_undefined_policies(bank_policy, horde.policies, horde.beta)
+            transfer.fill_policies(blueprint.policies, values, horde.behavior, horde.policies)
+            transfer.drop_undefined_policies(bank_policy, horde.policies, horde.beta)
 
     def learn(self, deadline_ns: int | None = None, limit: int | None = None) -> int:
         """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
@@ -226,12 +226,14 @@ class Agent:
         """Reads the demons that the config's expressions and policies use."""
         probes, policies, values = self.blueprint.probes, self.blueprint.policies, self.machine.values
         self.horde.action_values(probes.slots, self._action_values)
-        wiring.load_greedy(probes, self._action_values, values, self._scratch)
+        transfer.load_greedy(probes, self._action_values, values, self._scratch)
         if self._has_stage[VALUED]:
             self.machine.run(VALUED)
-        wiring.value_probes(probes, policies, self._action_values, values, self._scratch, self._probe_values)
+        transfer.value_probes(
+            probes, policies, self._action_values, values, self._scratch, self._probe_values
+        )
 
-    def revalue(self, behavior: wiring.Floats) -> None:
+    def revalue(self, behavior: transfer.Floats) -> None:
         """After `act` on data from another behavior than the config's, which `pi: behavior` then means."""
         if len(self._action_values):
             on_policy = self.blueprint.probes.policy == BEHAVIOR_ROW
@@ -239,7 +241,7 @@ class Agent:
 
     def _decide(self) -> Choice:
         behavior = self._own_behavior
-        wiring.policy_shares(self.blueprint.policies, BEHAVIOR_ROW, self.machine.values, behavior)
+        transfer.policy_shares(self.blueprint.policies, BEHAVIOR_ROW, self.machine.values, behavior)
         if self.pilot:
             self.pilot(self.horde, self.machine.values, behavior)
         return Choice(draw_action(behavior, uniform(self.seed, self.steps), self._rest), behavior)

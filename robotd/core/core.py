@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from robotd.behavior.choice import Choice
+from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
-from robotd.core.blueprint import Blueprint
 from robotd.events import Event
 from robotd.robot.controls import Control
 from robotd.robot.robot import Robot

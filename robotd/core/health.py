@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.core.blueprint import Blueprint
-from robotd.core.wiring import Floats, count_non_finite
+from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.transfer import Floats, count_non_finite
 from robotd.events import Event, Level
 from robotd.horde.horde import Horde
 from robotd.jit import njit
@@ -82,7 +82,7 @@ class Health:
         has_bad_target = bad_targets[first + blueprint.banks.size] > bad_targets[first]
         whole = ~np.isfinite(horde.beta + horde.lam + horde.interest)
         slots = [
-            blueprint.first_slots[bank]
+            blueprint.banks.first_slot[bank]
             + (0 if whole[bank] else np.argmax(np.diff(bad_targets[first[bank] :])))
             for bank in np.flatnonzero(whole | has_bad_target)[:MOST_NAMES]
         ]
@@ -112,7 +112,7 @@ class Health:
                 "policy_not_covered",
                 "warning",
                 "the behavior never takes actions that these demons ask about; set behavior.explore",
-                demons=self._names(self._blueprint.first_slots[news][:MOST_NAMES]),
+                demons=self._names(self._blueprint.banks.first_slot[news][:MOST_NAMES]),
                 share=round(float(shares[news].max()), 3),
             )
         self._decisions = 0

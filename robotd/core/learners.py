@@ -12,13 +12,13 @@ from robotd.behavior.automaton import Automaton
 from robotd.behavior.learner import ERROR, NO_CHOICE, VALUE, Floats, Indices, Learner, Taps, scatter
 from robotd.behavior.planner import FIRST_ELEMENT, Planner
 from robotd.behavior.team import Team
+from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.learner_specs import LearnerSpec
 from robotd.config.learners import KEYS, LearnerConfig
-from robotd.core.blueprint import Blueprint
-from robotd.core.learner_specs import LearnerSpec
+from robotd.hashing import key_of
 from robotd.horde.banks import Shape
 from robotd.horde.horde import Horde
-from robotd.state.hashing import key_of
-from robotd.state.keepsakes import Keepsake, Keepsakes, Tape
+from robotd.parts import Keepsake, Keepsakes, Tape
 
 
 class Learners:
@@ -26,7 +26,6 @@ class Learners:
         self, blueprint: Blueprint, horde: Horde, values: Floats, keepsakes: Keepsakes, seed: int
     ) -> None:
         self._specs, self._horde, self._values = blueprint.learners, horde, values
-        self._present = horde.active.copy()
         self.by_name: dict[str, Learner] = {}
         for spec in self._specs:
             answers = np.zeros((spec.demons.size, blueprint.shape.n_actions))
@@ -101,11 +100,7 @@ class Learners:
             scatter(self._values, learner.taps.chances, learner.offered)
 
     def _ask(self, slots: Indices, answers: Floats, features: Indices) -> Floats:
-        active = self._horde.active
-        self._present[:] = active
-        active[:] = features
-        self._horde.action_values(slots, answers)
-        active[:] = self._present
+        self._horde.action_values(slots, answers, features)
         return answers
 
 

@@ -10,9 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robotd import __version__
-from robotd.core.advice import advice_events
-from robotd.core.blueprint import Blueprint
-from robotd.core.checkpoint_saving import require_saved
+from robotd.compiler.advice import advice_events
+from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.daemon import realtime
 from robotd.daemon.guard_process import demote
@@ -29,6 +28,7 @@ from robotd.daemon.wiring import Wiring
 from robotd.errors import RobotdError
 from robotd.events import Event
 from robotd.headlines import SILENT_SINCE_REST, count
+from robotd.persistence.checkpoint_saving import require_saved
 from robotd.robot.controls import Control
 from robotd.sim.process import SimProcess
 from robotd.store.lineage import Lineage

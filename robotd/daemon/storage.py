@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 
 from robotd.config.schema import Config
-from robotd.core.checkpoint_resume import resume
-from robotd.core.checkpoint_saving import Checkpointer
 from robotd.core.core import Core
-from robotd.core.recording import Recorder
 from robotd.daemon.notes import NoteWriter, write_note
 from robotd.daemon.side_process import SideProcess
 from robotd.events import Event
+from robotd.persistence.checkpoint_resume import resume
+from robotd.persistence.checkpoint_saving import Checkpointer
+from robotd.persistence.recording import Recorder
 from robotd.store.checkpoint_writer import CheckpointWriter
 from robotd.store.lineage import Lineage
 from robotd.store.trace_writer import TraceWriter

@@ -10,8 +10,8 @@ import numpy as np
 
 from robotd.daemon import telemetry_format as wire
 from robotd.daemon.loop import Loop
-from robotd.daemon.telemetry_tap import Tap
 from robotd.events import Event
+from robotd.scoring.tap import Tap
 from robotd.sockets import listen
 from robotd.store.pieces import MAX_PIECE_BYTES, Outbox
 from robotd.store.state_dir import TELEMETRY_SOCKET

@@ -4,12 +4,10 @@ import math
 
 import numpy as np
 
-from robotd.horde.access import head_at, other_at, plane, row_of
 from robotd.horde.banks import GREEDY, Rule
+from robotd.horde.demon_step import continue_resets, step_demons
 from robotd.horde.native import Record, copy_bytes, float32s, float64s, inlined, int32s, kernel
-from robotd.horde.records import DEFERRED, PREDICTION
-from robotd.horde.resets import continue_resets
-from robotd.horde.tile import step_tiles
+from robotd.horde.records import DEFERRED, PREDICTION, head_at, other_at, plane, row_of
 from robotd.horde.traces import G_CEILING, add_to_trace, cut, drain, settle, trace_dot
 
 _BOUNDED, _RAW, _WATKINS = int(Rule.BOUNDED), int(Rule.RAW), int(Rule.WATKINS)
@@ -124,7 +122,7 @@ def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Reco
     plan.correction = -bank.alpha * (1 - beta)
     plan.correction_taken, plan.correction_shared = correction_taken, correction_total
     plan.correction_x = frame.values_squared * (correction_taken + shared * shared * correction_total)
-    if step_tiles(horde, bank, frame, plan):
+    if step_demons(horde, bank, frame, plan):
         continue_resets(horde, bank)
     copy_bytes(horde.predictions + 4 * bank.first_slot, bank.planes + PREDICTION * bank.half, 4 * bank.size)
 

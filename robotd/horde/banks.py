@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from robotd.horde.records import BANK, lay_out
 
@@ -38,9 +39,16 @@ class Banks:
     def n_demons(self) -> int:
         return int(np.sum(self.size, dtype=np.int64))
 
-    @property
+    @cached_property
     def first_slot(self) -> NDArray[np.int64]:
         return np.cumsum(self.size, dtype=np.int64) - np.asarray(self.size, np.int64)
+
+    def bank_of(self, slots: ArrayLike) -> NDArray[np.intp]:
+        return np.asarray(np.searchsorted(self.first_slot, slots, side="right") - 1)
+
+    def target_of(self, slots: ArrayLike) -> NDArray[np.int64]:
+        bank = self.bank_of(slots)
+        return np.asarray(self.first_target[bank] + slots - self.first_slot[bank])
 
 
 @dataclass
@@ -60,6 +68,16 @@ class Shape:
     def n_rows(self) -> int:
         """The length of w. Action a's block starts at a * n_features; the shared block is last."""
         return self.n_features * self.n_blocks
+
+    @property
+    def demon_bytes(self) -> int:
+        """Of what `Horde.read_weights` gives for one demon."""
+        return 8 * self.n_rows
+
+    @property
+    def step_bytes(self) -> int:
+        """Of a demon's weights that a step between decisions reads, and then writes."""
+        return 8 * self.n_active * (2 if self.shared else 1)
 
 
 def memory_bytes(banks: Banks, shape: Shape) -> int:

@@ -55,7 +55,7 @@ class _Bank:
 
 
 def _banks(horde: Horde, slots: Slots) -> Iterator[tuple[int, _Bank, Slots]]:
-    owners = np.searchsorted(horde.table["first_slot"], slots, side="right") - 1
+    owners = horde.banks.bank_of(slots)
     indices = np.unique(owners)
     regions = memory.regions(horde.chunks, horde.table[indices])
     for index, region in zip(indices.tolist(), regions, strict=True):

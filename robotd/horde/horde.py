@@ -86,9 +86,7 @@ class Horde:
         self.behavior = np.full(shape.n_actions, 1 / shape.n_actions)
         self.beta, self.lam, self.interest = np.zeros(n_banks), np.zeros(n_banks), np.ones(n_banks)
         # A bank's padding reads past its last target.
-        self.r, self.z = np.zeros((2, shape.n_targets + records.WIDEST_TILE), np.float32)[
-            :, : shape.n_targets
-        ]
+        self.r, self.z = np.zeros((2, shape.n_targets + records.MOST_LANES), np.float32)[:, : shape.n_targets]
         self.predictions = np.zeros(n_demons, np.float32)
 
         self.table = _bank_table(banks, shape)
@@ -99,7 +97,7 @@ class Horde:
             for _ in memory.touch(self.chunks):
                 pass
 
-        n_threads = threads or default_threads(banks, shape)
+        self.n_threads = n_threads = threads or default_threads(banks, shape)
         self._allocate_state()
         self._allocate_scratch(n_threads)
         self.context = self._describe(n_threads, _rows_per_demon(shape))
@@ -198,9 +196,17 @@ class Horde:
         """The next step has no predecessor."""
         self._stamp[0] += 1
 
-    def action_values(self, slots: NDArray[np.int32], out: NDArray[np.float64]) -> None:
-        """Fill out[k, a] with w·x(s, a), for the state in `active` and the weights as they stand."""
-        weights.action_values(self.live_address(), slots, out)
+    @property
+    def learned_steps(self) -> NDArray[np.int64]:
+        """By bank: the steps that it has learned from in this horde."""
+        steps: NDArray[np.int64] = self.table["learned"]
+        return steps
+
+    def action_values(
+        self, slots: NDArray[np.int32], out: NDArray[np.float64], active: NDArray[np.int32] | None = None
+    ) -> None:
+        """Fill out[k, a] with w·x(s, a) as the weights stand, for the present state or else for `active`."""
+        weights.action_values(self.live_address(), slots, self.active if active is None else active, out)
 
     def take_resets(self) -> NDArray[np.int64]:
         """The slots that diverged, and so were reset, since the last call."""

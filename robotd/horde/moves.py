@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.horde.access import bank_at, head_at, horde_at, plane
 from robotd.horde.native import (
     Record,
     copy_bytes,
@@ -20,7 +19,7 @@ from robotd.horde.native import (
     restore_float_mode,
     uint8s,
 )
-from robotd.horde.records import DEFERRED, HEAD, PLANES, PREDICTION, SCALE
+from robotd.horde.records import DEFERRED, HEAD, PLANES, PREDICTION, SCALE, bank_at, head_at, horde_at, plane
 from robotd.horde.traces import drain
 from robotd.horde.weights import true_weight
 

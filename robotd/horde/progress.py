@@ -16,7 +16,7 @@ from robotd.horde import memory
 from robotd.horde import progress_look as look
 from robotd.horde.banks import MAX_BANK_SIZE, Shape
 from robotd.horde.horde import Horde
-from robotd.horde.progress_look import CELL, CLOCK, NEWS
+from robotd.horde.progress_look import CELL, CLOCK, FRESH_SINCE, NEWS
 
 # Longer than noise stays correlated, so that it gives no two moves in a row the same sign.
 GAP_S = 3.0
@@ -100,3 +100,56 @@ class Progress:
         Progress(0, horde.shape, (), 1).step(horde, 0)
         for array in (self.anchors, self.moves):
             array.reshape(-1)[:: mmap.PAGESIZE // array.itemsize] *= 1
+
+
+Indices = NDArray[np.intp]
+
+# Pairs of a cell and a demon that are copied in one step, which takes about a third of a millisecond.
+STEP_PAIRS = 16_384
+
+
+class ProgressHandover:
+    """Gives the demons that outlive a reload their history, a little at a time.
+
+    Run through `copy` while the old one goes on measuring, and call `finish` at the swap.
+    """
+
+    def __init__(self, old: Progress, new: Progress, heirs: Indices, sources: Indices) -> None:
+        self._old, self._new = old, new
+        # Heirs have the same features, so the cells differ only if one of the two measures nothing.
+        count = len(heirs) if len(old.cells) == len(new.cells) > 0 else 0
+        self._heirs, self._sources = heirs[:count], sources[:count]
+        self._copied_looks = np.zeros(len(old.cells), np.int64)
+
+    def copy(self) -> Iterator[None]:
+        if not len(self._heirs):
+            return
+        old, new = self._old, self._new
+        new.demons[FRESH_SINCE] = np.inf
+        stale, cells_per_step = self._stale_cells(), max(1, STEP_PAIRS // len(self._heirs))
+        self._copied_looks[:] = old.cells["looks"]
+        for start in range(0, len(self._heirs), STEP_PAIRS):
+            heirs, sources = (slots[start : start + STEP_PAIRS] for slots in (self._heirs, self._sources))
+            new.demons[:, heirs] = old.demons[:, sources]
+            for first in range(0, len(stale), cells_per_step):
+                cells = stale[first : first + cells_per_step, None]
+                new.anchors[cells, heirs] = old.anchors[cells, sources]
+                new.moves[cells, :, heirs] = old.moves[cells, :, sources]
+                yield
+
+    def finish(self) -> None:
+        """Where the latest looks are too many to copy now, the next look at those cells spans two."""
+        if not len(self._heirs):
+            return
+        old, new = self._old, self._new
+        if len(self._heirs) * max(1, len(self._stale_cells())) <= 4 * STEP_PAIRS:
+            for _ in self.copy():
+                pass
+        new.clock[:], new.cells[:] = old.clock, old.cells
+        np.minimum(new.demons[FRESH_SINCE], old.clock["tick"].item(), out=new.demons[FRESH_SINCE])
+
+    def _stale_cells(self) -> Indices:
+        cells, clock = self._old.cells, self._old.clock[0]
+        stale = cells["looks"] != self._copied_looks
+        stale[cells["queue"][clock["head"]]] |= clock["bank"] > 0  # A look is under way there.
+        return np.flatnonzero(stale)

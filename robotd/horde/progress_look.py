@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.horde.access import bank_at
 from robotd.horde.native import (
     Record,
     entry,
+    float32s,
     flush_denormals,
     inlined,
     int32s,
@@ -17,8 +17,9 @@ from robotd.horde.native import (
     restore_float_mode,
     zero_bytes,
 )
-from robotd.horde.rows import add_row, scales
+from robotd.horde.records import bank_at
 from robotd.horde.turns import BANK_OVERHEAD
+from robotd.horde.weights import add_row, scales
 
 Floats = NDArray[np.float32]
 
@@ -146,7 +147,9 @@ def step(
     clock.tick += 1
     level, work = _visit(horde, clock, cells, groups, action), clock.work
     # What a prediction gains when all its weights move as this one did.
-    gain = horde.n_active * (1 + horde.shared * horde.shared)
+    gain = 0.0
+    for i in range(horde.n_active):
+        gain += float32s(horde.values)[i] ** 2 * (1 + horde.shared * horde.shared)
     while clock.count and work > 0:
         index = cells[clock.head].queue
         cell = cells[index]

@@ -6,14 +6,14 @@ A bank's whole learning state is one region, which is valid and fresh when all z
 
 Rows are ordered by feature and then by block, so that in a bank of one a single cache line holds a
 feature's weights and trace for every action. Outside the horde, w is ordered by block first.
-
-This module imports no numba, so that a config's memory can be counted without it.
 """
 
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from robotd.horde.native import Record, float32s, inlined, record_array
 
 
 def _record(integers: str, doubles: str = "", singles: str = "") -> np.dtype[Any]:
@@ -75,7 +75,7 @@ HORDE = _record(
     "shared",
 )
 
-WIDEST_TILE = 64
+MOST_LANES = 64
 _LINE = 64
 
 
@@ -115,3 +115,24 @@ def lay_out(sizes: NDArray[np.integer], n_rows: int, n_active: int) -> NDArray[A
     table["size"], table["width"], table["half"] = size, width, half
     table["row_stride"], table["retires"] = row_stride, ~narrow
     return table
+
+
+# In compiled code, each `x_at(address, index)` gives a record by reference.
+horde_at = record_array(HORDE)
+bank_at = record_array(BANK)
+head_at = record_array(HEAD)
+frame_at = record_array(FRAME)
+plan_at = record_array(PLAN)
+other_at = record_array(OTHER)
+turns_at = record_array(TURNS)
+worker_at = record_array(WORKER)
+
+
+@inlined
+def row_of(horde: Record, feature: int, block: int) -> Any:
+    return feature * horde.n_blocks + block
+
+
+@inlined
+def plane(bank: Record, which: int) -> Any:
+    return float32s(bank.planes + which * bank.half)

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from robotd.horde.access import bank_at, frame_at, head_at, horde_at, plan_at, row_of, turns_at, worker_at
 from robotd.horde.bank_step import step_bank
 from robotd.horde.native import (
     CACHE_LINE_BYTES,
@@ -28,7 +27,17 @@ from robotd.horde.native import (
     spliced,
     threaded_entry,
 )
-from robotd.horde.records import BANK
+from robotd.horde.records import (
+    BANK,
+    bank_at,
+    frame_at,
+    head_at,
+    horde_at,
+    plan_at,
+    row_of,
+    turns_at,
+    worker_at,
+)
 from robotd.horde.traces import drain
 from robotd.horde.turns import BANK_OVERHEAD, arrange, banks_within, end_tick
 

@@ -6,7 +6,6 @@ to spare. A row is always paid before anything else touches it, so the timing ne
 
 import numpy as np
 
-from robotd.horde.access import head_at, row_of
 from robotd.horde.lanes import Lanes, first_lane, load, muladd, store, zeros
 from robotd.horde.native import (
     Record,
@@ -21,7 +20,7 @@ from robotd.horde.native import (
     uint8s,
     zero_bytes,
 )
-from robotd.horde.records import DEFERRED, RETIRED_DEFERRED, V_DOT_E, V_DOT_X
+from robotd.horde.records import DEFERRED, RETIRED_DEFERRED, V_DOT_E, V_DOT_X, head_at, row_of
 
 G_FLOOR, G_CEILING = 1e-3, 1e3  # beyond these, float32 would lose too much to cancellation
 NEGLIGIBLE_TRACE = 1e-5  # as a share of the interest

@@ -4,9 +4,8 @@ Banks run in an order, essential ones first, until the tick's *limit* of work is
 follows from the sequence of limits alone, which is why one integer a tick lets a replay skip the same banks.
 """
 
-from robotd.horde.access import bank_at, turns_at
 from robotd.horde.native import Record, inlined, int64s, kernel, random_share
-from robotd.horde.records import HISTORY
+from robotd.horde.records import HISTORY, bank_at, turns_at
 
 BANK_OVERHEAD = 16  # a bank's work is its size plus this
 SHORTEST_TURN, LONGEST_TURN = 100, 300

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.horde.access import bank_at, head_at, horde_at, plane, row_of
-from robotd.horde.lanes import first_lane, muladd, zeros
+from robotd.horde.demon_step import clear_planes
+from robotd.horde.lanes import Lanes, first_lane, load, muladd, store, zeros
 from robotd.horde.native import (
     Record,
     entry,
@@ -15,11 +15,55 @@ from robotd.horde.native import (
     flush_denormals,
     inlined,
     int32s,
+    kernel,
     restore_float_mode,
 )
-from robotd.horde.records import DEFERRED, PREDICTION, RETIRED_DEFERRED, SCALE, V_DOT_E, V_DOT_X
-from robotd.horde.resets import clear_planes
+from robotd.horde.records import (
+    DEFERRED,
+    PREDICTION,
+    RETIRED_DEFERRED,
+    SCALE,
+    V_DOT_E,
+    V_DOT_X,
+    bank_at,
+    head_at,
+    horde_at,
+    plane,
+    row_of,
+)
 from robotd.horde.traces import cut, drain, note_change
+
+
+@inlined
+def _add_lanes(zero: Lanes, bank: Record, row: int, at: int, share: float, into: int) -> None:
+    weight = load(zero, bank.rows + row * bank.row_stride + at)
+    if bank.retires and float32s(bank.retired)[row]:
+        retired = float32s(bank.retired)[row]
+        weight = muladd(retired, load(zero, bank.planes + RETIRED_DEFERRED * bank.half + at), weight)
+    owed = float32s(bank.trace + row * bank.trace_stride)[0]
+    if owed:
+        weight = muladd(owed, load(zero, bank.planes + DEFERRED * bank.half + at), weight)
+    store(into + at, muladd(share, weight, load(zero, into + at)))
+
+
+@kernel
+def add_row(bank: Record, row: int, share: float, into: int) -> None:
+    """Adds a share of the row to the bank's width of float32 at `into`. Unpaid traces change no bit."""
+    done = 0
+    while done < bank.half:
+        if bank.half - done >= 64:
+            _add_lanes(zeros(16), bank, row, done, share, into)
+            done += 64
+        else:
+            _add_lanes(zeros(1), bank, row, done, share, into)
+            done += 4
+
+
+@inlined
+def scales(bank: Record) -> Record:
+    """By column, the largest value that the demon's targets could justify. Negative during a reset."""
+    return plane(bank, SCALE)
+
 
 Slots = NDArray[np.int32]
 _RUN = 16  # demons moved together: a cache line of each row
@@ -65,11 +109,11 @@ def true_weight(bank: Record, row: int, column: int, of_v: int) -> Any:
 
 
 @entry
-def action_values(address: int, slots: Slots, out: NDArray[np.float64]) -> None:
+def action_values(address: int, slots: Slots, active: NDArray[np.int32], out: NDArray[np.float64]) -> None:
     horde = horde_at(address, 0)
-    active, values = int32s(horde.active), float32s(horde.values)
-    if out.shape[0] < len(slots) or out.shape[1] != horde.n_actions:
-        raise ValueError("out needs a row per slot and a column per action")
+    values = float32s(horde.values)
+    if out.shape[0] < len(slots) or out.shape[1] != horde.n_actions or len(active) != horde.n_active:
+        raise ValueError("out needs a row per slot and a column per action, and active a whole state")
     for i in range(horde.n_active):
         if not 0 <= active[i] < horde.n_features:
             raise ValueError("an active feature is out of range")

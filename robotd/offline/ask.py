@@ -8,13 +8,13 @@ from typing import Any, get_args
 import numpy as np
 import yaml
 
+from robotd.compiler.blueprint import Blueprint
 from robotd.config.demons import Generator
 from robotd.config.loader import ConfigFile
-from robotd.core.blueprint import Blueprint
-from robotd.core.checkpoint_contents import demon_keys, unused_agent, write_traits
-from robotd.core.questions import demons_named
 from robotd.errors import InputError, suggest
 from robotd.offline.check import build_for_check
+from robotd.persistence.checkpoint_contents import demon_keys, unused_agent, write_traits
+from robotd.scoring.questions import demons_named
 from robotd.store.checkpoint_file import CheckpointFile
 from robotd.store.checkpoint_store import CheckpointStore, copy_weights
 from robotd.store.lineage import Lineage

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from robotd.horde.banks import Rule, memory_bytes
-from robotd.horde.records import RETIRED_DEFERRED
 from robotd.offline.bench_baselines import Baseline
 from robotd.offline.bench_workload import N_ACTIONS, Workload, step_times_ns, usual_ns
 
@@ -63,7 +62,7 @@ def fill(bank: Workload, budget_ms: float, most_bytes: int) -> Figures:
         workload = replace(bank, n_banks=n_banks)
         horde = workload.horde()
         times_ns = step_times_ns(horde, stream)[_WARM_TICKS:].reshape(-1, HOLD)
-        threads = int(horde.context["n_threads"][0])
+        threads = horde.n_threads
         horde.give_up_memory()
         decision_ns, held_ns = (
             float(np.median(times_ns[:, 0])),
@@ -75,8 +74,8 @@ def fill(bank: Workload, budget_ms: float, most_bytes: int) -> Figures:
         if wanted < 1.5 * n_banks:
             break
         n_banks = wanted
-    # Between decisions a demon reads and writes w and v of each active feature, and its own few numbers.
-    moved_bytes = 2 * 4 * (2 * bank.n_active + RETIRED_DEFERRED) * workload.n_demons
+    # Between decisions a demon reads and writes w and v of each active feature.
+    moved_bytes = 2 * bank.shape.step_bytes * workload.n_demons
     bandwidth = memory_bandwidth_gb_s(threads, min(most_bytes, _STREAMED_BYTES))
     return {
         "features": bank.n_features,

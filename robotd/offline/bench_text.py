@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from rich import box
 from rich.table import Column, Table
 
-from robotd.core.footprint import format_bytes
+from robotd.footprint import format_bytes
 from robotd.offline.bench import HOLD, Figures
 
 

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.hashing import mix
 from robotd.horde.banks import GREEDY, Banks, Rule, Shape
 from robotd.horde.horde import Horde
-from robotd.state.hashing import mix
 
 N_ACTIONS = 5
 BETA, LAMBDA, RATE, ETA = 0.02, 0.9, 0.003, 0.001

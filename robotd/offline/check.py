@@ -7,13 +7,13 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
+from robotd.compiler.advice import AtRest, advise
+from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.build import build_for_robot, build_for_table
+from robotd.compiler.catalog import Family, label_of
 from robotd.config.demons import DemonConfig, Generator
 from robotd.config.loader import ConfigFile
-from robotd.core.advice import AtRest, advise
-from robotd.core.blueprint import Blueprint
-from robotd.core.build import build_for_robot, build_for_table
-from robotd.core.catalog import Family, label_of
-from robotd.core.footprint import require_memory
+from robotd.footprint import require_memory
 from robotd.logs import printable
 from robotd.offline.check_storage import cost_lines, weight_lines
 from robotd.offline.cost import tick_cost_ms
@@ -72,7 +72,7 @@ def _rows(blueprint: Blueprint, family: Family, rest: AtRest) -> Iterator[tuple[
     declared = blueprint.config.value.demons[family.name]
     members = np.arange(family.first, family.first + family.size)
     for demons in members[:, None] if family.size <= LISTED_MEMBERS else [members]:
-        banks = np.unique(np.searchsorted(blueprint.first_slots, blueprint.slot_of[demons], side="right") - 1)
+        banks = np.unique(blueprint.banks.bank_of(blueprint.slot_of[demons]))
         single = len(demons) == 1
         positions = family.positions(demons[0]) if single else {}
         keys = [key for key in ("goal", "z", "r") if key in declared.model_fields_set]

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from robotd.core.blueprint import Blueprint
-from robotd.core.checkpoint_contents import unused_agent
-from robotd.core.checkpoint_resume import preview
-from robotd.core.checkpoint_saving import checkpoint_cost
-from robotd.core.footprint import demon_bytes, format_bytes
-from robotd.core.recording_records import included_slots, sample_demons
+from robotd.compiler.blueprint import Blueprint
+from robotd.footprint import demon_bytes, format_bytes
+from robotd.persistence.checkpoint_contents import unused_agent
+from robotd.persistence.checkpoint_resume import preview
+from robotd.persistence.checkpoint_saving import checkpoint_cost
+from robotd.persistence.recording_records import included_slots, sample_demons
 from robotd.store.lineage import Lineage
 from robotd.store.state_dir import known_state_dirs
 
@@ -44,7 +44,7 @@ def recording_bytes_per_day(blueprint: Blueprint) -> float:
     ticks, predictions = 86_400 * config.loop.rate_hz, _PREDICTION_BYTES * len(sample_demons(blueprint))
     files = ticks * (_RAW_TICK_BYTES + predictions) / config.record.file_bytes
     # A file opens with its demons' weights, twice over. Those of unvisited features compress to nothing.
-    opening = 8 * blueprint.shape.n_rows * len(included_slots(blueprint))
+    opening = blueprint.shape.demon_bytes * len(included_slots(blueprint))
     return ticks * (_TICK_BYTES + predictions) + files * opening
 
 

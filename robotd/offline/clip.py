@@ -2,8 +2,8 @@
 
 from typing import BinaryIO
 
-from robotd.core.recording_records import Scribe, encode_tick
 from robotd.offline.trace_playback import TracePlayback
+from robotd.persistence.recording_records import Scribe, encode_tick
 from robotd.robot.controls import Control
 from robotd.store.trace_format import Kind, Tick
 from robotd.store.trace_writer import TraceFile

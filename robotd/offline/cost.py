@@ -6,7 +6,7 @@ from dataclasses import fields, replace
 
 import numpy as np
 
-from robotd.core.blueprint import Blueprint
+from robotd.compiler.blueprint import Blueprint
 from robotd.horde.banks import Banks, memory_bytes
 from robotd.horde.horde import default_threads
 from robotd.offline.simulate import Simulation
@@ -28,7 +28,7 @@ def tick_cost_ms(blueprint: Blueprint) -> float:
     simulation.run(CONNECT_S)
     acting_ns, learning_ns = np.zeros(TICKS), np.zeros(TICKS)
     # The banks that are left out would have pushed the others out of the caches.
-    per_tick = 8 * blueprint.shape.n_active * (blueprint.n_demons - sample.n_demons)
+    per_tick = blueprint.shape.step_bytes * (blueprint.n_demons - sample.n_demons)
     stand_in = np.zeros(min(per_tick, LARGEST_CACHE_BYTES), np.uint8)
     for tick in range(TICKS):
         stand_in += 1

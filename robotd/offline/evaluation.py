@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from robotd.core.blueprint import Blueprint
-from robotd.core.returns import Floats
-from robotd.core.trials import ACTUAL, PREDICTED, Trial, summarize, valid
+from robotd.compiler.blueprint import Blueprint
 from robotd.horde.banks import GREEDY
 from robotd.offline.rollouts import sample_starts
 from robotd.offline.simulate import Simulation
+from robotd.scoring.returns import Floats
+from robotd.scoring.trials import ACTUAL, PREDICTED, Trial, summarize, valid
 
 STARTS = 200
 LONGEST_S = 30.0

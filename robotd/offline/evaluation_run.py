@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.build import build_for_robot
 from robotd.config.loader import ConfigFile
-from robotd.core.blueprint import Blueprint
-from robotd.core.build import build_for_robot
-from robotd.core.checkpoint_contents import demon_keys
-from robotd.core.checkpoint_resume import start_from
-from robotd.core.questions import demons_named, spread
 from robotd.errors import InputError, Location, suggest
 from robotd.offline.evaluation import Verdict, evaluate
 from robotd.offline.progress import progress_bar
 from robotd.offline.rollouts import attend
 from robotd.offline.simulate import Simulation
+from robotd.persistence.checkpoint_contents import demon_keys
+from robotd.persistence.checkpoint_resume import start_from
+from robotd.scoring.questions import demons_named, spread
 from robotd.store.checkpoint_file import CheckpointFile
 from robotd.store.checkpoint_store import CheckpointStore, match_files
 from robotd.store.matching import FRESH

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Sequence
 from rich.console import Console
 from rich.table import Table
 
-from robotd.core.trials import ACTUAL, PREDICTED, valid
 from robotd.headlines import brief_number, count
 from robotd.logs import plain, printable
 from robotd.offline.evaluation_run import Evaluation
+from robotd.scoring.trials import ACTUAL, PREDICTED, valid
 
 GROUPS = ("Lowest", "Low", "High", "Highest")
 # The share of a question that rollouts left open, above which its actual value is marked as too small.

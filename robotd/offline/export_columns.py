@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robotd.core.blueprint import Blueprint
-from robotd.core.questions import demons_named
+from robotd.compiler.blueprint import Blueprint
 from robotd.errors import InputError
 from robotd.offline.names import require_demons
 from robotd.offline.playback import Playback
+from robotd.scoring.questions import demons_named
 
 # A spreadsheet has 16,384 columns.
 MAX_DEMONS = 16_000

@@ -6,16 +6,16 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from robotd.core.advice import advice_events
-from robotd.core.blueprint import Blueprint
-from robotd.core.checkpoint_resume import resume
-from robotd.core.checkpoint_saving import Checkpointer, require_saved
+from robotd.compiler.advice import advice_events
+from robotd.compiler.blueprint import Blueprint
 from robotd.core.meter import Meter
-from robotd.core.recording import Recorder
 from robotd.events import Event
 from robotd.logs import log
 from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
 from robotd.offline.simulate import Simulation
+from robotd.persistence.checkpoint_resume import resume
+from robotd.persistence.checkpoint_saving import Checkpointer, require_saved
+from robotd.persistence.recording import Recorder
 from robotd.robot.controls import SECOND
 from robotd.store.checkpoint_writer import CheckpointWriter
 from robotd.store.pieces import Send

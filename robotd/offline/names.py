@@ -5,11 +5,11 @@ A name that the first config lacks may come with a reload, or with a later run.
 
 from collections.abc import Iterator, Sequence
 
-from robotd.core.blueprint import Blueprint
-from robotd.core.questions import demons_named
+from robotd.compiler.blueprint import Blueprint
 from robotd.errors import InputError, suggest
 from robotd.offline.playback import Playback
 from robotd.offline.trace_playback import TracePlayback
+from robotd.scoring.questions import demons_named
 
 
 def require_demons(playback: Playback, names: Sequence[str]) -> None:

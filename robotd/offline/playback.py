@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
-from robotd.core.blueprint import Blueprint
 from robotd.events import Event
 
 

@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robotd.config.loader import load_config
-from robotd.core.checkpoint_resume import start_from
-from robotd.core.checkpoint_saving import save_now
 from robotd.core.meter import Meter
 from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
@@ -21,9 +19,11 @@ from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.playback import Playback
 from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
 from robotd.offline.replay_files import Kinds, Output, find_inputs, logs_beside
-from robotd.offline.scoring import Scorer
 from robotd.offline.trace_playback import TracePlayback
 from robotd.offline.verify import Verifier
+from robotd.persistence.checkpoint_resume import start_from
+from robotd.persistence.checkpoint_saving import save_now
+from robotd.scoring.scorer import Scorer
 from robotd.store.checkpoint_file import CheckpointFile
 from robotd.store.lineage import Lineage, combined
 from robotd.store.receipts import has_receipt

@@ -5,11 +5,11 @@ import pickle
 from collections.abc import Generator, Iterator
 
 from robotd.core.agent import Pilot
-from robotd.core.returns import Floats
-from robotd.core.trials import Trial
 from robotd.errors import RobotdError
 from robotd.offline.simulate import Simulation
 from robotd.robot.controls import SECOND, Control
+from robotd.scoring.returns import Floats
+from robotd.scoring.trials import Trial
 
 GAP_S = 2.0
 _PATIENCE_NS = 120 * SECOND

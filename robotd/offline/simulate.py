@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from robotd.behavior.choice import Choice
-from robotd.core.blueprint import Blueprint
+from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.robot.controls import Control
 from robotd.robot.silence import Silence

@@ -10,14 +10,14 @@ import numpy as np
 from pydantic import BaseModel
 
 from robotd.behavior.choice import Choice
+from robotd.compiler.build import build_for_table
 from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
 from robotd.core.agent import Agent
-from robotd.core.build import build_for_table
-from robotd.core.default_features import DEFAULT_FEATURES
 from robotd.events import Event
 from robotd.expressions.parser import parse
 from robotd.expressions.syntax import ExpressionError
+from robotd.features.defaults import DEFAULT_FEATURES
 from robotd.store.table import Table
 from robotd.store.table_actions import ACTION, ActionReader, action_names
 from robotd.store.table_cells import Decimal

@@ -8,16 +8,16 @@ from typing import Protocol
 import numpy as np
 
 from robotd.behavior.choice import Choice
+from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.build import build_for_hardware, build_for_recording
+from robotd.compiler.transfer import Floats
 from robotd.config.loader import ConfigFile, parse_config
 from robotd.core.agent import Agent
-from robotd.core.blueprint import Blueprint
-from robotd.core.build import build_for_hardware, build_for_recording
 from robotd.core.core import Core
-from robotd.core.wiring import Floats
 from robotd.errors import InputError, Location
 from robotd.events import Event
-from robotd.offline import trace_weights
 from robotd.offline.recorded_conduct import RecordedLink, RecordedReadings
+from robotd.persistence import recorded_weights as trace_weights
 from robotd.robot.controls import Control
 from robotd.robot.hardware import Hardware
 from robotd.robot.link import Link

@@ -5,11 +5,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from robotd.core.recording_build import build_id, cpu_id
-from robotd.core.recording_records import input_crc, planner_slots, planners_fit
 from robotd.errors import Location, RobotdError
 from robotd.offline.trace_playback import TracePlayback
-from robotd.offline.trace_weights import slots_named
+from robotd.persistence.recorded_weights import slots_named
+from robotd.persistence.recording_build import build_id, cpu_id
+from robotd.persistence.recording_records import input_crc, planner_slots, planners_fit
 from robotd.store.trace_format import Setup, Tick
 
 # On another build or CPU: of the largest prediction that a demon has made so far.

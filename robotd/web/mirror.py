@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from robotd.compiler.catalog import Catalog
+from robotd.compiler.option_models import with_model_demons
 from robotd.config.loader import parse_config
-from robotd.core.catalog import Catalog
-from robotd.core.option_models import with_model_demons
-from robotd.core.returns import true_returns
 from robotd.daemon.telemetry_format import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS, Kind, encode_request
-from robotd.daemon.telemetry_tap import TRACKS
+from robotd.scoring.returns import true_returns
+from robotd.scoring.tap import TRACKS
 from robotd.web.assets import pack
 from robotd.web.floor import Floor
 from robotd.web.history import History

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from robotd.compiler.catalog import AXIS_FIELDS, Catalog, label_of
 from robotd.config.demons import DemonConfig, Generator
-from robotd.core.catalog import AXIS_FIELDS, Catalog, label_of
 
 _SYMBOLS = {"pi": "π", "goal": "goal", "beta": "β", "r": "r", "z": "z"}
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from robotd.core.returns import true_returns
 from robotd.daemon import telemetry_format as wire
 from robotd.errors import RobotdError
+from robotd.scoring.returns import true_returns
 from robotd.sockets import socket_address
 from robotd.store.pieces import MAX_PIECE_BYTES, Inbox
 from robotd.store.state_dir import TELEMETRY_SOCKET, known_state_dirs

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.core.returns import Floats, true_returns
-from robotd.offline.scoring import Score
+from robotd.scoring.returns import Floats, true_returns
+from robotd.scoring.scorer import Score
 from robotd.web.questions import Question
 from robotd.web.report_run import Spool
 

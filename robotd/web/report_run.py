@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robotd.core.agent import Agent
-from robotd.core.questions import demons_named, spread
-from robotd.daemon.telemetry_tap import TRACKS, Tap
 from robotd.offline.playback import Playback
-from robotd.offline.scoring import Score, Scorer
 from robotd.offline.trace_playback import TracePlayback
+from robotd.scoring.questions import demons_named, spread
+from robotd.scoring.scorer import Score, Scorer
+from robotd.scoring.tap import TRACKS, Tap
 from robotd.store.trace_format import Tick
 from robotd.web.questions import Question, question_of
 

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.core.catalog import GENERATED_LABEL, Axis, Catalog, Family
+from robotd.compiler.catalog import GENERATED_LABEL, Axis, Catalog, Family
 
 Mask = NDArray[np.bool_]
 

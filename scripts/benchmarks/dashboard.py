@@ -12,8 +12,8 @@ from pathlib import Path
 
 import numpy as np
 
+from robotd.compiler.catalog import Catalog
 from robotd.config.loader import load_config, parse_config
-from robotd.core.catalog import Catalog
 from robotd.web.search import ranked, search
 from tests.support.browser import Browser
 from tests.support.live import Daemon, wait_for

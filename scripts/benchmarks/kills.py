@@ -14,12 +14,12 @@ from pathlib import Path
 
 import numpy as np
 
+from robotd.compiler.build import build_for_robot
 from robotd.config.loader import parse_config
-from robotd.core.build import build_for_robot
-from robotd.core.checkpoint_resume import resume
 from robotd.core.core import Core
 from robotd.offline.fast_run import run_fast
 from robotd.offline.simulate import Simulation
+from robotd.persistence.checkpoint_resume import resume
 from robotd.store.trace_reader import TraceReader
 
 # A save of 3 MB after every robot-second: much of the time is spent saving.

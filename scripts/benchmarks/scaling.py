@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from robotd.core.footprint import demon_bytes
+from robotd.footprint import demon_bytes
 from robotd.offline.bench_workload import usual_ns
 from scripts.experiments.support.robots import run, simulation_of
 
@@ -56,7 +56,7 @@ def measure(n_demons):
         "ns_per_demon": round(cost_ns / n_demons, 2),
         "memory_mb": round(used / 1e6),
         "foretold_mb": round(demon_bytes(blueprint) / 1e6),
-        "memory_over_w_and_v": round(used / (8 * blueprint.shape.n_rows * n_demons), 3),
+        "memory_over_w_and_v": round(used / (blueprint.shape.demon_bytes * n_demons), 3),
     }
 
 

@@ -11,9 +11,9 @@ from pathlib import Path
 
 import yaml
 
+from robotd.compiler.build import build_for_robot
 from robotd.config.emulator import RandomFaults
 from robotd.config.loader import load_config, parse_config
-from robotd.core.build import build_for_robot
 from robotd.offline.simulate import Simulation
 from robotd.robot.controls import Control
 from robotd.robot.holds import DEAD_ENCODERS

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from robotd.core.questions import demons_named
-from robotd.core.returns import true_returns
 from robotd.offline.evaluation import evaluate
 from robotd.offline.simulate import Simulation
+from robotd.scoring.questions import demons_named
+from robotd.scoring.returns import true_returns
 from scripts.experiments.support import ridge
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import run, simulation_of, ticks

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from robotd.behavior.choice import Choice, draw_action
+from robotd.compiler.build import build_for_table
 from robotd.config.loader import parse_config
 from robotd.core.agent import Agent
-from robotd.core.build import build_for_table
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.mdps import Floats, Mdp, random_mdp, random_policy
 

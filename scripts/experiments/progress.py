@@ -7,10 +7,10 @@ measure's *contrast* is the lesser of its first two values over the greatest siz
 
 import numpy as np
 
+from robotd.features.tiles import TileCoder, Tiling
 from robotd.horde.banks import Banks, Rule, Shape
 from robotd.horde.horde import Horde
 from robotd.horde.progress import Progress
-from robotd.state.tiles import TileCoder, Tiling
 from scripts.experiments.support.figures import Target
 
 TARGETS = [

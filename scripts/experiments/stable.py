@@ -9,13 +9,13 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.build import build_for_robot
+from robotd.compiler.catalog import Catalog
+from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.config.demons import Generator
 from robotd.config.loader import PACKAGED, load_config
 from robotd.core.agent import Agent
-from robotd.core.blueprint import Blueprint
-from robotd.core.build import build_for_robot
-from robotd.core.catalog import Catalog
-from robotd.core.layout import BEHAVIOR_ROW
 from robotd.offline.simulate import Simulation
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import configured, ticks

@@ -6,8 +6,8 @@ a second, or constant. Afterwards the weights are frozen and scored against the 
 
 import numpy as np
 
-from robotd.core.returns import true_returns
 from robotd.offline.simulate import Simulation
+from robotd.scoring.returns import true_returns
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import run, simulation_of, ticks
 

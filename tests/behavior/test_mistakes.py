@@ -1,6 +1,6 @@
 import pytest
 
-from robotd.core.advice import advise
+from robotd.compiler.advice import advise
 from robotd.errors import InputError
 from tests.support.agents import blueprint_of
 

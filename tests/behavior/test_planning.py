@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from robotd.behavior import planner
-from robotd.core.option_models import elements_of
+from robotd.compiler.option_models import elements_of
 from scripts.experiments.support import option_mdps
 from scripts.experiments.support.tasks import Task
 from tests.support.agents import Rig

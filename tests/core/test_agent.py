@@ -3,8 +3,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from robotd.core.returns import true_returns
-from robotd.core.watch import LONGEST_SCORE_TICKS, SHORTEST_SCORE_TICKS
+from robotd.scoring.returns import true_returns
+from robotd.scoring.watch import LONGEST_SCORE_TICKS, SHORTEST_SCORE_TICKS
 from tests.support.agents import Rig
 
 ONE_FEATURE = "features: []\n"

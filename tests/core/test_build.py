@@ -3,11 +3,11 @@ import pickle
 import numpy as np
 import pytest
 
+from robotd.compiler.advice import advise
+from robotd.compiler.build import build_for_recording, build_for_robot, build_for_table
 from robotd.config.loader import PACKAGED, load_config, parse_config
-from robotd.core.advice import advise
-from robotd.core.build import build_for_recording, build_for_robot, build_for_table
-from robotd.core.footprint import require_memory
 from robotd.errors import InputError
+from robotd.footprint import require_memory
 from robotd.horde.banks import MAX_BANK_SIZE
 from robotd.offline.check import build_for_check
 from tests.support.agents import blueprint_of

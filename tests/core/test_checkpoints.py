@@ -5,10 +5,10 @@ import sys
 import numpy as np
 import pytest
 
-from robotd.core import checkpoint_contents
-from robotd.core.checkpoint_contents import unused_agent
-from robotd.core.checkpoint_resume import preview, start_from
-from robotd.core.checkpoint_saving import checkpoint_cost, save_now
+from robotd.persistence import checkpoint_contents
+from robotd.persistence.checkpoint_contents import unused_agent
+from robotd.persistence.checkpoint_resume import preview, start_from
+from robotd.persistence.checkpoint_saving import checkpoint_cost, save_now
 from robotd.robot.controls import Control
 from robotd.store.checkpoint_file import CheckpointFile
 from tests.conftest import ROOT

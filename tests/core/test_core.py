@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from robotd.compiler.build import build_for_robot
 from robotd.config.loader import load_config
-from robotd.core.build import build_for_robot
 from robotd.core.meter import Meter
 from robotd.offline.simulate import Simulation
 from robotd.robot.controls import Control

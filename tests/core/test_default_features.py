@@ -1,6 +1,6 @@
 import pytest
 
-from robotd.core.default_features import DEFAULT_FEATURES, default_features
+from robotd.features.defaults import DEFAULT_FEATURES, default_features
 from robotd.offline.evaluation import evaluate
 from robotd.offline.rollouts import attend
 from robotd.offline.simulate import Simulation

@@ -1,6 +1,6 @@
 import pytest
 
-from robotd.core.footprint import available_bytes
+from robotd.footprint import available_bytes
 
 
 @pytest.mark.parametrize(

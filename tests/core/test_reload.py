@@ -6,12 +6,12 @@ import sys
 import numpy as np
 import pytest
 
-from robotd.core import checkpoint_contents
 from robotd.errors import InputError
-from robotd.horde import progress_handover
+from robotd.horde import progress as progress_handover
 from robotd.horde.progress_look import FRESH_SINCE
 from robotd.offline.replay import Replay, replay
 from robotd.offline.trace_playback import TracePlayback
+from robotd.persistence import checkpoint_contents
 from robotd.robot.controls import Control
 from tests.conftest import ROOT
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, ticks_in, weights_by_name

@@ -12,8 +12,8 @@ import tty
 
 import pytest
 
+from robotd.compiler.build import build_for_robot
 from robotd.config.loader import parse_config
-from robotd.core.build import build_for_robot
 from robotd.daemon import guard_process
 from robotd.daemon.port import Port
 from robotd.offline.simulate import Simulation

@@ -6,8 +6,7 @@ import pytest
 
 from robotd.horde import handover as handover_module
 from robotd.horde.banks import GREEDY
-from robotd.horde.handover import Handover
-from robotd.horde.handover_plan import plan_handover
+from robotd.horde.handover import Handover, plan_handover
 from robotd.horde.horde import Horde
 from tests.support.gq import OracleDemon
 from tests.support.hordes import Stream, all_weights, make_banks, make_shape

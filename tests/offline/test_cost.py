@@ -1,8 +1,8 @@
 import pytest
 
+from robotd.compiler.build import build_for_robot
 from robotd.config.loader import PACKAGED, load_config
-from robotd.core.build import build_for_robot
-from robotd.core.footprint import demon_bytes
+from robotd.footprint import demon_bytes
 from robotd.offline import cost
 
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from robotd.cli.evaluate import command
-from robotd.core.trials import ACTUAL, PREDICTED, valid
 from robotd.errors import InputError, RobotdError
 from robotd.offline.evaluation import evaluate
 from robotd.offline.rollouts import sample_starts
 from robotd.offline.simulate import Simulation
+from robotd.scoring.trials import ACTUAL, PREDICTED, valid
 from tests.support.agents import blueprint_of
 from tests.support.recordings import Run, weights_by_name
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from robotd.core.returns import true_returns
-from robotd.offline import scoring
 from robotd.offline.replay import Replay, replay
-from robotd.offline.scoring import Scorer
 from robotd.offline.trace_playback import TracePlayback
+from robotd.scoring import scorer as scoring
+from robotd.scoring.returns import true_returns
+from robotd.scoring.scorer import Scorer
 from tests.support.agents import Rig
 from tests.support.recordings import AGENT, SMALL, Run
 

@@ -8,9 +8,9 @@ from math import inf, nan
 import numpy as np
 import pytest
 
+from robotd.expressions.compiler import Compiler
+from robotd.expressions.program import Machine
 from robotd.expressions.syntax import ExpressionError
-from robotd.state.compiler import Compiler
-from robotd.state.program import Machine
 
 
 def make_compiler(signals):

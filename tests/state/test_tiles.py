@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from robotd.errors import InputError
-from robotd.state.tiles import TileCoder, Tiling
+from robotd.features.tiles import TileCoder, Tiling
 
 
 def encode(coder, *values):

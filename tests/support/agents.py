@@ -4,9 +4,9 @@ from textwrap import dedent
 
 import numpy as np
 
+from robotd.compiler.build import build_for_robot
 from robotd.config.loader import parse_config
 from robotd.core.agent import Agent
-from robotd.core.build import build_for_robot
 
 
 def blueprint_of(text):

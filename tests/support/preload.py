@@ -9,8 +9,8 @@ def _load():
     import robotd.cli.main
     import robotd.cli.run
     import robotd.daemon.live  # noqa: F401
+    from robotd.compiler.build import build_for_robot
     from robotd.config.loader import parse_config
-    from robotd.core.build import build_for_robot
     from robotd.core.core import Core
     from tests.support.live import SPINNING
 

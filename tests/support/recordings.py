@@ -7,12 +7,12 @@ from mcap.reader import make_reader
 from mcap.writer import Writer
 
 from robotd.config.loader import parse_config
-from robotd.core.checkpoint_resume import resume
-from robotd.core.checkpoint_saving import Checkpointer
-from robotd.core.recording import Recorder
-from robotd.core.reload import Reload
-from robotd.core.reload_plan import Running, plan_reload
 from robotd.offline.simulate import Simulation
+from robotd.persistence.checkpoint_resume import resume
+from robotd.persistence.checkpoint_saving import Checkpointer
+from robotd.persistence.recording import Recorder
+from robotd.persistence.reload import Reload
+from robotd.persistence.reload_plan import Running, plan_reload
 from robotd.store.checkpoint_writer import CheckpointWriter
 from robotd.store.trace_format import Setup, Tick
 from robotd.store.trace_reader import TraceReader

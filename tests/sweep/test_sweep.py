@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from robotd.api import run_config
+from robotd.compiler.build import build_for_robot
 from robotd.config.loader import load_config
-from robotd.core.build import build_for_robot
 from robotd.errors import InputError, RobotdError
 from robotd.offline.sweep import cluster as sweep_cluster
 from robotd.offline.sweep.folder import SweepFolder

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from robotd.compiler.catalog import Catalog, Family
 from robotd.config.loader import parse_config
-from robotd.core.catalog import Catalog, Family
 from robotd.web.search import ranked, search
 
 

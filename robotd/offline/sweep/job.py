@@ -10,20 +10,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robotd.compiler.build import build_for_hardware
 from robotd.config.loader import ConfigFile
 from robotd.core.agent import Agent
-from robotd.core.build import build_for_hardware
-from robotd.core.questions import demons_named, is_on_policy, spread
-from robotd.core.recording_build import build_id, code_id
-from robotd.core.trials import ACTUAL, PREDICTED, valid
 from robotd.errors import RobotdError
 from robotd.horde.banks import GREEDY
 from robotd.offline.evaluation import STARTS, evaluate
 from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.rollouts import attend
-from robotd.offline.scoring import WINDOW_S, Scorer
 from robotd.offline.simulate import Simulation
+from robotd.persistence.recording_build import build_id, code_id
 from robotd.robot.hardware import Hardware
+from robotd.scoring.questions import demons_named, is_on_policy, spread
+from robotd.scoring.scorer import WINDOW_S, Scorer
+from robotd.scoring.trials import ACTUAL, PREDICTED, valid
 
 # Following policies costs several times what learning does, so the effort keeps pace with the run's length.
 SECONDS_PER_START, FEWEST_STARTS, MOST_OFF_POLICY = 5, 10, 16

@@ -9,10 +9,9 @@ from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from robotd.compiler.catalog import Catalog
+from robotd.compiler.option_models import with_model_demons
 from robotd.config.loader import ConfigFile, load_config
-from robotd.core.catalog import Catalog
-from robotd.core.option_models import with_model_demons
-from robotd.core.recording_build import code_id
 from robotd.errors import InputError, RobotdError, suggest
 from robotd.events import Event
 from robotd.logs import log
@@ -24,6 +23,7 @@ from robotd.offline.sweep.grid import Axis, Setting, describe, parse_axes, setti
 from robotd.offline.sweep.job import Emulated, Files, Job, Outcome, Recorded, run_job
 from robotd.offline.sweep.questions import asked
 from robotd.offline.sweep.ranking import Row, has_no_effect, ranked
+from robotd.persistence.recording_build import code_id
 from robotd.robot.hardware import resolve_hardware
 from robotd.sim.world import load_world
 

@@ -7,11 +7,11 @@ from itertools import islice
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Pilot
-from robotd.core.blueprint import Blueprint
-from robotd.core.trials import PREDICTED, Trial
 from robotd.offline.rollouts import Start, sample_starts
 from robotd.offline.simulate import Simulation
+from robotd.scoring.trials import PREDICTED, Trial
 
 
 def trial_of(blueprint: Blueprint, name: str) -> Trial:

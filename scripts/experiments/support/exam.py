@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotd.core.agent import Agent
-from robotd.core.trials import ACTUAL, Trial
 from robotd.offline.rollouts import sample_starts
 from robotd.offline.simulate import Simulation
+from robotd.scoring.trials import ACTUAL, Trial
 
 
 class Exam(NamedTuple):

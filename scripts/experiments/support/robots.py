@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from robotd.compiler.build import build_for_robot
 from robotd.config.loader import PACKAGED, ConfigFile, load_config, parse_config
-from robotd.core.build import build_for_robot
 from robotd.offline.simulate import Simulation
 from robotd.robot.controls import Control
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from robotd.compiler.compile import Body, compile_agent
 from robotd.config.loader import parse_config
 from robotd.core.agent import Agent
-from robotd.core.compile import Body, compile_agent
 from robotd.robot.hardware import resolve_hardware
 
 

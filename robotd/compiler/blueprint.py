@@ -1,0 +1,71 @@
+"""A config, compiled: plain data from which an agent is built at little cost, in any process."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from robotd.compiler.catalog import Catalog
+from robotd.compiler.identity import Identity
+from robotd.compiler.learner_specs import LearnerSpec
+from robotd.compiler.pool import Pool
+from robotd.compiler.transfer import Indices, Policies, Probes, Sources
+from robotd.config.loader import ConfigFile
+from robotd.expressions.program import Program
+from robotd.features.tiles import TileCoder
+from robotd.hashing import Keys
+from robotd.horde.banks import Banks, Shape
+from robotd.robot.hardware import Hardware
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    config: ConfigFile
+    hardware: Hardware | None  # None for a table
+    # Actions are numbered in order of their wheel speeds, so that reordering a file changes nothing.
+    actions: tuple[str, ...]
+    wheel_speeds: tuple[tuple[int, int], ...]
+    decide_every: int
+    period_ns: int
+
+    program: Program
+    readings: dict[str, int]  # registers by name, like the next two
+    agent_inputs: dict[str, int]
+    signals: dict[str, int]
+    tiles: TileCoder
+    tiled: Indices
+
+    policies: Policies
+    fresh_behavior: Indices  # the behavior's registers when it does not repeat
+    learners: tuple[LearnerSpec, ...]
+    sources: Sources
+    drawn_on: dict[int, str]  # the expression of each register that generators draw on
+    pool: Pool | None
+    probes: Probes
+    banks: Banks
+    shape: Shape
+
+    catalog: Catalog
+    slot_of: Indices  # by demon
+    demon_at: Indices  # by slot
+    watched: Indices  # demons
+    identity: Identity
+
+    @property
+    def n_demons(self) -> int:
+        return len(self.demon_at)
+
+    @cached_property
+    def budget_ns(self) -> int:
+        return self.config.value.loop.budget_ns
+
+    def bank_of(self, demon: int) -> int:
+        return int(self.banks.bank_of(self.slot_of[demon]))
+
+    def target_of(self, demon: int) -> int:
+        return int(self.banks.target_of(self.slot_of[demon]))
+
+    def slot_name(self, slot: int) -> str:
+        return self.catalog.name(int(self.demon_at[slot]))
+
+    def keys(self) -> tuple[Keys, Keys]:
+        """The question and the method of every slot."""
+        return self.identity.demon_keys(self.banks)

@@ -1,0 +1,129 @@
+"""Identity by meaning: keys that say what a demon asks, whatever its name or its place in the file.
+
+A *question* is what has a true answer: π, β, z and r, over given features and actions. The *method*
+(λ, I, step sizes, rule) only shapes how the answer is found, so changing it keeps the weights.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from robotd.compiler.layout import Draw, Layout, Ranged
+from robotd.compiler.learner_specs import LearnerSpec, meanings
+from robotd.compiler.scope import Scope
+from robotd.compiler.transfer import Indices, Sources
+from robotd.expressions.program import Program
+from robotd.hashing import Keys, key_of, mix
+from robotd.horde.banks import Banks
+
+# Demons may depend on each other in cycles. Each round carries meaning one demon further; the count is
+# fixed, so that the keys in a cycle do not depend on what else the config holds.
+ROUNDS = 32
+
+
+class Group(NamedTuple):
+    """A tile group before its signals are put in order."""
+
+    signals: list[tuple[Ranged, int]]  # with its bins
+    tilings: int
+
+
+@dataclass(frozen=True)
+class Identity:
+    registers: Keys
+    question: Keys  # by bank: all of the question but its target
+    method: Keys  # by bank
+    target: Keys
+    learners: Sequence[int] = ()
+
+    def demon_keys(self, banks: Banks) -> tuple[Keys, Keys]:
+        """The question and the method of every slot."""
+        bank = np.repeat(np.arange(len(banks)), banks.size)
+        target = np.arange(len(bank)) + (banks.first_target - banks.first_slot)[bank]
+        return mix(self.question[bank], self.target[target]), self.method[bank]
+
+
+def ranged_key(ranged: Ranged, registers: Keys) -> int:
+    return key_of(int(registers[ranged.register]), ranged.low, ranged.high)
+
+
+def group_key(group: Group, registers: Keys) -> int:
+    return key_of(
+        group.tilings, sorted((ranged_key(ranged, registers), bins) for ranged, bins in group.signals)
+    )
+
+
+def draw_key(draw: Draw, registers: Keys) -> int:
+    key = key_of(draw.seed, sorted(ranged_key(ranged, registers) for ranged in draw.palette))
+    return key_of(key, draw.copy) if draw.copy else key
+
+
+def identify(
+    scope: Scope,
+    program: Program,
+    layout: Layout,
+    groups: Sequence[Group],
+    banks: Banks,
+    sources: Sources,
+    slot_of: Indices,
+    setting: int,
+    learners: Sequence[LearnerSpec],
+) -> Identity:
+    """`setting` is a key for what every question depends on besides the features."""
+    named = (*scope.readings.items(), *scope.agent_inputs.items())
+    inputs = {register: key_of(name) for name, register in named}
+    read = {prediction.demon for prediction in scope.predictions} | scope.greedy.keys()
+    demon_keys = dict.fromkeys(read, 0)
+    registers, learner_keys = np.zeros(len(program.registers), np.uint64), [0] * len(learners)
+    for _ in range(ROUNDS):
+        written = {
+            register: meaning
+            for spec, key in zip(learners, learner_keys, strict=True)
+            for register, meaning in spec.input_keys(registers, key).items()
+        }
+        learners_settled = written.items() <= inputs.items()
+        inputs |= written
+        for (demon, action), register in scope.predictions.items():
+            inputs[register] = key_of("value", demon_keys[demon], action)
+        for demon, shares in scope.greedy.items():
+            inputs |= {register: key_of("greedy", demon_keys[demon], a) for a, register in enumerate(shares)}
+        digests = program.digests({register: key.to_bytes(8, "little") for register, key in inputs.items()})
+        registers = np.array([key_of(digest) for digest in digests], np.uint64)
+        identity = _from_registers(registers, layout, groups, banks, sources, setting)
+        before, demon_keys = demon_keys, {}
+        for demon in read:
+            bank, target = banks.bank_of(slot_of[demon]), banks.target_of(slot_of[demon])
+            demon_keys[demon] = int(mix(identity.question[bank], identity.target[target])[0])
+        features = key_of(sorted(group_key(group, registers) for group in groups))
+        learner_keys = meanings(learners, registers, features)
+        if demon_keys == before and learners_settled:
+            break
+    return replace(identity, learners=learner_keys)
+
+
+def _from_registers(
+    registers: Keys, layout: Layout, groups: Sequence[Group], banks: Banks, sources: Sources, setting: int
+) -> Identity:
+    def generated(draws: Sequence[Draw]) -> Keys:
+        rows = (mix(draw_key(draw, registers), draw.numbers) for draw in draws)
+        return np.concatenate([np.zeros(0, np.uint64), *rows])
+
+    options = generated(layout.option_draws)
+    # The generated rows are reversed, so that the negative source ~row indexes them.
+    betas = np.concatenate([registers, options[::-1]])
+    targets = np.concatenate([registers, generated(layout.target_draws)[::-1]])
+    policies = [
+        int(options[row]) if isinstance(row, int) else key_of(registers[list(row)].tolist())
+        for row in layout.policies
+    ]
+    policy_keys = np.array([*policies, key_of("greedy")], np.uint64)  # GREEDY is -1: the last
+    context = key_of(setting, sorted(group_key(group, registers) for group in groups))
+    steps = (np.asarray(step, np.float64).view(np.uint64) for step in (banks.alpha, banks.eta))
+    return Identity(
+        registers,
+        question=mix(context, policy_keys[sources.policy], betas[sources.beta]),
+        method=mix(registers[sources.lam], registers[sources.interest], *steps, banks.rule),
+        target=mix(targets[sources.r], targets[sources.z]),
+    )

@@ -1,0 +1,271 @@
+"""Lays the declared demons out in banks: those with the same π, β, λ, I and step sizes share a trace.
+
+Where a bank or a target takes a value from is a *source*: a register, or, if negative, the generated
+row `~source`.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import product
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotd.compiler import scope as names
+from robotd.compiler.catalog import Catalog, Family, span_values
+from robotd.compiler.scope import Scope, Shares
+from robotd.config.demons import DemonConfig, Generator, Span
+from robotd.config.loader import ConfigFile
+from robotd.config.yaml_values import KeyPath
+from robotd.expressions.syntax import Op
+from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Rule
+
+Sources = NDArray[np.int32]
+Value = TypeVar("Value", bound=float | str)
+
+MAX_BANKS = 100_000
+DEFAULT_RATE = 0.03
+BEHAVIOR_ROW = 0
+
+
+class Ranged(NamedTuple):
+    """A signal with the range in which it matters."""
+
+    register: int
+    low: float
+    high: float
+    text: str
+
+
+class Draw(NamedTuple):
+    """A generator's rows."""
+
+    seed: int
+    size: int
+    palette: tuple[Ranged, ...]
+    first: int = 0  # the number of its first row
+    copy: int = 0  # above 0: one bank's own rows, which weeding may rewrite
+
+    @property
+    def numbers(self) -> NDArray[np.int64]:
+        return np.arange(self.first, self.first + self.size)
+
+
+class BankSpec(NamedTuple):
+    policy: int
+    beta: int
+    lam: int
+    interest: int
+    alpha: float
+    eta: float
+    rule: Rule
+
+
+class Run(NamedTuple):
+    """Consecutive demons that ask about consecutive targets."""
+
+    first_demon: int
+    first_target: int
+    size: int
+
+
+@dataclass
+class Layout:
+    policies: list[Shares | int]  # by row: registers, or the number of a generated option
+    option_draws: list[Draw] = field(default_factory=list)
+    target_draws: list[Draw] = field(default_factory=list)
+    r: list[Sources] = field(default_factory=list)
+    z: list[Sources] = field(default_factory=list)
+    n_targets: int = 0
+    # One entry a bank: its spec, its first target, its size, and its place among the parts of a split one.
+    banks: list[tuple[BankSpec, int, int, int]] = field(default_factory=list)
+    demon_at: Sources = field(default_factory=lambda: np.zeros(0, np.int32))
+
+
+class Planner:
+    def __init__(
+        self, config: ConfigFile, scope: Scope, behavior: Shares, tiled: Sequence[Ranged], x_squared: float
+    ) -> None:
+        self._config, self._scope = config, scope
+        self._tiled = tuple({ranged[:3]: ranged for ranged in tiled}.values())
+        self._x_squared = x_squared
+        self._layout = Layout([behavior])
+        self._rows: dict[Shares, int] = {}
+        self._option_rows: dict[Draw, range] = {}
+        self._target_rows: dict[Draw, Sources] = {}
+        self._n_options = self._n_generated = 0
+        self._copies: Counter[object] = Counter()
+        self._target_blocks: dict[int, tuple[Sources, Sources]] = {}
+        self._runs: dict[tuple[BankSpec, int], list[Run]] = {}
+
+    def lay_out(self, catalog: Catalog) -> Layout:
+        for family in catalog.families.values():
+            self._add_family(family, self._config.value.demons[family.name])
+        layout = self._layout
+        r, z = (np.concatenate([np.zeros(0, np.int32), *sources]) for sources in (layout.r, layout.z))
+        demons = [layout.demon_at]
+        for (spec, _), runs in self._runs.items():
+            first_target, size = runs[0].first_target, sum(run.size for run in runs)
+            if len(runs) > 1:  # The kernel streams through a bank's targets, so they must be adjacent.
+                targets = np.concatenate([np.arange(run.size) + run.first_target for run in runs])
+                first_target = self._add_targets(r[targets], z[targets])
+            for part, offset in enumerate(range(0, size, MAX_BANK_SIZE)):
+                layout.banks.append((spec, first_target + offset, min(MAX_BANK_SIZE, size - offset), part))
+            demons += [np.arange(run.size, dtype=np.int32) + run.first_demon for run in runs]
+        layout.demon_at = np.concatenate(demons)
+        return layout
+
+    def _add_family(self, family: Family, declared: DemonConfig) -> None:
+        path = ("demons", family.name)
+        targets_each = int(np.prod([axis.size for axis in family.axes if axis.key in ("r", "z")]))
+        greedy = names.GREEDY in (declared.pi if isinstance(declared.pi, list) else [declared.pi])
+        if len(self._runs) + family.size // (1 if greedy else targets_each) > MAX_BANKS:
+            cause = f"the horde would need more than {MAX_BANKS:,} separate traces"
+            raise self._config.error(path, cause, "Ask about more targets under fewer policies and betas.")
+        r = self._targets(declared.r, (*path, "r"))
+        rows = self._policy_rows(declared, (*path, "pi"))
+        endings = self._endings(declared, r, path)
+        lams = self._chances(declared.lam, (*path, "lambda"))
+        interests = self._chances(declared.interest, (*path, "interest"), may_test_action=True)
+        method = self._method(declared)
+        if declared.weed and targets_each > MAX_BANK_SIZE:
+            cause = f"a weeded family asks at most {MAX_BANK_SIZE:,} targets under each policy and beta"
+            raise self._config.error((*path, "weed"), cause, "Split it into families with different seeds.")
+        demon = family.first
+        for row, (beta, first_target), lam, interest in product(rows, endings, lams, interests):
+            if declared.weed:
+                row, first_target = self._own_rows(declared, path, row, row - rows[0], beta, first_target)
+            if beta is None:
+                option = self._layout.policies[row]
+                assert isinstance(option, int)
+                beta = ~option
+            spec = BankSpec(row, beta, lam, interest, *method)
+            if row == GREEDY:  # Each has a policy of its own, and so a trace of its own.
+                for j in range(targets_each):
+                    self._runs[spec, demon + j] = [Run(demon + j, first_target + j, 1)]
+            else:
+                # A full bank gains nothing from company, and keeps its memory when neighbours are edited.
+                company = demon if declared.weed or targets_each >= MAX_BANK_SIZE // 4 else -1
+                self._runs.setdefault((spec, company), []).append(Run(demon, first_target, targets_each))
+            demon += targets_each
+
+    def _own_rows(
+        self, declared: DemonConfig, path: KeyPath, row: int, number: int, beta: int | None, first_target: int
+    ) -> tuple[int, int]:
+        """A policy row and a first target for a bank that shares no generated row with another."""
+        draws = {
+            key: self._draw(generator, (*path, key))
+            for key in ("pi", "r", "z")
+            if isinstance(generator := getattr(declared, key), Generator)
+        }
+        targets = dict(zip("rz", self._target_blocks[first_target], strict=True))
+        alike = (row, beta, *(sources.tobytes() for sources in targets.values()))
+        self._copies[alike] += 1  # Banks that start alike grow apart, so their identities must differ.
+        for key, draw in draws.items():
+            own = draw._replace(copy=self._copies[alike])
+            if key == "pi":
+                row = self._add_options(own._replace(size=1, first=number))[0]
+            else:
+                targets[key] = self._add_generated_targets(own)
+        return row, first_target if draws.keys() == {"pi"} else self._add_targets(*targets.values())
+
+    def _endings(self, declared: DemonConfig, r: Sources, path: KeyPath) -> list[tuple[int | None, int]]:
+        """β's source (None: the generated option's own) and the first target, for each goal and beta."""
+        betas = [] if declared.beta is None else self._chances(declared.beta, (*path, "beta"))
+        if declared.goal is None:
+            z = self._targets(declared.z, (*path, "z"))
+            first_target = self._add_targets(np.repeat(r, len(z)), np.tile(z, len(r)))
+            return [(beta, first_target) for beta in betas] or [(None, first_target)]
+        compiler = self._scope.compiler
+        one, zero = compiler.constant(1.0), compiler.constant(0.0)
+        endings: list[tuple[int | None, int]] = []
+        for goal in self._targets(declared.goal, (*path, "goal")).tolist():
+            first_target = self._add_targets(r, np.full_like(r, compiler.apply(Op.SELECT, goal, one, zero)))
+            endings += [(compiler.apply(Op.SELECT, goal, one, beta), first_target) for beta in betas]
+        return endings
+
+    def _method(self, declared: DemonConfig) -> tuple[float, float, Rule]:
+        defaults = self._config.value.learning
+        step = declared if declared.rate or declared.alpha else defaults
+        alpha = step.alpha or (step.rate or DEFAULT_RATE) / self._x_squared
+        eta = defaults.eta if declared.eta is None else declared.eta
+        if (declared.algorithm or defaults.algorithm) == "watkins":
+            return alpha, eta, Rule.WATKINS
+        return alpha, eta, Rule.RAW if (declared.ratio or defaults.ratio) == "raw" else Rule.BOUNDED
+
+    def _policy_rows(self, declared: DemonConfig, path: KeyPath) -> Sequence[int]:
+        if not isinstance(declared.pi, Generator):
+            return [self._policy_row(name, at) for name, at in _members(declared.pi, path)]
+        draw = self._draw(declared.pi, path)
+        if draw not in self._option_rows:
+            self._option_rows[draw] = self._add_options(draw)
+        return self._option_rows[draw]
+
+    def _add_options(self, draw: Draw) -> range:
+        layout = self._layout
+        layout.policies += range(self._n_options, self._n_options + draw.size)
+        layout.option_draws.append(draw)
+        self._n_options += draw.size
+        return range(len(layout.policies) - draw.size, len(layout.policies))
+
+    def _policy_row(self, name: str, path: KeyPath) -> int:
+        if name in (names.BEHAVIOR, names.GREEDY):
+            return BEHAVIOR_ROW if name == names.BEHAVIOR else GREEDY
+        shares = self._scope.policy(name, path)
+        if shares not in self._rows:
+            self._rows[shares] = len(self._layout.policies)
+            self._layout.policies.append(shares)
+        return self._rows[shares]
+
+    def _chances(
+        self,
+        declared: float | str | list[float | str] | Span,
+        path: KeyPath,
+        *,
+        may_test_action: bool = False,
+    ) -> list[int]:
+        if isinstance(declared, Span):
+            return [self._scope.compiler.constant(value) for value in span_values(declared)]
+        members = _members(declared, path)
+        return [self._scope.probability(value, at, may_test_action=may_test_action) for value, at in members]
+
+    def _targets(self, declared: float | str | Sequence[float | str] | Generator, path: KeyPath) -> Sources:
+        if not isinstance(declared, Generator):
+            return np.array([self._scope.formula(*member) for member in _members(declared, path)], np.int32)
+        draw = self._draw(declared, path)
+        if draw not in self._target_rows:
+            self._target_rows[draw] = self._add_generated_targets(draw)
+        return self._target_rows[draw]
+
+    def _add_generated_targets(self, draw: Draw) -> Sources:
+        self._layout.target_draws.append(draw)
+        self._n_generated += draw.size
+        return ~np.arange(self._n_generated - draw.size, self._n_generated, dtype=np.int32)
+
+    def _draw(self, generator: Generator, path: KeyPath) -> Draw:
+        palette = self._tiled
+        if generator.of is not None:
+            palette = tuple(
+                Ranged(self._scope.formula(text, (*path, "of", text)), low, high, text)
+                for text, (low, high) in generator.of.items()
+            )
+        if not palette:
+            cause = "a generator needs signals to draw on, and there are no features to take them from"
+            raise self._config.error(path, cause, "List them under 'of', each with its range.")
+        return Draw(generator.seed, generator.random, palette)
+
+    def _add_targets(self, r: Sources, z: Sources) -> int:
+        layout = self._layout
+        self._target_blocks[layout.n_targets] = r, z
+        layout.r.append(r)
+        layout.z.append(z)
+        layout.n_targets += len(r)
+        return layout.n_targets - len(r)
+
+
+def _members(declared: Value | Sequence[Value], path: KeyPath) -> list[tuple[Value, KeyPath]]:
+    if isinstance(declared, str | float | int):
+        return [(declared, path)]
+    return [(value, (*path, number)) for number, value in enumerate(declared)]

@@ -1,0 +1,152 @@
+"""The compiled steps that carry values between the agent state and the horde on every tick."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotd.compiler.generated import option_beta, option_side, target_value
+from robotd.horde.banks import GREEDY
+from robotd.jit import njit
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.int32]
+
+UNUSED = -1
+
+
+def indices(values: Iterable[int]) -> Indices:
+    return np.fromiter(values, np.int32)
+
+
+class Policies(NamedTuple):
+    """A row per policy. The first is the behavior."""
+
+    registers: Indices  # [row, action]
+    option: Indices  # the generated option that stands in for the registers, or UNUSED
+    rules: NDArray[np.void]  # by option
+    shares: Floats  # by option
+
+
+class Sources(NamedTuple):
+    """Registers or, where negative, generated rows."""
+
+    policy: Indices  # by bank, like the next three
+    beta: Indices
+    lam: Indices
+    interest: Indices
+    r: Indices  # by target, like z
+    z: Indices
+    generated: NDArray[np.void]
+
+
+class Probes(NamedTuple):
+    """The demons whose predictions or policies the agent state reads."""
+
+    slots: Indices
+    policy: Indices
+    greedy_registers: Indices  # [probe, action], or UNUSED
+    value_registers: Indices  # [probe, each action and then the state], or UNUSED
+
+
+@njit(cache=True)
+def load(values: Floats, registers: Indices, source: Floats, places: Indices) -> None:
+    for i in range(len(registers)):
+        values[registers[i]] = source[places[i]]
+
+
+@njit(cache=True)
+def count_non_finite(values: Floats, registers: Indices) -> int:
+    count = 0
+    for register in registers:
+        count += not np.isfinite(values[register])
+    return count
+
+
+@njit(cache=True)
+def policy_shares(policies: Policies, row: int, values: Floats, out: Floats) -> None:
+    option = policies.option[row]
+    side = 0 if option == UNUSED else option_side(policies.rules[option], values)
+    for a in range(len(out)):
+        out[a] = values[policies.registers[row, a]] if option == UNUSED else policies.shares[option, side, a]
+
+
+@njit(cache=True)
+def fill_policies(policies: Policies, values: Floats, behavior: Floats, out: Floats) -> None:
+    for a in range(len(behavior)):
+        out[0, a] = behavior[a]
+    for row in range(1, len(out)):
+        policy_shares(policies, row, values, out[row])
+
+
+@njit(cache=True)
+def greedy_shares(action_values: Floats, out: Floats) -> None:
+    """Ties split evenly, so that an untrained demon tries everything."""
+    best, ties = -np.inf, 0
+    for value in action_values:
+        if value > best:
+            best, ties = value, 0
+        ties += value == best
+    for a in range(len(out)):
+        out[a] = (action_values[a] == best) / ties if ties else 1 / len(out)
+
+
+@njit(cache=True)
+def load_greedy(probes: Probes, action_values: Floats, values: Floats, scratch: Floats) -> None:
+    for k in range(len(probes.slots)):
+        if probes.greedy_registers[k, 0] != UNUSED:
+            greedy_shares(action_values[k], scratch)
+            for a in range(len(scratch)):
+                values[probes.greedy_registers[k, a]] = scratch[a]
+
+
+@njit(cache=True)
+def value_probes(
+    probes: Probes, policies: Policies, action_values: Floats, values: Floats, scratch: Floats, out: Floats
+) -> None:
+    """Each probe's value of every action, and then of the state."""
+    n_actions = len(scratch)
+    for k in range(len(probes.slots)):
+        if probes.policy[k] == GREEDY:
+            greedy_shares(action_values[k], scratch)
+        else:
+            policy_shares(policies, probes.policy[k], values, scratch)
+        out[k, n_actions] = 0.0
+        for a in range(n_actions):
+            out[k, a] = action_values[k, a]
+            out[k, n_actions] += scratch[a] * action_values[k, a]
+
+
+@njit(cache=True, inline="always")
+def _probability(value: float) -> float:
+    if not np.isfinite(value):
+        return np.nan
+    return min(max(value, 0.0), 1.0)
+
+
+@njit(cache=True)
+def gather(
+    beta_from: Indices, lam_from: Indices, interest_from: Indices, r_from: Indices, z_from: Indices,
+    generated: NDArray[np.void], rules: NDArray[np.void], values: Floats,
+    beta: Floats, lam: Floats, interest: Floats, r: NDArray[np.float32], z: NDArray[np.float32],
+) -> None:  # fmt: skip
+    """It takes the Sources one by one, since typing a named tuple costs numba more than all the rest."""
+    for bank in range(len(beta)):
+        source = beta_from[bank]
+        beta[bank] = _probability(values[source]) if source >= 0 else option_beta(rules[~source], values)
+        lam[bank] = _probability(values[lam_from[bank]])
+        interest[bank] = _probability(values[interest_from[bank]])
+    for target in range(len(r)):
+        source = r_from[target]
+        r[target] = values[source] if source >= 0 else target_value(generated[~source], values)
+        source = z_from[target]
+        z[target] = values[source] if source >= 0 else target_value(generated[~source], values)
+
+
+@njit(cache=True)
+def drop_undefined_policies(bank_policy: Indices, policies: Floats, beta: Floats) -> None:
+    """A rule whose condition is not a number gives no policy. A β of NaN makes its banks sit the tick out."""
+    for bank in range(len(beta)):
+        if bank_policy[bank] != GREEDY and not np.isfinite(policies[bank_policy[bank]].sum()):
+            beta[bank] = np.nan

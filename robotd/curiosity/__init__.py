@@ -1,0 +1,1 @@
+"""Learning progress as a reward, and the weeding of useless demons."""

@@ -1,0 +1,194 @@
+"""Weed and refine: retires the pool's useless demons, and asks new questions in their places.
+
+A round has three parts, each spread over many ticks: returns are collected, predictions are marked, and
+then one demon is judged a tick. Its verdicts depend on whole banks, so a recording holds them.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+
+import numpy as np
+
+from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.pool import PLOT
+from robotd.compiler.transfer import UNUSED, Floats
+from robotd.curiosity.pool_questions import Codes, Questions
+from robotd.events import Event
+from robotd.hashing import key_of, uniforms
+from robotd.horde import exam
+from robotd.horde.horde import Horde
+from robotd.horde.progress import Progress
+from robotd.parts import Keepsakes, Tape
+
+WEEDED = "weeded"
+FEWEST_SAMPLES = 32
+PROMISING_GAIN = 0.08  # a newcomer whose merit rose by this much gets another round
+REDUNDANT_ABOVE = 0.99
+KEPT_DOWN_TO = 0.75  # of keep_above
+BARREN_ROUNDS = 2  # in which no target thrived, before the option is blamed
+_CANDIDATES = 16  # places that are tried in the search for good parents
+_MARKING_TICKS = exam.SAMPLES * exam.MARKING_STRIDE
+_STAYING = ("kept", "learning", "untested")
+
+
+def pool_bytes(blueprint: Blueprint) -> int:
+    if blueprint.pool is None:
+        return 0
+    return exam.Exam.memory_bytes(blueprint.pool.plots, blueprint.shape) + 25 * blueprint.n_demons
+
+
+def warm_up_weeding(horde: Horde) -> None:
+    """Even without a pool, since a reload may bring one."""
+    exam.Exam(np.zeros(0, PLOT), horde.shape).warm_up(horde)
+
+
+class Weeding:
+    def __init__(
+        self, blueprint: Blueprint, seed: int, progress: Progress, keepsakes: Keepsakes, tape: Tape,
+        events: list[Event],
+    ) -> None:  # fmt: skip
+        assert blueprint.pool is not None
+        self._pool, self._tape, self._events = blueprint.pool, tape, events
+        self._plot_of, self._slots = self._pool.plot_of, self._pool.slots
+        config = blueprint.config.value
+        self._config, self._seed = config.weeding, key_of(WEEDED, seed) >> 2
+        self._every = max(1, round(self._config.round_s * config.loop.rate_hz / exam.SAMPLES))
+        self._collecting_ticks = self._every * (exam.SAMPLES + 1)
+        self.questions = Questions(blueprint)
+        self.forgetters: list[Callable[[Codes], None]] = [progress.forget]  # told of each replaced slot
+        # By slot: the share of variance explained, the widest range of the target, and whether it is proven.
+        self.merit, self._range = np.zeros((2, blueprint.n_demons), np.float32)
+        self.kept = np.zeros(blueprint.n_demons, np.bool_)
+        keepsakes.by_demon |= {"target": self.questions.targets, "option": self.questions.options}
+        keepsakes.by_demon |= {"merit": self.merit, "range": self._range, "kept": self.kept}
+        keepsakes.after_restore.append(self._refresh)
+
+        self._exam = exam.Exam(self._pool.plots, blueprint.shape)
+        self._barren = np.zeros(len(self._pool.plots), np.int64)
+        self._strays = self._slots[:0]
+        self._tally: Counter[str] = Counter()
+        self._tick, self._thrives = 0, False
+
+    def step(self, horde: Horde, action: int, decision: bool, steps: int) -> None:
+        """Just before the horde's step."""
+        if len(self._strays):
+            self._start_afresh(horde, self._strays)
+            self._strays = self._slots[:0]
+        if self._tape.replayed is not None:
+            for replacement in self._tape.replayed.get(WEEDED, ()):
+                self._replace(horde, *replacement)
+            return
+        if self._config.paused:
+            return
+        tick = self._tick
+        self._tick += 1
+        if tick < self._collecting_ticks:
+            self._exam.collect(horde, action, decision, tick, self._every, self._seed + steps - tick)
+        elif (tick := tick - self._collecting_ticks) < _MARKING_TICKS:
+            self._exam.mark(horde, tick)
+        elif (member := tick - _MARKING_TICKS) < len(self._slots):
+            self._tend(horde, member, steps)
+        else:
+            self._end_round()
+
+    def interrupt(self) -> None:
+        self._exam.interrupt()
+
+    def take_over(self, old: "Weeding") -> None:
+        """At a reload that leaves the pool's members and their banks alone, the round goes on."""
+        if self._every == old._every:
+            self._exam, self._barren = old._exam, old._barren
+            self._tally, self._tick, self._thrives = old._tally, old._tick, old._thrives
+
+    def _tend(self, horde: Horde, member: int, steps: int) -> None:
+        index = self._plot_of[member]
+        plot = self._pool.plots[index]
+        verdict = self._judge(member, plot)
+        self._tally[verdict] += 1
+        self._thrives |= verdict in _STAYING
+        if verdict not in _STAYING and plot["target_row"] != UNUSED:
+            self._replace(horde, member, self.questions.new_target(*self._breed(plot, steps, 0)), 0)
+        if member == plot["first_member"] + plot["size"] - 1:
+            self._barren[index] = 0 if self._thrives else self._barren[index] + 1
+            self._thrives = False
+            patience = 1 if plot["target_row"] == UNUSED else BARREN_ROUNDS
+            if self._barren[index] >= patience and plot["option_row"] != UNUSED:
+                self._barren[index] = 0
+                self._tally["options"] += 1
+                self._replace(horde, member, 0, self.questions.new_option(*self._breed(plot, steps, 1)))
+
+    def _judge(self, member: int, plot: np.void) -> str:
+        slot, column = self._slots[member], member - plot["first_member"]
+        members = slice(plot["first_member"], plot["first_member"] + plot["size"])
+        returns, answers = self._exam.samples[:, member]
+        if self._exam.sample_count(self._plot_of[member]) < FEWEST_SAMPLES:
+            return "untested"
+        merit, before = max(0.0, exam.correlation(returns, answers)) ** 2, float(self.merit[slot])
+        low, high = self._exam.sums[exam.LOWEST :, member].tolist()
+        spread = high - low if high - low > 1e-6 * abs(high) else 0.0
+        self._range[slot] = widest = max(spread, float(self._range[slot]))
+        if self.kept[slot] and widest:
+            # A round in which little happened, say while the robot was stuck, says little about knowledge.
+            self.merit[slot] += (merit - before) * (spread / widest) ** 2 / 3
+            self.kept[slot] = self.merit[slot] >= KEPT_DOWN_TO * self._config.keep_above
+            return "kept" if self.kept[slot] or self._pool.protected[member] else "unlearnable"
+        self.merit[slot] = merit = merit if spread else 0.0
+        if self._pool.protected[member]:
+            self.kept[slot] = merit >= self._config.keep_above
+            return "kept"
+        if not spread:
+            return "constant"
+        if merit < self._config.keep_above:
+            return "learning" if merit - before >= PROMISING_GAIN else "unlearnable"
+        rivals = self.kept[plot["first_slot"] :][: plot["size"]]
+        if exam.likeness(self._exam.samples[exam.ANSWERS, members], rivals, column) > REDUNDANT_ABOVE:
+            return "redundant"
+        self.kept[slot] = True
+        return "kept"
+
+    def _breed(self, plot: np.void, steps: int, purpose: int) -> tuple[Floats, Codes]:
+        """Random numbers, and some proven members of the plot's family."""
+        chances = uniforms(self._seed, steps, purpose, np.arange(6 + _CANDIDATES))
+        kin = self._pool.plots["family"] == plot["family"]
+        first, count = self._pool.plots["first_member"][kin.argmax()], self._pool.plots["size"][kin].sum()
+        members = first + (chances[6:] * count).astype(np.int64)
+        return chances, members[self.kept[self._slots[members]]]
+
+    def _replace(self, horde: Horde, member: int, target: int, option: int) -> None:
+        """A new target for this member, or else a new option for its whole plot."""
+        self._tape.notes.setdefault(WEEDED, []).append([member, target, option])
+        if target:
+            slots = self._slots[[member]]
+            self.questions.targets[slots] = target
+            self.questions.pose(np.array([member]))
+        else:
+            plot = self._pool.plots[self._plot_of[member]]
+            slots = plot["first_slot"] + np.arange(plot["size"])
+            self.questions.options[slots] = option
+            self.questions.pose_options(self._plot_of[[member]])
+        self._start_afresh(horde, slots)
+
+    def _start_afresh(self, horde: Horde, slots: Codes) -> None:
+        horde.reset(slots)
+        for forget in self.forgetters:
+            forget(slots)
+        self.merit[slots] = self._range[slots] = self.kept[slots] = 0
+
+    def _end_round(self) -> None:
+        tally, self._tally, self._tick = self._tally, Counter(), 0
+        weeds = ("constant", "unlearnable", "redundant")
+        message = f"of {len(self._slots):,} demons in the pool, {tally['kept']:,} have earned their place"
+        counts = {name: tally[name] for name in (*_STAYING, *weeds, "options")}
+        self._events.append(Event(WEEDED, "info", {"message": message, **counts}))
+
+    def _refresh(self) -> None:
+        """A checkpoint may catch a bank as its option changes, and a reload may add to it."""
+        options, plots = self.questions.options, self._pool.plots
+        shared = np.maximum.reduceat(options[self._slots], plots["first_member"])[self._plot_of]
+        self._strays = np.union1d(self._strays, self._slots[options[self._slots] != shared])
+        self._tick = 0
+        self._tally.clear()
+        self.interrupt()
+        options[self._slots] = shared
+        self.questions.pose(np.arange(len(self._slots)))
+        self.questions.pose_options(np.arange(len(plots)))

@@ -1,0 +1,1 @@
+"""What demons and learners see of the signals."""

@@ -1,0 +1,1 @@
+"""Checkpointing, recording and reloading a running core."""

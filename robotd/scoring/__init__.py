@@ -1,0 +1,1 @@
+"""True returns, and how well predictions match them."""

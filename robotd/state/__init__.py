@@ -1,1 +1,0 @@
-"""Agent state: signals computed from readings, and their features."""
