@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Keys = NDArray[np.uint64]
+from robotd.arrays import Keys
 
 
 def key_of(*parts: object) -> int:

@@ -8,10 +8,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from robotd.arrays import Floats
 from robotd.horde import horde
 from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Banks, Rule, Shape
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -7,18 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from robotd.behavior.learner import (
-    ERROR,
-    NEGLIGIBLE,
-    NO_CHOICE,
-    VALUE,
-    Floats,
-    Indices,
-    Learner,
-    Record,
-    Taps,
-    words,
-)
+from robotd.arrays import Floats, Indices
+from robotd.behavior.learner import ERROR, NEGLIGIBLE, NO_CHOICE, VALUE, Learner, Record, Taps, words
 from robotd.jit import njit
 
 # Traces are a list of recent trials, so that a step costs the same however many features there are.

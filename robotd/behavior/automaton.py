@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from robotd.behavior.learner import NEGLIGIBLE, Floats, Indices, Taps
+from robotd.arrays import Floats, Indices
+from robotd.behavior.learner import NEGLIGIBLE, Taps
 from robotd.behavior.reinforcement import Reinforced
 from robotd.jit import njit
 

@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Floats, Indices
 from robotd.jit import njit
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int32]
 Record = NDArray[np.void]
 Arrays = dict[str, NDArray[Any]]
 

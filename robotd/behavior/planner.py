@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Floats, Indices, Singles
 from robotd.behavior.learner import (
     ERROR,
     FIRST_FREE_DRAW,
     NEGLIGIBLE,
     VALUE,
-    Floats,
-    Indices,
     Learner,
     Record,
     Taps,
@@ -24,8 +23,6 @@ from robotd.behavior.learner import (
     words,
 )
 from robotd.jit import njit
-
-Singles = NDArray[np.float32]
 
 # An option's demons, in order: these three, and then one for each element.
 ENDS, REWARD, DURATION, FIRST_ELEMENT = range(4)

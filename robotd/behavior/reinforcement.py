@@ -5,19 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from robotd.behavior.learner import (
-    ERROR,
-    NEGLIGIBLE,
-    NO_CHOICE,
-    VALUE,
-    Arrays,
-    Floats,
-    Indices,
-    Learner,
-    Record,
-    Taps,
-    words,
-)
+from robotd.arrays import Floats, Indices
+from robotd.behavior.learner import ERROR, NEGLIGIBLE, NO_CHOICE, VALUE, Arrays, Learner, Record, Taps, words
 from robotd.jit import njit
 
 REMEMBERED_TRIALS = 200

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from robotd.behavior.learner import FIRST_FREE_DRAW, Floats, Indices, Taps, chance
+from robotd.arrays import Floats, Indices
+from robotd.behavior.learner import FIRST_FREE_DRAW, Taps, chance
 from robotd.behavior.reinforcement import Reinforced
 from robotd.jit import njit
 

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Floats, Indices
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
-from robotd.compiler.transfer import UNUSED, Floats, Indices
+from robotd.compiler.transfer import UNUSED
 from robotd.errors import Location
 from robotd.events import Event
 from robotd.expressions.program import STAGES, Machine

@@ -3,15 +3,15 @@
 from dataclasses import dataclass
 from functools import cached_property
 
+from robotd.arrays import Indices, Keys
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.identity import Identity
 from robotd.compiler.learner_specs import LearnerSpec
 from robotd.compiler.pool import Pool
-from robotd.compiler.transfer import Indices, Policies, Probes, Sources
+from robotd.compiler.transfer import Policies, Probes, Sources
 from robotd.config.loader import ConfigFile
 from robotd.expressions.program import Program
 from robotd.features.tiles import TileCoder
-from robotd.hashing import Keys
 from robotd.horde.banks import Banks, Shape
 from robotd.robot.hardware import Hardware
 

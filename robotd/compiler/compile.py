@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Indices, Keys
 from robotd.compiler import scope as names
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.catalog import Catalog
@@ -18,12 +19,12 @@ from robotd.compiler.learner_specs import check_options_and_models, compile_lear
 from robotd.compiler.option_models import with_model_demons
 from robotd.compiler.pool import lay_out_pool
 from robotd.compiler.scope import Scope, Shares
-from robotd.compiler.transfer import UNUSED, Indices, Policies, Probes, Sources, indices
+from robotd.compiler.transfer import UNUSED, Policies, Probes, Sources, indices
 from robotd.config.loader import ConfigFile
 from robotd.errors import suggest
 from robotd.features.defaults import default_features
 from robotd.features.tiles import TileCoder, Tiling
-from robotd.hashing import Keys, key_of, mix
+from robotd.hashing import key_of, mix
 from robotd.horde.banks import GREEDY, Banks, Shape
 from robotd.robot.hardware import Hardware
 from robotd.scoring.excursions import prepare_excursions

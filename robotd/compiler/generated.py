@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from robotd.arrays import Floats
 from robotd.hashing import uniforms
 from robotd.jit import njit
 
-Floats = NDArray[np.float64]
 Registers = NDArray[np.int32]
 # For each row, the start and the length of the part of a palette that it draws on. None is all of it.
 Window = tuple[NDArray[np.int64], NDArray[np.int64]] | None

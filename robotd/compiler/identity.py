@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robotd.arrays import Indices, Keys
 from robotd.compiler.layout import Draw, Layout, Ranged
 from robotd.compiler.learner_specs import LearnerSpec, meanings
 from robotd.compiler.scope import Scope
-from robotd.compiler.transfer import Indices, Sources
+from robotd.compiler.transfer import Sources
 from robotd.expressions.program import Program
-from robotd.hashing import Keys, key_of, mix
+from robotd.hashing import key_of, mix
 from robotd.horde.banks import Banks
 
 # Demons may depend on each other in cycles. Each round carries meaning one demon further; the count is

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Indices
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.generated import Palette
 from robotd.compiler.layout import Draw, Layout
-from robotd.compiler.transfer import UNUSED, Indices, Sources
+from robotd.compiler.transfer import UNUSED, Sources
 from robotd.config.loader import ConfigFile
 from robotd.horde.banks import Banks
 

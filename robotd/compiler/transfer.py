@@ -6,12 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Floats, Indices
 from robotd.compiler.generated import option_beta, option_side, target_value
 from robotd.horde.banks import GREEDY
 from robotd.jit import njit
-
-Floats = NDArray[np.float64]
-Indices = NDArray[np.int32]
 
 UNUSED = -1
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from robotd.arrays import Floats, Indices
 from robotd.behavior.actor_critic import ActorCritic
 from robotd.behavior.automaton import Automaton
-from robotd.behavior.learner import ERROR, NO_CHOICE, VALUE, Floats, Indices, Learner, Taps, scatter
+from robotd.behavior.learner import ERROR, NO_CHOICE, VALUE, Learner, Taps, scatter
 from robotd.behavior.planner import FIRST_ELEMENT, Planner
 from robotd.behavior.team import Team
 from robotd.compiler.blueprint import Blueprint

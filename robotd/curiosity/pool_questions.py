@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.generated import random_options, target_draws, targets_from
-from robotd.compiler.transfer import UNUSED, Floats
+from robotd.compiler.transfer import UNUSED
 
 Codes = NDArray[np.int64]
 

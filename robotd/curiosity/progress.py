@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.scope import CURIOSITY
-from robotd.compiler.transfer import Floats
 from robotd.events import Event
 from robotd.hashing import key_of
 from robotd.horde import progress

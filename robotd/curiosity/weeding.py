@@ -9,9 +9,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.pool import PLOT
-from robotd.compiler.transfer import UNUSED, Floats
+from robotd.compiler.transfer import UNUSED
 from robotd.curiosity.pool_questions import Codes, Questions
 from robotd.events import Event
 from robotd.hashing import key_of, uniforms

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Singles
 from robotd.horde.native import flush_denormals, restore_float_mode
 from robotd.horde.traces import NEGLIGIBLE_TRACE
 from robotd.jit import njit
 from robotd.offline.bench_workload import BETA, ETA, LAMBDA, N_ACTIONS, Stream, Workload
 
-Singles = NDArray[np.float32]
 Rows = NDArray[np.uint32]  # unsigned, so that numba adds no test for a negative index
 
 _BETA, _GAMMA, _ETA = np.float32(BETA), np.float32(1 - BETA), np.float32(ETA)

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
 from robotd.horde.banks import GREEDY
 from robotd.offline.rollouts import sample_starts
 from robotd.offline.simulate import Simulation
-from robotd.scoring.returns import Floats
 from robotd.scoring.trials import ACTUAL, PREDICTED, Trial, summarize, valid
 
 STARTS = 200

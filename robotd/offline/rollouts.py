@@ -4,11 +4,11 @@ import copy
 import pickle
 from collections.abc import Generator, Iterator
 
+from robotd.arrays import Floats
 from robotd.core.agent import Pilot
 from robotd.errors import RobotdError
 from robotd.offline.simulate import Simulation
 from robotd.robot.controls import SECOND, Control
-from robotd.scoring.returns import Floats
 from robotd.scoring.trials import Trial
 
 GAP_S = 2.0

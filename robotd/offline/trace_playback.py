@@ -7,10 +7,10 @@ from typing import Protocol
 
 import numpy as np
 
+from robotd.arrays import Floats
 from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_hardware, build_for_recording
-from robotd.compiler.transfer import Floats
 from robotd.config.loader import ConfigFile, parse_config
 from robotd.core.agent import Agent
 from robotd.core.core import Core

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from robotd.arrays import Keys, Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
 from robotd.horde.horde import Horde
-from robotd.store.checkpoint_file import SCALE, TRAINED, Keys, Traits, Weights, trait
-from robotd.store.matching import Indices
+from robotd.store.checkpoint_file import SCALE, TRAINED, Traits, Weights, trait
 
 SLICE_BYTES = 250_000
 
@@ -28,7 +28,7 @@ def trait_types(agent: Agent) -> dict[str, str]:
     return {SCALE: "<f4", TRAINED: "<f8"} | kept
 
 
-def read_demons(agent: Agent, slots: Indices) -> tuple[Weights, Traits]:
+def read_demons(agent: Agent, slots: Slots) -> tuple[Weights, Traits]:
     traits = np.empty(len(slots), list(trait_types(agent).items()))
     weights, traits[SCALE] = agent.horde.read_weights(slots)
     traits[TRAINED] = agent.training.seconds(slots)
@@ -37,12 +37,12 @@ def read_demons(agent: Agent, slots: Indices) -> tuple[Weights, Traits]:
     return weights, traits
 
 
-def write_demons(agent: Agent, slots: Indices, weights: Weights, traits: Traits) -> None:
+def write_demons(agent: Agent, slots: Slots, weights: Weights, traits: Traits) -> None:
     agent.horde.write_weights(slots, weights, traits[SCALE])
     write_traits(agent, slots, traits)
 
 
-def write_traits(agent: Agent, slots: Indices, traits: Traits) -> None:
+def write_traits(agent: Agent, slots: Slots, traits: Traits) -> None:
     agent.training.restart(slots, trait(traits, TRAINED))
     for name, array in agent.keepsakes.by_demon.items():
         if name in (traits.dtype.names or ()):

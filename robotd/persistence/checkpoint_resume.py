@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robotd.arrays import Keys
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
 from robotd.core.core import Core
 from robotd.events import Event
 from robotd.parts import Keepsake
 from robotd.persistence.checkpoint_contents import demon_keys, write_demons
-from robotd.store.checkpoint_file import CheckpointFile, Extras, Keys
+from robotd.store.checkpoint_file import CheckpointFile, Extras
 from robotd.store.checkpoint_store import CheckpointStore, copy_weights, match_files, newest_extras
 from robotd.store.lineage import Lineage
 from robotd.store.matching import FRESH, Match, Saved, left_behind

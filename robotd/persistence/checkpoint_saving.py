@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from robotd import __version__
+from robotd.arrays import Keys, Slots
 from robotd.core.agent import Agent
 from robotd.core.core import Core
 from robotd.errors import RobotdError
 from robotd.events import Event
 from robotd.persistence.checkpoint_contents import SLICE_BYTES, demon_keys, read_demons, slices, trait_types
 from robotd.persistence.checkpoint_resume import Resumed
-from robotd.store.checkpoint_file import READ_BLOCK_BYTES, Extras, Header, Keys, writing
+from robotd.store.checkpoint_file import READ_BLOCK_BYTES, Extras, Header, writing
 from robotd.store.checkpoint_writer import END_MESSAGE, begin_message, keys_message, weights_message
 from robotd.store.lineage import Lineage
-from robotd.store.matching import Indices
 from robotd.store.pieces import Outbox, Send
 
 DEFAULT_EVERY_S = 300.0
@@ -134,7 +134,7 @@ class Checkpointer:
         self._every_ns = round(checkpoint_cost(agent).every_s * 1e9)
         self._abandon()
 
-    def keep_aside(self, agent: Agent, keys: Keys, slots: Indices, extras: Extras, *, replaced: bool) -> None:
+    def keep_aside(self, agent: Agent, keys: Keys, slots: Slots, extras: Extras, *, replaced: bool) -> None:
         """Saves what a reload removed or replaced, from the old agent. `fetch` finds it again."""
         if agent.blueprint.config.value.checkpoints.enabled and (len(slots) or extras):
             self._abandon()
@@ -187,7 +187,7 @@ class Checkpointer:
         return self._outbox.pump(_PIECES_PER_SLICE)
 
     def _messages(
-        self, agent: Agent, keys: Keys, unused: Indices | None, extras: Extras, replaced: bool = False
+        self, agent: Agent, keys: Keys, unused: Slots | None, extras: Extras, replaced: bool = False
     ) -> Iterator[bytes]:
         """Of all the agent's demons, or else of those in the `unused` slots."""
         per_slice = SLICE_BYTES // _KEY_BYTES

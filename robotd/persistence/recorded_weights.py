@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from robotd.arrays import Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
 from robotd.core.core import Core
@@ -17,11 +18,11 @@ from robotd.persistence.recording_records import EXACT, KEPT, exact_state, horde
 from robotd.persistence.reload_succession import Succession, plan_inheritance
 from robotd.store.checkpoint_file import DamagedCheckpointError
 from robotd.store.checkpoint_store import find_by_id
-from robotd.store.matching import Indices, Saved, match
+from robotd.store.matching import Saved, match
 from robotd.store.trace_format import Setup, Sync
 
 
-def slots_named(blueprint: Blueprint, names: list[str]) -> Indices:
+def slots_named(blueprint: Blueprint, names: list[str]) -> Slots:
     demons = [blueprint.catalog.find(name) for name in names]
     return blueprint.slot_of[np.array(demons, np.intp)].astype(np.intp)
 
@@ -58,7 +59,7 @@ def restore(agent: Agent, path: Path, setup: Setup, sync: Sync, *, same_run: boo
     return events
 
 
-def _restore_the_included(agent: Agent, slots: Indices, sync: Sync) -> None:
+def _restore_the_included(agent: Agent, slots: Slots, sync: Sync) -> None:
     write_traits(agent, slots, sync.arrays["traits"])
     if sync.layout != horde_layout(agent.blueprint) or sync.slots != slots.tolist():
         agent.horde.cut()

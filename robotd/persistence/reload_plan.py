@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robotd.arrays import Keys, Slots
 from robotd.compiler.advice import advice_events
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_hardware
@@ -24,10 +25,10 @@ from robotd.persistence.recording_records import included_slots
 from robotd.persistence.reload_succession import Inheritance, plan_inheritance
 from robotd.robot.hardware import Hardware, resolve_hardware
 from robotd.store.checkpoint_choice import Live, newest_of
-from robotd.store.checkpoint_file import POSED, TRAINED, Extras, Keys, Traits, Weights
+from robotd.store.checkpoint_file import POSED, TRAINED, Extras, Traits, Weights
 from robotd.store.checkpoint_store import CheckpointStore, Fetched
 from robotd.store.lineage import Lineage
-from robotd.store.matching import RUNNING, Indices, Saved, left_behind
+from robotd.store.matching import RUNNING, Saved, left_behind
 
 # The link, the safety layer, the emulator and the disk writers are built once.
 READ_AT_START = (
@@ -36,7 +37,7 @@ READ_AT_START = (
 )  # fmt: skip
 _RESTART = "Restart robotd to apply it, or undo it and reload."
 
-Load = tuple[Indices, Weights, Traits]
+Load = tuple[Slots, Weights, Traits]
 
 
 class Running(NamedTuple):
@@ -70,7 +71,7 @@ class ReloadPlan:
     blueprint: Blueprint
     keys: Keys
     inheritance: Inheritance
-    removed_slots: Indices
+    removed_slots: Slots
     removed_keys: Keys
     replaces: bool  # Some of those only give way to imported weights.
     # Saved weights. Those of the demons that a recording holds must be in place at the swap.
@@ -152,7 +153,7 @@ def _first_mention(config: ConfigFile, name: str) -> Location:
     return Location(config.file, next((n for n, line in lines if re.match(rf"[^#]*\b{name}\b", line)), None))
 
 
-def _split(loads: list[Load], first_slots: Indices) -> tuple[list[Load], list[Load]]:
+def _split(loads: list[Load], first_slots: Slots) -> tuple[list[Load], list[Load]]:
     first: list[Load] = []
     later: list[Load] = []
     while loads:  # Emptied as it goes, so that the weights are held only once.

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robotd.arrays import Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
 from robotd.core.core import Core
@@ -12,21 +13,20 @@ from robotd.expressions.syntax import Op
 from robotd.horde.handover import Handover, HandoverPlan, plan_handover
 from robotd.horde.progress import ProgressHandover
 from robotd.parts import Arrays, Keepsake
-from robotd.store.matching import Indices
 
 
 class Inheritance(NamedTuple):
     """What goes where. Pairs are of a place in the new agent and one in the old."""
 
     banks: HandoverPlan
-    slots: tuple[Indices, Indices]
-    registers: tuple[Indices, Indices]
+    slots: tuple[Slots, Slots]
+    registers: tuple[Slots, Slots]
     memory: list[tuple[slice, slice]]
     probes: list[tuple[int, int]]
     same_pool: bool
 
 
-def plan_inheritance(old: Blueprint, new: Blueprint, sources: Indices) -> Inheritance:
+def plan_inheritance(old: Blueprint, new: Blueprint, sources: Slots) -> Inheritance:
     """`sources` holds, for each new slot, the old one whose weights it takes, or -1."""
     heirs = np.flatnonzero(sources >= 0)
     _, new_registers, old_registers = np.intersect1d(

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from robotd.arrays import Floats, Indices
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.compiler.scope import Scope
-from robotd.compiler.transfer import Indices
 from robotd.config.loader import ConfigFile
 from robotd.events import Event
 from robotd.hashing import key_of, mix
@@ -14,7 +14,6 @@ from robotd.horde.banks import GREEDY
 from robotd.horde.horde import Horde
 from robotd.parts import Keepsake, Keepsakes
 from robotd.scoring.questions import BANK, TARGET, places_of
-from robotd.scoring.returns import Floats
 from robotd.scoring.trials import ACTUAL, OUTCOME_FIELDS, PREDICTED, REACHED, Trial, summarize
 
 # Scores are of the latest excursions only, so that they show progress.

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Indices
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
-from robotd.compiler.transfer import Indices
 from robotd.curiosity.weeding import Weeding
 
 SLOT, BANK, TARGET = range(3)

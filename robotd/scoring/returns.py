@@ -3,9 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Floats
 from robotd.jit import njit
-
-Floats = NDArray[np.float64]
 
 # A return counts as known once no more than this share of it lies beyond the data.
 UNKNOWN_SHARE = 0.01

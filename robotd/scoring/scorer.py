@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from robotd.arrays import Floats
 from robotd.core.agent import Agent
 from robotd.scoring.questions import SLOT, Renewals, demons_named, is_on_policy, places_of, spread
-from robotd.scoring.returns import BETA, PREDICTION, Floats, R, Z, note_tick, true_returns
+from robotd.scoring.returns import BETA, PREDICTION, R, Z, note_tick, true_returns
 
 MOST_DEMONS = 64
 WINDOW_S = 10.0

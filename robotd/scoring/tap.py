@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Floats
 from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.core.agent import Agent
 from robotd.horde.banks import GREEDY
 from robotd.scoring.questions import BANK, SLOT, Renewals, places_of
-from robotd.scoring.returns import BETA, Floats, note_tick
+from robotd.scoring.returns import BETA, note_tick
 
 TRACKS = ("prediction", "r", "z", "beta")
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Floats
 from robotd.compiler import transfer
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
@@ -12,7 +13,7 @@ from robotd.horde.banks import GREEDY
 from robotd.horde.horde import Horde
 from robotd.jit import njit
 from robotd.scoring.questions import BANK, SLOT, TARGET, places_of
-from robotd.scoring.returns import UNKNOWN_SHARE, Floats, variance_explained
+from robotd.scoring.returns import UNKNOWN_SHARE, variance_explained
 
 # An outcome. OPEN is the chance that the question has not ended yet, and 0 once the return is known.
 # REACHED says that it ended for certain, with a z above 0. An outcome that is void has no ACTUAL.

@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
 from robotd.horde.horde import Horde
 from robotd.jit import njit
 from robotd.scoring.excursions import Excursions
 from robotd.scoring.questions import SLOT, is_on_policy, places_of
-from robotd.scoring.returns import BETA, PREDICTION, Floats, R, Z, note_tick, true_returns
+from robotd.scoring.returns import BETA, PREDICTION, R, Z, note_tick, true_returns
 
 # Long enough for the return to become known at β = 0.001.
 HISTORY_TICKS = 8192

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Keys
 from robotd.events import Event
-from robotd.store.checkpoint_file import POSED, TRAINED, CheckpointFile, Keys, Traits, trait
+from robotd.store.checkpoint_file import POSED, TRAINED, CheckpointFile, Traits, trait
 from robotd.store.lineage import Lineage
 from robotd.store.matching import FRESH, RUNNING, Match, Saved, match
 

@@ -14,6 +14,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from robotd.arrays import Keys
 from robotd.errors import InputError, Location
 from robotd.store.files import sync_file, written_aside
 from robotd.store.lineage import Lineage
@@ -28,7 +29,6 @@ SCALE = "scale"  # The size of a demon's targets, against which divergence is ju
 TRAINED = "trained_s"  # For how long its weights have learned. Unknown if NaN or absent
 POSED = ("target", "option")  # What a member of a weeded pool asks at present
 
-Keys = NDArray[np.uint64]  # [demon, question or method]
 Weights = NDArray[np.float32]  # [demon, w or v, row]
 Traits = NDArray[np.void]  # A record a demon, of the numbers that go with its weights
 AddWeights = Callable[[Weights, Traits], None]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Keys, Slots
 from robotd.config.storage import CheckpointConfig
 from robotd.errors import InputError
 from robotd.events import Event
@@ -21,7 +22,6 @@ from robotd.store.checkpoint_file import (
     DamagedCheckpointError,
     Extras,
     Header,
-    Keys,
     MissingCheckpointError,
     Traits,
     Weights,
@@ -30,21 +30,21 @@ from robotd.store.checkpoint_file import (
 )
 from robotd.store.files import next_sequence_number
 from robotd.store.lineage import Lineage
-from robotd.store.matching import RUNNING, Indices, Match, Saved, left_behind
+from robotd.store.matching import RUNNING, Match, Saved, left_behind
 from robotd.store.state_dir import CHECKPOINTS
 
 UNUSED_SUFFIX, REPLACED_SUFFIX = ".unused.npz", ".replaced.npz"
 OWN_NAME = re.compile(r"\d{8}(\.unused|\.replaced)?\.npz")
 LEAST_DEFAULT_CAP_BYTES = 10**9
 
-PutWeights = Callable[[Indices, Weights, Traits], None]
+PutWeights = Callable[[Slots, Weights, Traits], None]
 
 
 class Fetched(NamedTuple):
     files: list[CheckpointFile]
     found: Match
     extras: Extras
-    replaced_slots: Indices  # of the running demons that give way to imported ones
+    replaced_slots: Slots  # of the running demons that give way to imported ones
 
 
 def match_files(files: Sequence[CheckpointFile], keys: Keys, rows: int) -> Match:
@@ -206,7 +206,7 @@ class CheckpointStore:
         fields = {"message": f"Deleted unused weights: {cause}.", "file": str(file.path)}
         self.events.append(Event("unused_weights_deleted", "info", {**fields, "demons": len(file.keys)}))
 
-    def _keep_aside(self, file: CheckpointFile, places: Indices, parts: set[str], running_s: float) -> bool:
+    def _keep_aside(self, file: CheckpointFile, places: Slots, parts: set[str], running_s: float) -> bool:
         path = file.path.with_suffix(UNUSED_SUFFIX)
         changes = {"id": f"{file.header.id}-unused", "running_s": running_s, "unused": True}
         header = file.header.model_copy(update=changes)

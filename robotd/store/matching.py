@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robotd.store.checkpoint_file import Keys
+from robotd.arrays import Keys, Slots
 
-Indices = NDArray[np.intp]
-Hashes = NDArray[np.uint64]
 FRESH, RUNNING = -1, -2  # in place of a source
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
@@ -17,8 +14,8 @@ _ODD = np.uint64(0x9E3779B97F4A7C15)
 class Match(NamedTuple):
     """Per wanted demon: the source that holds its weights (or FRESH), and their place there."""
 
-    source: Indices
-    place: Indices
+    source: Slots
+    place: Slots
 
 
 class Saved(NamedTuple):
@@ -45,7 +42,7 @@ def match(wanted: Keys, sources: Sequence[Saved]) -> Match:
     return found
 
 
-def left_behind(saved: Saved, successors: Sequence[Saved]) -> Indices:
+def left_behind(saved: Saved, successors: Sequence[Saved]) -> Slots:
     """The places in `saved` that no demon of `successors` carries on."""
     carried_on = np.zeros(len(saved.keys), bool)
     for later in successors:
@@ -55,7 +52,7 @@ def left_behind(saved: Saved, successors: Sequence[Saved]) -> Indices:
     return np.flatnonzero(_find(pairs, pairs[carried_on]) < 0)
 
 
-def _predecessors(later: Saved, earlier: Saved) -> Indices:
+def _predecessors(later: Saved, earlier: Saved) -> Slots:
     """Each later demon's earlier place, or -1. One whose method changed takes over a place left vacant."""
     later_pairs, earlier_pairs = _pairs(later.keys), _pairs(earlier.keys)
     places = _find(later_pairs, earlier_pairs)
@@ -68,12 +65,12 @@ def _predecessors(later: Saved, earlier: Saved) -> Indices:
     return places
 
 
-def _pairs(keys: Keys) -> Hashes:
-    pairs: Hashes = keys[:, 0] * _ODD + keys[:, 1]
+def _pairs(keys: Keys) -> Keys:
+    pairs: Keys = keys[:, 0] * _ODD + keys[:, 1]
     return pairs
 
 
-def _numbered(hashes: Hashes) -> Hashes:
+def _numbered(hashes: Keys) -> Keys:
     """Makes equal hashes differ, by their count so far."""
     order = np.argsort(hashes, kind="stable")
     ranks = np.empty(len(hashes), np.uint64)
@@ -81,7 +78,7 @@ def _numbered(hashes: Hashes) -> Hashes:
     return hashes + ranks * _ODD
 
 
-def _find(needles: Hashes, haystack: Hashes) -> Indices:
+def _find(needles: Keys, haystack: Keys) -> Slots:
     if np.array_equal(needles, haystack):
         return np.arange(len(needles))
     if not len(haystack):

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.scoring.returns import Floats, true_returns
+from robotd.arrays import Floats
+from robotd.scoring.returns import true_returns
 from robotd.scoring.scorer import Score
 from robotd.web.questions import Question
 from robotd.web.report_run import Spool

@@ -5,9 +5,8 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Mask
 from robotd.compiler.catalog import GENERATED_LABEL, Axis, Catalog, Family
-
-Mask = NDArray[np.bool_]
 
 MOST_WORDS = 12
 _SEPARATORS = re.compile(r"[\s\[\],]+")
