@@ -29,7 +29,7 @@ def command(
     from rich.console import Console
 
     from robotd.footprint import available_bytes, format_bytes
-    from robotd.offline import bench, bench_text
+    from robotd.offline.bench import figures as bench
 
     free_bytes = available_bytes()
     most_bytes = memory_mb * 10**6 if memory_mb else max(LEAST_MB * 10**6, min(MOST_BYTES, free_bytes // 2))
@@ -49,4 +49,4 @@ def command(
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:
         console.width = 120
-    console.print(bench_text.comparison_table(compared), "", bench_text.capacity_table(filled, budget_ms))
+    console.print(bench.comparison_table(compared), "", bench.capacity_table(filled, budget_ms))

@@ -37,8 +37,8 @@ def command(
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with contextlib.suppress(KeyboardInterrupt):
         # Imported late, so that --help does not wait for numba.
-        from robotd.web.receiver import Receiver
-        from robotd.web.server import open_server
+        from robotd.web.dashboard.receiver import Receiver
+        from robotd.web.dashboard.server import open_server
 
         with open_server(Receiver(state_dir), host, port, allow_host or ()) as server:
             if server.is_public:

@@ -41,8 +41,7 @@ def command(
         raise InputError("--seconds and --checkpoint both say what has been learned", "Leave one out.")
     document = load_config(config)  # A typo is told before numba has loaded.
 
-    from robotd.offline.evaluation_run import Request, run_evaluation
-    from robotd.offline.evaluation_text import print_json, print_tables
+    from robotd.offline.evaluate.command import Request, print_json, print_tables, run_evaluation
 
     request = Request(document, demon or (), seconds, checkpoint, state_dir, starts, longest, seed)
     (print_json if as_json else print_tables)(run_evaluation(request))

@@ -34,7 +34,7 @@ def command(
     """Draw what a recording taught as one self-contained HTML file."""
     # Imported late, so that --help does not wait for numba.
     from robotd.offline.opening import TableOptions
-    from robotd.web.report import Report, report
+    from robotd.web.report.command import Report, report
 
     table = TableOptions(time_column, time_unit, decimal)
     report(Report(inputs, output, config, demon or (), event or (), from_s, to_s, table))

@@ -1,21 +1,36 @@
-"""Feeds dashboards from the slack after each tick. It never waits for one, and takes no command from one."""
+"""Feeds dashboards from the slack after each tick. It never waits for one, and takes no command from one.
+
+The daemon sends messages in pieces: a line of JSON, then a body. A dashboard sends only lists of demons.
+"""
 
 import contextlib
+import json
 import socket
 import struct
 import traceback
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from robotd.daemon import telemetry_format as wire
-from robotd.daemon.loop import Loop
+from robotd.core.core import Core
 from robotd.events import Event
+from robotd.logs import plain
 from robotd.scoring.tap import Tap
 from robotd.sockets import listen
 from robotd.store.pieces import MAX_PIECE_BYTES, Outbox
 from robotd.store.state_dir import TELEMETRY_SOCKET
 
+# about: opens a connection and follows a reload; its body is the config's text.
+# ticks: the latest few; float32 [tick, ROBOT_COLUMNS + signals], then float32 [demon, 4, tick].
+# demons: a slice of the whole horde; float32 [DEMON_COLUMNS, demon].
+Kind = Literal["about", "ticks", "demons"]
+
+ROBOT_COLUMNS = ("tick_ms", "missed", "action")
+DEMON_COLUMNS = ("prediction", "progress", "surprise")
+MOST_FOLLOWED = 24
+MAX_REQUEST_BYTES = 4 * (1 + MOST_FOLLOWED)
 MOST_DASHBOARDS = 3
 MOST_SIGNALS = 64
 # A million demons pass in five seconds at 100 Hz.
@@ -23,6 +38,38 @@ DEMONS_PER_TICK = 2048
 MAX_BACKLOG_BYTES = 500_000
 _BATCH_NS = 100_000_000
 _SWEEP_NS = 500_000_000
+
+
+def encode(kind: Kind, head: dict[str, Any], *body: bytes) -> bytes:
+    return b"".join((json.dumps([kind, plain(head)]).encode(), b"\n", *body))
+
+
+def decode(message: bytes) -> tuple[Kind, dict[str, Any], bytes]:
+    line, _, body = message.partition(b"\n")
+    kind, head = json.loads(line)
+    return kind, head, body
+
+
+def encode_request(generation: int, demons: Sequence[int]) -> bytes:
+    """A reload renumbers the demons, so the request says which `about` its numbers come from."""
+    return struct.pack(f"<{1 + len(demons)}I", generation, *demons)
+
+
+def decode_request(request: bytes) -> tuple[int, list[int]]:
+    generation, *demons = struct.unpack(f"<{len(request) // 4}I", request)
+    return generation, demons
+
+
+class Loop(Protocol):
+    """All that is seen of the loop. Dashboards import this module, and must get no way to the robot."""
+
+    @property
+    def core(self) -> Core: ...
+
+    @property
+    def latest_tick(self) -> tuple[int, int]: ...
+
+    def status(self) -> dict[str, Any]: ...
 
 
 class Feed:
@@ -60,7 +107,7 @@ class Feed:
         self._registers = np.array([blueprint.signals[name] for name in signals], np.intp)
         signals = [*core.robot.signal_names, *signals]
         ticks = max(2, round(_BATCH_NS / blueprint.period_ns))
-        self._robot = np.zeros((ticks, len(wire.ROBOT_COLUMNS) + len(signals)), np.float32)
+        self._robot = np.zeros((ticks, len(ROBOT_COLUMNS) + len(signals)), np.float32)
         self._rows = self._swept = self._sweep_due_ns = 0
         self._generation += 1
         self._follow([])
@@ -76,7 +123,7 @@ class Feed:
             "budget_ms": blueprint.config.value.loop.budget_ns / 1e6,
             "radius_mm": blueprint.hardware.profile.body_radius_mm,
         }
-        about = wire.encode("about", head, blueprint.config.text.encode())
+        about = encode("about", head, blueprint.config.text.encode())
         self._most_waiting_bytes = MAX_BACKLOG_BYTES + len(about)
         self._outbox.put(about)
 
@@ -87,7 +134,7 @@ class Feed:
     def _note(self) -> None:
         core, row = self._loop.core, self._robot[self._rows]
         duration_ns, missed = self._loop.latest_tick
-        first_reading, first_signal = len(wire.ROBOT_COLUMNS), len(row) - len(self._registers)
+        first_reading, first_signal = len(ROBOT_COLUMNS), len(row) - len(self._registers)
         with np.errstate(over="ignore"):
             row[:first_reading] = (
                 duration_ns / 1e6,
@@ -104,7 +151,7 @@ class Feed:
         head["learners"] = self._agent.learners.status()
         with np.errstate(over="ignore"):
             history = self._history.astype(np.float32)
-        self._outbox.put(wire.encode("ticks", head, self._robot.tobytes(), history.tobytes()))
+        self._outbox.put(encode("ticks", head, self._robot.tobytes(), history.tobytes()))
         self._rows = 0
 
     def _put_demons(self, now_ns: int) -> None:
@@ -115,16 +162,16 @@ class Feed:
             agent.curiosity.progress[slots],
             agent.curiosity.surprise[slots],
         )
-        self._outbox.put(wire.encode("demons", {"first": first}, np.array(columns, np.float32).tobytes()))
+        self._outbox.put(encode("demons", {"first": first}, np.array(columns, np.float32).tobytes()))
         self._swept += len(slots)
         if self._swept == agent.blueprint.n_demons:
             self._swept, self._sweep_due_ns = 0, now_ns + _SWEEP_NS
 
     def _take_request(self) -> None:
         with contextlib.suppress(BlockingIOError, struct.error):
-            if not (request := self.client.recv(wire.MAX_REQUEST_BYTES)):
+            if not (request := self.client.recv(MAX_REQUEST_BYTES)):
                 raise ConnectionResetError
-            generation, demons = wire.decode_request(request)
+            generation, demons = decode_request(request)
             if generation == self._generation:
                 self._follow([demon for demon in demons if demon < self._agent.blueprint.n_demons])
 

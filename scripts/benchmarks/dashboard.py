@@ -14,7 +14,7 @@ import numpy as np
 
 from robotd.compiler.catalog import Catalog
 from robotd.config.loader import load_config, parse_config
-from robotd.web.search import ranked, search
+from robotd.web.dashboard.receiver import ranked, search
 from tests.support.browser import Browser
 from tests.support.live import Daemon, wait_for
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from robotd.footprint import demon_bytes
-from robotd.offline.bench_workload import usual_ns
+from robotd.offline.bench.workloads import usual_ns
 from scripts.experiments.support.robots import run, simulation_of
 
 SIZES = (10_000, 30_000, 100_000, 300_000, 1_000_000)

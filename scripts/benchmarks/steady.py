@@ -5,7 +5,7 @@ import json
 
 import numpy as np
 
-from robotd.offline.bench_workload import usual_ns
+from robotd.offline.bench.workloads import usual_ns
 from scripts.benchmarks.scaling import SPAN, resident_bytes, smaller_million, tick_ns
 from scripts.experiments.support.robots import run
 

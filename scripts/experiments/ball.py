@@ -1,6 +1,6 @@
 """The ball detector, against where the ball really is."""
 
-from robotd.offline.rollouts import Start
+from robotd.offline.evaluate.rollouts import Start
 from robotd.offline.simulate import Simulation
 from scripts.experiments.support.detectors import area_under_roc, detections
 from scripts.experiments.support.figures import Target

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from robotd.offline.evaluation import evaluate
+from robotd.offline.evaluate.rollouts import evaluate
 from robotd.offline.simulate import Simulation
 from robotd.scoring.questions import demons_named
 from robotd.scoring.returns import true_returns

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 from robotd.core.agent import Pilot
-from robotd.offline.rollouts import Start, sample_starts
+from robotd.offline.evaluate.rollouts import Start, sample_starts
 from robotd.offline.simulate import Simulation
 from scripts.experiments.support.detectors import always, trial_of
 from scripts.experiments.support.figures import Target

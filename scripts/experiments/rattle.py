@@ -3,7 +3,7 @@
 import contextlib
 
 from robotd.core.agent import Pilot
-from robotd.offline.rollouts import Start, sample_starts
+from robotd.offline.evaluate.rollouts import Start, sample_starts
 from robotd.offline.simulate import Simulation
 from scripts.experiments.support.detectors import always, area_under_roc, detections, trial_of
 from scripts.experiments.support.figures import Target

@@ -1,6 +1,6 @@
 """The stuck detector, against whether the wheels really stall when driven forward."""
 
-from robotd.offline.rollouts import Start
+from robotd.offline.evaluate.rollouts import Start
 from robotd.offline.simulate import Simulation
 from scripts.experiments.support.detectors import always, area_under_roc, detections
 from scripts.experiments.support.figures import Target

@@ -1,8 +1,7 @@
 import pytest
 
 from robotd.features.defaults import DEFAULT_FEATURES, default_features
-from robotd.offline.evaluation import evaluate
-from robotd.offline.rollouts import attend
+from robotd.offline.evaluate.rollouts import attend, evaluate
 from robotd.offline.simulate import Simulation
 from tests.support.agents import blueprint_of
 

@@ -9,9 +9,8 @@ from rich.console import Console
 from robotd.cli import bench as cli
 from robotd.errors import InputError
 from robotd.horde.banks import Rule
-from robotd.offline import bench, bench_text
-from robotd.offline.bench_baselines import Baseline
-from robotd.offline.bench_workload import Workload, step_times_ns
+from robotd.offline.bench import figures as bench
+from robotd.offline.bench.workloads import Baseline, Workload, step_times_ns
 
 TINY = Workload(24, 4, n_banks=5, bank_size=3, rule=Rule.RAW)
 
@@ -43,7 +42,7 @@ def test_the_command_reports_every_figure_and_keeps_within_its_memory(monkeypatc
     filled = bench.fill(replace(TINY, n_banks=1, hold=bench.HOLD), budget_ms=10_000, most_bytes=200_000)
     assert 100_000 < filled["measured_demons"] * filled["bytes_per_demon"] <= 200_000
     console = Console(file=io.StringIO(), width=200)
-    console.print(bench_text.comparison_table([compared]), bench_text.capacity_table([filled], 6))
+    console.print(bench.comparison_table([compared]), bench.capacity_table([filled], 6))
     assert f"{filled['demons_in_budget']:,}" in console.file.getvalue()
 
 

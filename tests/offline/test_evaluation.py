@@ -6,8 +6,7 @@ import pytest
 
 from robotd.cli.evaluate import command
 from robotd.errors import InputError, RobotdError
-from robotd.offline.evaluation import evaluate
-from robotd.offline.rollouts import sample_starts
+from robotd.offline.evaluate.rollouts import evaluate, sample_starts
 from robotd.offline.simulate import Simulation
 from robotd.scoring.trials import ACTUAL, PREDICTED, valid
 from tests.support.agents import blueprint_of

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from robotd.offline.replay import Replay, replay
-from robotd.web.report import Report, report
+from robotd.web.report.command import Report, report
 from tests.support.recordings import SMALL, Run, ticks_in
 
 

@@ -9,8 +9,8 @@ import threading
 import numpy as np
 
 from robotd.daemon.telemetry import Telemetry
-from robotd.web.receiver import Receiver
-from robotd.web.server import open_server
+from robotd.web.dashboard.receiver import Receiver
+from robotd.web.dashboard.server import open_server
 from tests.support.live import wait_for
 from tests.support.recordings import SMALL, Run
 

@@ -1,7 +1,7 @@
 import pytest
 
 from robotd.errors import InputError
-from robotd.offline.sweep.folder import SweepFolder
+from robotd.offline.sweep.results import SweepFolder
 
 
 @pytest.mark.parametrize("name", ["results.csv", "plot.svg", "best.yaml", "best-2.yaml"])

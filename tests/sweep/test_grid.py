@@ -4,10 +4,9 @@ import pytest
 
 from robotd.config.loader import parse_config
 from robotd.errors import InputError
-from robotd.offline.sweep.grid import parse_axes, settings_of
+from robotd.offline.sweep.grid import asked, parse_axes, settings_of
 from robotd.offline.sweep.job import Outcome
-from robotd.offline.sweep.questions import asked
-from robotd.offline.sweep.ranking import Row, ranked
+from robotd.offline.sweep.results import Row, ranked
 
 CONFIG = """\
 signals:

@@ -14,7 +14,7 @@ from robotd.compiler.build import build_for_robot
 from robotd.config.loader import load_config
 from robotd.errors import InputError, RobotdError
 from robotd.offline.sweep import cluster as sweep_cluster
-from robotd.offline.sweep.folder import SweepFolder
+from robotd.offline.sweep.results import SweepFolder
 from robotd.offline.sweep.run import Sweep, sweep
 from robotd.sim.world import load_world
 from tests.support.cluster import cluster

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import pytest
 
 from robotd.daemon.control_client import ControlClient
-from robotd.web.report import Report, report
+from robotd.web.report.command import Report, report
 from tests.conftest import ROOT
 from tests.support.browser import CHROMIUM, Browser
 from tests.support.dashboards import ENDING_A_SCRIPT, MARKUP, WITH_MARKUP, VirtualLoop, serving

@@ -8,13 +8,12 @@ import numpy as np
 import pytest
 
 from robotd.daemon import telemetry
-from robotd.daemon import telemetry_format as wire
 from robotd.robot.controls import Control
 from robotd.sockets import socket_address
 from robotd.store.pieces import MAX_PIECE_BYTES, Inbox
 from robotd.store.state_dir import TELEMETRY_SOCKET
-from robotd.web import history
-from robotd.web.mirror import Mirror
+from robotd.web.dashboard import mirror as history
+from robotd.web.dashboard.mirror import Mirror
 from tests.support.dashboards import VirtualLoop, discounted_future, unpacked
 from tests.support.recordings import AGENT, LARGE, SMALL
 
@@ -46,7 +45,7 @@ class Pair:
         for tick in range(round(100 * seconds)):
             self.loop.step(() if tick else controls)
             for message in filter(None, map(self.inbox.take, waiting_pieces(self.client))):
-                kind, head, body = wire.decode(message)
+                kind, head, body = telemetry.decode(message)
                 if self.mirror:
                     self.mirror.take(kind, head, body)
                 else:
@@ -144,7 +143,7 @@ def test_every_demon_arrives_in_slices_under_its_own_number(pair, monkeypatch):
 def test_browsers_cannot_make_the_loop_follow_more_than_its_bound(pair):
     names = [pair.mirror.roster.catalog.name(demon) for demon in range(100, 140)]
     shown = pair.mirror.news("", 0, [*names, "nobody"], [])["demons"]
-    assert len(pair.mirror.followed) == wire.MOST_FOLLOWED
+    assert len(pair.mirror.followed) == telemetry.MOST_FOLLOWED
     assert shown[names[-1]] == {"crowded_out": True} and "nobody" not in shown
     pair.run(0.5)
     assert np.isfinite(pair.tracks(names[0])[f"prediction/{names[0]}"][-1])
@@ -176,13 +175,13 @@ def test_a_dashboard_that_stops_reading_is_hung_up_on_and_the_other_goes_on(pair
 def test_the_socket_takes_no_command_and_shrugs_off_nonsense(pair):
     nonsense = [json.dumps({"command": "pause"}).encode() + b"\n", b"x", b"\xff" * 5000]
     with connect(pair.state_dir) as client:
-        for request in [*nonsense, wire.encode_request(1, [2**32 - 1, *[0] * 500])]:
+        for request in [*nonsense, telemetry.encode_request(1, [2**32 - 1, *[0] * 500])]:
             client.send(request)
         pair.run(1)
         inbox = Inbox()
-        messages = [wire.decode(inbox.take(piece)) for piece in waiting_pieces(client)]
+        messages = [telemetry.decode(inbox.take(piece)) for piece in waiting_pieces(client)]
     latest = [head for kind, head, _ in messages if kind == "ticks"][-1]
-    assert latest["demons"] == [0] * (wire.MOST_FOLLOWED - 1)
+    assert latest["demons"] == [0] * (telemetry.MOST_FOLLOWED - 1)
     assert latest["status"]["hold"] is None
 
 
@@ -210,7 +209,7 @@ def test_a_dashboard_may_leave_on_any_tick(pair, ticks):
 
 
 def test_a_fault_in_a_feed_costs_the_dashboard_its_connection_and_the_robot_nothing(pair, monkeypatch):
-    monkeypatch.setattr(wire, "encode", lambda *_: 1 / 0)
+    monkeypatch.setattr(telemetry, "encode", lambda *_: 1 / 0)
     for _ in range(20):
         pair.loop.step()
     with connect(pair.state_dir):

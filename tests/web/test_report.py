@@ -10,9 +10,10 @@ from robotd.errors import InputError
 from robotd.events import Event
 from robotd.offline.replay import Replay, replay
 from robotd.robot.controls import Control
-from robotd.web import report_charts, report_faults, report_run
-from robotd.web.questions import Question
-from robotd.web.report import Report, report
+from robotd.web.pages import Question
+from robotd.web.report import charts as report_charts
+from robotd.web.report import collect
+from robotd.web.report.command import Report, report
 from tests.support.dashboards import data_of, discounted_future, values_of
 from tests.support.live import PATIENCE_S, Daemon, children
 from tests.support.recordings import AGENT, SMALL, Run, rewrite
@@ -34,7 +35,7 @@ def recording(tmp_path_factory):
 
 
 def test_its_lines_are_the_exported_predictions_and_the_defined_returns(recording, tmp_path, monkeypatch):
-    monkeypatch.setattr(report_run, "_BLOCK_TICKS", 700)
+    monkeypatch.setattr(collect, "_BLOCK_TICKS", 700)
     data = made(recording, tmp_path)
     replay(Replay(recording, export=tmp_path / "all.csv"))
     table = np.genfromtxt(tmp_path / "all.csv", delimiter=",", names=True, deletechars="")
@@ -80,7 +81,7 @@ def test_timing_is_what_the_loop_recorded(tmp_path):
 
 
 def test_a_late_tick_is_no_missed_one():
-    stopwatch, missed = report_run.Stopwatch(PERIOD_NS), []
+    stopwatch, missed = collect.Stopwatch(PERIOD_NS), []
     for time_ms, synchronised in [(0, True), (19, False), (20, False), (51, False), (9000, True)]:
         stopwatch.before(type("Tick", (), {"time_ns": time_ms * 10**6, "work_us": 1}), synchronised)
         missed.append(stopwatch.missed)
@@ -109,26 +110,26 @@ def test_an_hour_of_the_most_lines_stays_small_and_keeps_its_spikes(tmp_path):
     question, spike = Question("", True, {"r": "r", "z": "z"}), np.zeros(360_000)
     spike[123_457] = 9
     with contextlib.ExitStack() as cleanup:
-        spool = report_run.Spool(tmp_path, cleanup)
+        spool = collect.Spool(tmp_path, cleanup)
         spool.append(len(spike), {"prediction/d": 1, "r/d": 0, "z/d": spike, "beta/d": 0.5})
         charts = report_charts.Charts(spool, 0, 0.01)
-        stride = charts.stride(dict.fromkeys(range(report_run.MOST_PLOTTED), question))
+        stride = charts.stride(dict.fromkeys(range(collect.MOST_PLOTTED), question))
         lines = charts.demon("d", question, stride)["lines"]
-    assert report_run.MOST_PLOTTED * sum(len(line["levels"]) for line in lines.values()) < 7e6
+    assert collect.MOST_PLOTTED * sum(len(line["levels"]) for line in lines.values()) < 7e6
     assert values_of(lines["z"])[123_457 // stride] == 9
 
 
 def test_a_flood_of_one_fault_hides_no_other():
-    log = report_faults.FaultLog()
+    log = collect.FaultLog()
     for kind in ["noise"] * 2000 + ["ledge"]:
         log.add(Event("fault_began", "warning", {"fault": kind}), 0)
     summary = log.summary()
     assert summary["counts"] == [("noise", 2000), ("ledge", 1)]
-    assert len(summary["rows"]) == report_faults.MOST_LISTED + 1 and summary["rows"][-1]["kind"] == "ledge"
+    assert len(summary["rows"]) == collect.MOST_LISTED + 1 and summary["rows"][-1]["kind"] == "ledge"
 
 
 def test_a_warning_may_name_demons_or_count_them():
-    log = report_faults.FaultLog()
+    log = collect.FaultLog()
     for demons in (["a", "b"], {"a": 2.5}, 7):
         log.add(Event("odd", "warning", {"message": "Odd", "demons": demons}), 0)
     assert [row["message"] for row in log.summary()["rows"]] == ["Odd (a, b)", "Odd (a)", "Odd"]

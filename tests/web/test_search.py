@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from robotd.compiler.catalog import Catalog, Family
 from robotd.config.loader import parse_config
-from robotd.web.search import ranked, search
+from robotd.web.dashboard.receiver import ranked, search
 
 
 def catalog_of(demons):

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from robotd.errors import InputError
-from robotd.web import server as web_server
+from robotd.web.dashboard import server as web_server
 from tests.support.dashboards import VirtualLoop, serving
 from tests.support.recordings import LARGE
 

@@ -15,9 +15,8 @@ from robotd.config.loader import ConfigFile
 from robotd.core.agent import Agent
 from robotd.errors import RobotdError
 from robotd.horde.banks import GREEDY
-from robotd.offline.evaluation import STARTS, evaluate
+from robotd.offline.evaluate.rollouts import STARTS, attend, evaluate
 from robotd.offline.opening import TableOptions, open_playback
-from robotd.offline.rollouts import attend
 from robotd.offline.simulate import Simulation
 from robotd.persistence.recording_build import build_id, code_id
 from robotd.robot.hardware import Hardware

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Pilot
-from robotd.offline.rollouts import Start, sample_starts
+from robotd.offline.evaluate.rollouts import Start, sample_starts
 from robotd.offline.simulate import Simulation
 from robotd.scoring.trials import PREDICTED, Trial
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotd.core.agent import Agent
-from robotd.offline.rollouts import sample_starts
+from robotd.offline.evaluate.rollouts import sample_starts
 from robotd.offline.simulate import Simulation
 from robotd.scoring.trials import ACTUAL, Trial
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from robotd.arrays import Floats
 from robotd.scoring.returns import true_returns
 from robotd.scoring.scorer import Score
-from robotd.web.questions import Question
-from robotd.web.report_run import Spool
+from robotd.web.pages import Question
+from robotd.web.report.collect import Spool
 
 # Of all time lines together. Each takes 8/3 bytes of the page.
 MOST_VALUES = 2_600_000

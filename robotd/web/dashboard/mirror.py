@@ -1,23 +1,99 @@
 """What the dashboard knows of the daemon. The feed fills it, and browsers only ever read it."""
 
+import contextlib
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.option_models import with_model_demons
-from robotd.config.loader import parse_config
-from robotd.daemon.telemetry_format import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS, Kind, encode_request
+from robotd.config.emulator import Furnishing
+from robotd.config.loader import ConfigFile, parse_config
+from robotd.daemon.telemetry import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS, Kind, encode_request
+from robotd.errors import RobotdError
 from robotd.scoring.returns import true_returns
 from robotd.scoring.tap import TRACKS
-from robotd.web.assets import pack
-from robotd.web.floor import Floor
-from robotd.web.history import History
-from robotd.web.questions import Question, question_of
+from robotd.sim.remote import Remote
+from robotd.sim.world import load_world, scenes_of
+from robotd.store.state_dir import EMULATOR
+from robotd.web.pages import Question, pack, question_of
+
+
+class Floor:
+    KEYS = ("x_mm", "y_mm", "heading_deg", "ball_x_mm", "ball_y_mm")
+
+    def __init__(self, state_dir: Path, config: ConfigFile) -> None:
+        self.world: dict[str, Any] | None = None  # None on a robot
+        self._truth = Remote(state_dir / EMULATOR).truth
+        self._config = config
+        self._worlds: list[tuple[int, dict[str, Any]]] = []
+
+    def places(self, status: dict[str, Any]) -> dict[str, float]:
+        """Values for KEYS, as far as they are known."""
+        if not status["emulated"]:
+            return {key: status["pose"][key] for key in self.KEYS[:3]}
+        try:
+            truth = self._truth()
+        except RobotdError:
+            return {}
+        self._worlds = self._worlds or self._load_worlds()
+        self.world = next(world for from_ns, world in reversed(self._worlds) if from_ns <= truth["time_ns"])
+        return dict(zip(self.KEYS, [*truth["pose"], *(truth["ball"] or ())], strict=False))
+
+    def _load_worlds(self) -> list[tuple[int, dict[str, Any]]]:
+        """A world file that has gone since the start leaves a bare floor."""
+        with contextlib.suppress(RobotdError):
+            scenes = scenes_of(load_world(self._config).value)
+            return [(scene.from_ns, scene.things.model_dump(exclude={"changes"})) for scene in scenes]
+        return [(0, Furnishing().model_dump())]
+
+
+HISTORY_TICKS = 24_000
+
+
+class History:
+    """Ticks are numbered from the first one seen. A track is NaN wherever it was not given."""
+
+    def __init__(self) -> None:
+        self.end = 0
+        self._rings: dict[str, NDArray[np.float32]] = {}
+        self._given_until: dict[str, int] = {}
+
+    @property
+    def start(self) -> int:
+        return max(0, self.end - HISTORY_TICKS)
+
+    def append(self, ticks: int, tracks: Mapping[str, ArrayLike]) -> None:
+        """A single value stands for all the ticks."""
+        places = np.arange(self.end, self.end + ticks) % HISTORY_TICKS
+        self.end += ticks
+        for key in tracks:
+            if key not in self._rings:
+                self._rings[key] = np.full(HISTORY_TICKS, np.nan, np.float32)
+            self._given_until[key] = self.end
+        for key, ring in list(self._rings.items()):
+            ring[places] = tracks.get(key, np.nan)
+            if self._given_until[key] <= self.start:
+                self.forget(key)
+
+    def read(self, key: str, since: int) -> NDArray[np.float32]:
+        """`since` must lie from `start` to `end`."""
+        if key not in self._rings:
+            return np.full(self.end - since, np.nan, np.float32)
+        return self._rings[key].take(np.arange(since, self.end), mode="wrap")
+
+    def latest(self, key: str) -> float:
+        return float(self.read(key, self.end - 1)[0])
+
+    def forget(self, key: str) -> None:
+        self._rings.pop(key, None)
+        self._given_until.pop(key, None)
+
 
 SHOWN_S = 120
 # Followed from the start, so that a page opens with their past.

@@ -1,10 +1,28 @@
-"""A demon's question in words, for the caption of its plot."""
+"""What the dashboard and the report share: static files, a security policy, and demons' captions."""
 
+import base64
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from robotd.compiler.catalog import AXIS_FIELDS, Catalog, label_of
 from robotd.config.demons import DemonConfig, Generator
+
+STATIC = Path(__file__).parent / "static"
+# Trusted types make the browser refuse any string that a script would turn into markup.
+STRICT_POLICY = (
+    "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; "
+    "require-trusted-types-for 'script'"
+)
+
+
+def pack(values: ArrayLike) -> str:
+    with np.errstate(over="ignore"):
+        return base64.b64encode(np.asarray(values, "<f4").tobytes()).decode()
+
 
 _SYMBOLS = {"pi": "π", "goal": "goal", "beta": "β", "r": "r", "z": "z"}
 

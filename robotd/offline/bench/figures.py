@@ -1,15 +1,18 @@
-"""Measures the horde's kernel on this computer, beside two plainer ones and the memory's own speed."""
+"""Times the horde beside two plainer kernels and the memory's own speed, and tabulates the figures."""
 
 import time
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from rich import box
+from rich.table import Column, Table
 
+from robotd.footprint import format_bytes
 from robotd.horde.banks import Rule, memory_bytes
-from robotd.offline.bench_baselines import Baseline
-from robotd.offline.bench_workload import N_ACTIONS, Workload, step_times_ns, usual_ns
+from robotd.offline.bench.workloads import N_ACTIONS, Baseline, Workload, step_times_ns, usual_ns
 
 Figures = dict[str, Any]
 
@@ -101,3 +104,65 @@ def memory_bandwidth_gb_s(threads: int, n_bytes: int) -> float:
             list(pool.map(lambda part: np.add(part, 1, out=part), parts))
             best_ns = min(best_ns, time.perf_counter_ns() - began_ns)
     return 2 * parts.nbytes / best_ns
+
+
+def _table(title: str, caption: str, headings: str, rows: Iterable[Sequence[str]]) -> Table:
+    columns = (Column(heading, justify="right") for heading in headings.split("|"))
+    table = Table(
+        *columns,
+        title=title,
+        caption=caption,
+        box=box.SIMPLE_HEAD,
+        title_justify="left",
+        caption_justify="left",
+    )
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
+def _features(row: Figures) -> str:
+    return f"{row['active']} of {row['features']:,}"
+
+
+def comparison_table(rows: Iterable[Figures]) -> Table:
+    def slower(row: Figures, name: str) -> str:
+        return f"{row[name]:,.0f} ({row[name] / row['robotd_ns']:,.1f}x)"
+
+    return _table(
+        "Nanoseconds per demon-step, on one thread, with a decision on every tick",
+        "Sparse GQ keeps a trace per demon. Dense GQ is the routine of the talk. Both are compiled.",
+        "Active features|Banks x demons|Policies|robotd|Sparse GQ|Dense GQ",
+        (
+            (
+                _features(row),
+                f"{row['banks']} x {row['bank_size']}",
+                row["policies"],
+                f"{row['robotd_ns']:,.1f}",
+                slower(row, "sparse_ns"),
+                slower(row, "dense_ns"),
+            )
+            for row in rows
+        ),
+    )
+
+
+def capacity_table(rows: Iterable[Figures], budget_ms: float) -> Table:
+    return _table(
+        f"Demons that fit in {budget_ms:g} ms a tick, with actions held for {HOLD} ticks",
+        "With soft policies and 5 actions. The shared block, on by default, costs up to as much again. "
+        "A share above 100% means that a cache held part of the weights in use.",
+        "Active features|Demons that fit|Their memory|Measured on|Threads|ns a step|Share of bandwidth",
+        (
+            (
+                _features(row),
+                f"{row['demons_in_budget']:,}",
+                format_bytes(row["demons_in_budget"] * row["bytes_per_demon"]),
+                f"{row['measured_demons']:,}",
+                str(row["threads"]),
+                f"{row['ns_per_demon_step']:,.1f}",
+                f"{row['bandwidth_share']:.0%} of {row['memory_gb_s']:g} GB/s",
+            )
+            for row in rows
+        ),
+    )

@@ -15,8 +15,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 from robotd.errors import InputError
 from robotd.logs import plain
-from robotd.web.assets import STATIC, STRICT_POLICY
-from robotd.web.receiver import Receiver
+from robotd.web.dashboard.receiver import Receiver
+from robotd.web.pages import STATIC, STRICT_POLICY
 
 DEFAULT_PORT = 8750
 MOST_CONNECTIONS = 64

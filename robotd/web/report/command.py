@@ -1,27 +1,30 @@
-"""`robotd report`: a recording, replayed and drawn as one self-contained page."""
+"""`robotd report`: a recording, replayed and drawn as one HTML file that loads nothing."""
 
+import base64
 import contextlib
+import hashlib
+import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from string import Template
 from typing import Any
 
 from robotd import __version__
 from robotd.config.loader import load_config
 from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
-from robotd.logs import log
+from robotd.logs import log, plain
 from robotd.offline.names import require_demons, require_signals
 from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.playback import Playback
 from robotd.offline.progress import progress_bar
 from robotd.offline.replay_files import Output, find_inputs, logs_beside
 from robotd.offline.trace_playback import TracePlayback
-from robotd.web.report_charts import AFTER_EVENT_S, BEFORE_EVENT_S, Charts, ranking
-from robotd.web.report_faults import FaultLog
-from robotd.web.report_page import is_report, render
-from robotd.web.report_run import MOST_PLOTTED, Collector, Spool, Stopwatch
+from robotd.web.pages import STATIC, STRICT_POLICY
+from robotd.web.report.charts import AFTER_EVENT_S, BEFORE_EVENT_S, Charts, ranking
+from robotd.web.report.collect import MOST_PLOTTED, Collector, FaultLog, Spool, Stopwatch
 
 DEFAULT_EVENTS = ("bump", "cliff", "wheel_drop")
 MOST_EVENT_KINDS = 6
@@ -161,3 +164,29 @@ def _replay(
     for event in playback.events:
         faults.add(event, time_s)
     return start_s
+
+
+_SCRIPTS = ("page.js", "axes.js", "shapes.js", "plot.js", "report.js")
+_MARK = b'<meta name="generator" content="robotd report">'
+
+
+def render(data: dict[str, Any]) -> bytes:
+    script = "\n".join((STATIC / name).read_text("utf-8") for name in _SCRIPTS)
+    style = (STATIC / "style.css").read_text("utf-8")
+    page = Template((STATIC / "report.template").read_text("utf-8")).substitute(
+        policy=f"{STRICT_POLICY}; script-src {_hash(script)}; style-src {_hash(style)}",
+        script=script,
+        style=style,
+        # With no "<" in it, nothing can end the element that holds it.
+        data=json.dumps(plain(data), separators=(",", ":")).replace("<", "\\u003c"),
+    )
+    return page.encode()
+
+
+def is_report(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _MARK in file.read(200)
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -1,0 +1,1 @@
+"""`robotd bench`: the speed of the horde's kernel on this computer."""

@@ -1,0 +1,1 @@
+"""`robotd evaluate`: checks any demon by doing what it asks about."""
