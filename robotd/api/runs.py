@@ -20,8 +20,8 @@ from robotd.offline.opening import TableOptions, open_playback
 from robotd.offline.playback import Playback
 from robotd.offline.replay_files import find_inputs
 from robotd.offline.trace_playback import TracePlayback
-from robotd.store.table_cells import Decimal
-from robotd.store.table_resampling import TimeUnit
+from robotd.store.table.cells import Decimal
+from robotd.store.table.ticks import TimeUnit
 
 File = str | os.PathLike[str]
 Series = dict[str, NDArray[np.float64]]

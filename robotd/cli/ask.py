@@ -22,6 +22,6 @@ def command(
 
     document = load_config(config)  # A typo is told before numba has loaded.
 
-    from robotd.offline.ask import ask
+    from robotd.offline.check.ask import ask
 
     print(ask(document, demons, checkpoint, state_dir, brief=brief), end="")

@@ -18,7 +18,7 @@ def command(
 
     document = load_config(config)  # A typo is told before numba has loaded.
 
-    from robotd.offline.check import build_for_check, print_check
+    from robotd.offline.check.summary import build_for_check, print_check
 
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from robotd.store.table_cells import Decimal
-from robotd.store.table_resampling import TimeUnit
+from robotd.store.table.cells import Decimal
+from robotd.store.table.ticks import TimeUnit
 
 TimeColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="Resample a table to the tick rate by this column.")

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from robotd.arrays import Floats, Indices
 from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.horde_inputs import UNUSED
 from robotd.compiler.layout import BEHAVIOR_ROW
-from robotd.compiler.transfer import UNUSED
 from robotd.errors import Location
 from robotd.events import Event
 from robotd.expressions.program import STAGES, Machine

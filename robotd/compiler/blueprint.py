@@ -5,10 +5,10 @@ from functools import cached_property
 
 from robotd.arrays import Indices, Keys
 from robotd.compiler.catalog import Catalog
+from robotd.compiler.horde_inputs import Policies, Probes, Sources
 from robotd.compiler.identity import Identity
-from robotd.compiler.learner_specs import LearnerSpec
-from robotd.compiler.pool import Pool
-from robotd.compiler.transfer import Policies, Probes, Sources
+from robotd.compiler.layout import Pool
+from robotd.compiler.learners import LearnerSpec
 from robotd.config.loader import ConfigFile
 from robotd.expressions.program import Program
 from robotd.features.tiles import TileCoder

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from robotd.config.demons import DemonConfig, Generator, Span
+from robotd.config.agent import DemonConfig, Generator, Span
 
 GENERATED_LABEL = "random"
 # The keys that decide the trace come first, so that the demons of a bank are neighbours.

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from robotd.arrays import Indices, Keys
+from robotd.compiler.horde_inputs import Sources
 from robotd.compiler.layout import Draw, Layout, Ranged
-from robotd.compiler.learner_specs import LearnerSpec, meanings
+from robotd.compiler.learners import LearnerSpec, meanings
 from robotd.compiler.scope import Scope
-from robotd.compiler.transfer import Sources
 from robotd.expressions.program import Program
 from robotd.hashing import key_of, mix
 from robotd.horde.banks import Banks

@@ -1,11 +1,11 @@
-"""Lays the declared demons out in banks: those with the same π, β, λ, I and step sizes share a trace.
+"""Lays the declared demons out in banks: those with the same π, β, λ, I and method share a trace.
 
-Where a bank or a target takes a value from is a *source*: a register, or, if negative, the generated
-row `~source`.
+A bank or a target takes each value from a register or, if the number is negative, from the generated row
+`~number`. The *pool* is the demons of the families that have `weed: true`.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple, TypeVar
@@ -13,16 +13,17 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Indices
 from robotd.compiler import scope as names
 from robotd.compiler.catalog import Catalog, Family, span_values
+from robotd.compiler.horde_inputs import UNUSED, Palette, Sources
 from robotd.compiler.scope import Scope, Shares
-from robotd.config.demons import DemonConfig, Generator, Span
+from robotd.config.agent import DemonConfig, Generator, Span
 from robotd.config.loader import ConfigFile
-from robotd.config.yaml_values import KeyPath
+from robotd.config.yaml_reader import KeyPath
 from robotd.expressions.syntax import Op
-from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Rule
+from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Banks, Rule
 
-Sources = NDArray[np.int32]
 Value = TypeVar("Value", bound=float | str)
 
 MAX_BANKS = 100_000
@@ -76,12 +77,12 @@ class Layout:
     policies: list[Shares | int]  # by row: registers, or the number of a generated option
     option_draws: list[Draw] = field(default_factory=list)
     target_draws: list[Draw] = field(default_factory=list)
-    r: list[Sources] = field(default_factory=list)
-    z: list[Sources] = field(default_factory=list)
+    r: list[Indices] = field(default_factory=list)
+    z: list[Indices] = field(default_factory=list)
     n_targets: int = 0
     # One entry a bank: its spec, its first target, its size, and its place among the parts of a split one.
     banks: list[tuple[BankSpec, int, int, int]] = field(default_factory=list)
-    demon_at: Sources = field(default_factory=lambda: np.zeros(0, np.int32))
+    demon_at: Indices = field(default_factory=lambda: np.zeros(0, np.int32))
 
 
 class Planner:
@@ -94,10 +95,10 @@ class Planner:
         self._layout = Layout([behavior])
         self._rows: dict[Shares, int] = {}
         self._option_rows: dict[Draw, range] = {}
-        self._target_rows: dict[Draw, Sources] = {}
+        self._target_rows: dict[Draw, Indices] = {}
         self._n_options = self._n_generated = 0
         self._copies: Counter[object] = Counter()
-        self._target_blocks: dict[int, tuple[Sources, Sources]] = {}
+        self._target_blocks: dict[int, tuple[Indices, Indices]] = {}
         self._runs: dict[tuple[BankSpec, int], list[Run]] = {}
 
     def lay_out(self, catalog: Catalog) -> Layout:
@@ -171,7 +172,7 @@ class Planner:
                 targets[key] = self._add_generated_targets(own)
         return row, first_target if draws.keys() == {"pi"} else self._add_targets(*targets.values())
 
-    def _endings(self, declared: DemonConfig, r: Sources, path: KeyPath) -> list[tuple[int | None, int]]:
+    def _endings(self, declared: DemonConfig, r: Indices, path: KeyPath) -> list[tuple[int | None, int]]:
         """β's source (None: the generated option's own) and the first target, for each goal and beta."""
         betas = [] if declared.beta is None else self._chances(declared.beta, (*path, "beta"))
         if declared.goal is None:
@@ -231,7 +232,7 @@ class Planner:
         members = _members(declared, path)
         return [self._scope.probability(value, at, may_test_action=may_test_action) for value, at in members]
 
-    def _targets(self, declared: float | str | Sequence[float | str] | Generator, path: KeyPath) -> Sources:
+    def _targets(self, declared: float | str | Sequence[float | str] | Generator, path: KeyPath) -> Indices:
         if not isinstance(declared, Generator):
             return np.array([self._scope.formula(*member) for member in _members(declared, path)], np.int32)
         draw = self._draw(declared, path)
@@ -239,7 +240,7 @@ class Planner:
             self._target_rows[draw] = self._add_generated_targets(draw)
         return self._target_rows[draw]
 
-    def _add_generated_targets(self, draw: Draw) -> Sources:
+    def _add_generated_targets(self, draw: Draw) -> Indices:
         self._layout.target_draws.append(draw)
         self._n_generated += draw.size
         return ~np.arange(self._n_generated - draw.size, self._n_generated, dtype=np.int32)
@@ -256,7 +257,7 @@ class Planner:
             raise self._config.error(path, cause, "List them under 'of', each with its range.")
         return Draw(generator.seed, generator.random, palette)
 
-    def _add_targets(self, r: Sources, z: Sources) -> int:
+    def _add_targets(self, r: Indices, z: Indices) -> int:
         layout = self._layout
         self._target_blocks[layout.n_targets] = r, z
         layout.r.append(r)
@@ -269,3 +270,92 @@ def _members(declared: Value | Sequence[Value], path: KeyPath) -> list[tuple[Val
     if isinstance(declared, str | float | int):
         return [(declared, path)]
     return [(value, (*path, number)) for number, value in enumerate(declared)]
+
+
+MAX_POOL = 100_000
+
+# A bank of the pool. Its demons are the *members* from `first_member`, and ask the generated targets from
+# `target_row` under the generated option `option_row`; either may be UNUSED. Then come each generator's seed,
+# the number that it gave the first row, and its part of the pool's palette.
+PLOT = np.dtype(
+    [(name, np.int64) for name in ("bank", "family", "size", "first_slot", "first_member")]
+    + [
+        (f"{kind}_{name}", np.int64)
+        for kind in ("target", "option")
+        for name in ("row", "seed", "number", "start", "count")
+    ]
+)
+
+
+class Pool(NamedTuple):
+    plots: NDArray[np.void]
+    palette: Palette  # those of all its generators, end to end
+    protected: NDArray[np.bool_]  # by member
+
+    @property
+    def plot_of(self) -> NDArray[np.intp]:
+        """By member."""
+        return np.repeat(np.arange(len(self.plots)), self.plots["size"])
+
+    @property
+    def slots(self) -> NDArray[np.int64]:
+        """By member."""
+        offsets = self.plots["first_slot"] - self.plots["first_member"]
+        slots: NDArray[np.int64] = np.arange(len(self.protected)) + offsets[self.plot_of]
+        return slots
+
+
+def lay_out_pool(
+    config: ConfigFile,
+    catalog: Catalog,
+    layout: Layout,
+    banks: Banks,
+    sources: Sources,
+    palette_of: Callable[[Draw], Palette],
+    read_slots: Indices,
+) -> Pool | None:
+    """Demons that the agent reads, or that `watch` names one by one, are protected."""
+    value = config.value
+    weeded = [family for family in catalog.families.values() if value.demons[family.name].weed]
+    if not weeded:
+        return None
+    if (count := sum(family.size for family in weeded)) > MAX_POOL:
+        cause = f"{count:,} demons are to be weeded, and the limit is {MAX_POOL:,}"
+        raise config.error(("demons", weeded[-1].name, "weed"), cause, "Weed smaller families.")
+    first_slots = banks.first_slot
+    firsts = [catalog.family_of(demon).first for demon in layout.demon_at[first_slots].tolist()]
+    chosen = np.flatnonzero(np.isin(firsts, [family.first for family in weeded]))
+    plots = np.zeros(len(chosen), PLOT)
+    plots["bank"], plots["family"] = chosen, np.take(firsts, chosen)
+    plots["size"], plots["first_slot"] = banks.size[chosen], first_slots[chosen]
+    plots["first_member"] = np.cumsum(plots["size"]) - plots["size"]
+    targets = np.minimum(sources.r, sources.z)[banks.first_target[chosen]]
+    plots["target_row"] = np.where(targets < 0, ~targets, UNUSED)
+    policies = (layout.policies[row] if row > 0 else () for row in banks.policy[chosen])
+    plots["option_row"] = [row if isinstance(row, int) else UNUSED for row in policies]
+
+    palettes: dict[object, tuple[int, Palette]] = {}
+    for kind, draws in (("target", layout.target_draws), ("option", layout.option_draws)):
+        for plot, draw, place in _drawn(plots, plots[f"{kind}_row"], draws):
+            if draw.palette not in palettes:
+                start = sum(len(palette.lows) for _, palette in palettes.values())
+                palettes[draw.palette] = start, palette_of(draw)
+            plot[f"{kind}_seed"], plot[f"{kind}_number"] = draw.seed, draw.first + place
+            plot[f"{kind}_start"], plot[f"{kind}_count"] = palettes[draw.palette][0], len(draw.palette)
+    whole = Palette(*map(np.concatenate, zip(*(palette for _, palette in palettes.values()), strict=True)))
+
+    pool = Pool(plots, whole, np.zeros(count, np.bool_))
+    named = [demon for name in value.watch or () if (demon := catalog.find(name)) is not None]
+    pool.protected[:] = np.isin(pool.slots, read_slots) | np.isin(layout.demon_at[pool.slots], named)
+    return pool
+
+
+def _drawn(
+    plots: NDArray[np.void], rows: NDArray[np.int64], draws: Sequence[Draw]
+) -> Iterable[tuple[np.void, Draw, int]]:
+    """Each plot that has a generated row, with the row's draw and its place in it."""
+    starts = np.cumsum([0, *(draw.size for draw in draws)])
+    for plot, row in zip(plots, rows.tolist(), strict=True):
+        if row != UNUSED:
+            number = int(np.searchsorted(starts, row, side="right")) - 1
+            yield plot, draws[number], row - int(starts[number])

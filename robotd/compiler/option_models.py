@@ -8,12 +8,10 @@ from math import prod
 from typing import Any, NamedTuple
 
 from robotd.compiler.catalog import Catalog
-from robotd.config.agent import TileGroup
-from robotd.config.demons import DemonConfig
-from robotd.config.learners import ModelConfig, OptionConfig
+from robotd.config.agent import DemonConfig, ModelConfig, OptionConfig, TileGroup
 from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
-from robotd.config.yaml_values import Place
+from robotd.config.yaml_reader import Place
 from robotd.errors import suggest
 from robotd.features.tiles import tile_shifts
 

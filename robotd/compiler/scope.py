@@ -8,7 +8,7 @@ from robotd.compiler.catalog import Catalog
 from robotd.compiler.option_models import choices_of
 from robotd.config.agent import Rule
 from robotd.config.loader import ConfigFile
-from robotd.config.yaml_values import KeyPath
+from robotd.config.yaml_reader import KeyPath
 from robotd.errors import InputError, suggest
 from robotd.expressions.compiler import Compiler
 from robotd.expressions.syntax import ExpressionError, Op

@@ -1,10 +1,12 @@
-"""The sections that make the agent: actions, signals, features, policies and behavior."""
+"""The sections that make the agent: features, policies, behavior, demons, learners and curiosity."""
 
-from typing import Annotated, Self
+import math
+from collections import Counter
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
-from robotd.config.model import Probability, Section, one_of
+from robotd.config.section import Positive, Probability, Section, one_of
 
 Formula = Annotated[float | str, one_of(number=float, text=str, expected="a number or an expression")]
 WheelSpeeds = Annotated[list[Annotated[int, Field(ge=-500, le=500)]], Field(min_length=2, max_length=2)]
@@ -92,3 +94,262 @@ class BehaviorConfig(Section):
     explore: Probability | None = Field(
         None, description="Chance of a uniformly random action; 0.05 under a learned policy, else 0"
     )
+
+
+MAX_COUNT = 10_000_000
+
+Ratio = Literal["bounded", "raw"]
+Algorithm = Literal["gq", "watkins"]
+Eta = Annotated[float, Field(ge=0)]
+Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
+Seed = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class StepSize(Section):
+    rate: Positive | None = Field(None, description="The step size as alpha = rate / |x|^2; 0.03 if unset")
+    alpha: Positive | None = Field(None, description="The step size itself")
+
+    @model_validator(mode="after")
+    def _one_step_size(self) -> Self:
+        if self.rate is not None and self.alpha is not None:
+            raise ValueError("give rate or alpha, not both")
+        return self
+
+
+class LearningConfig(StepSize):
+    eta: Eta = Field(0.001, description="The step size of the auxiliary weights, as a share of alpha")
+    ratio: Ratio = "bounded"
+    algorithm: Algorithm = "gq"
+    shared: float = Field(2, ge=0, description="Value of the features that all actions share; 0 drops them")
+
+
+class Span(Section):
+    """Values spaced by a constant factor, as suits time scales."""
+
+    first: float = Field(alias="from", gt=0, le=1)
+    last: float = Field(alias="to", gt=0, le=1)
+    count: int = Field(ge=2, le=10_000)
+
+    @model_validator(mode="after")
+    def _has_room(self) -> Self:
+        if abs(math.log(self.last / self.first)) < self.count * 1e-5:
+            raise ValueError(f"from and to are too close for {self.count} distinct values")
+        return self
+
+
+class Generator(Section):
+    """Seeded random options, or random target functions."""
+
+    random: Count
+    seed: Seed = 0
+    of: dict[str, Range] | None = Field(
+        None, min_length=1, description="The signals to draw on, with their ranges; the features' if unset"
+    )
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if repeated := [value for value, count in Counter(values).items() if count > 1]:
+        raise ValueError(f"{repeated[0]} is listed twice, which would give two demons one name")
+    return values
+
+
+def _one_or_many(item: Any) -> Any:
+    return Annotated[list[item], Field(min_length=1), AfterValidator(_distinct)]
+
+
+Chance = Annotated[
+    float | str, one_of(number=Probability, text=str, expected="a probability or an expression")
+]
+Chances = Annotated[
+    float | str | list[float | str] | Span,
+    one_of(
+        number=Probability,
+        text=str,
+        sequence=_one_or_many(Chance),
+        mapping=Span,
+        expected="a probability, an expression, a list of them or a span",
+    ),
+]
+Targets = Annotated[
+    float | str | list[float | str] | Generator,
+    one_of(
+        number=float,
+        text=str,
+        sequence=_one_or_many(Formula),
+        mapping=Generator,
+        expected="a number, an expression, a list of them or a generator",
+    ),
+]
+Goals = Annotated[
+    str | list[str], one_of(text=str, sequence=_one_or_many(str), expected="a condition or a list of them")
+]
+Policies = Annotated[
+    str | list[str] | Generator,
+    one_of(
+        text=str,
+        sequence=_one_or_many(str),
+        mapping=Generator,
+        expected="a policy's name, a list of them or a generator",
+    ),
+]
+
+
+class DemonConfig(StepSize):
+    """One demon, or a family: the product of every key that holds several values."""
+
+    pi: Policies = Field("behavior", validation_alias=AliasChoices("pi", "π"))
+    beta: Chances | None = Field(None, validation_alias=AliasChoices("beta", "β"))
+    z: Targets = 0.0
+    r: Targets = 0.0
+    goal: Goals | None = Field(None, description="A condition that ends the question with z = 1")
+    lam: Chances = Field(0.9, validation_alias=AliasChoices("lambda", "λ"), serialization_alias="lambda")
+    interest: Chances = Field(1.0, validation_alias=AliasChoices("interest", "I"))
+    eta: Eta | None = None
+    ratio: Ratio | None = None
+    algorithm: Algorithm | None = None
+    weed: bool = Field(False, description="Replace those of its generated demons that prove useless")
+
+    @model_validator(mode="after")
+    def _can_be_weeded(self) -> Self:
+        drawn = [target for target in (self.r, self.z) if isinstance(target, Generator)]
+        if not self.weed:
+            return self
+        if not drawn and not isinstance(self.pi, Generator):
+            raise ValueError("only generated demons are weeded: give pi, z or r as {random: COUNT}")
+        if len(drawn) > 1 or (drawn and (isinstance(self.r, list) or isinstance(self.z, list))):
+            raise ValueError("when one of z and r is generated and weeded, the other must be a single value")
+        return self
+
+    @model_validator(mode="after")
+    def _asks_a_question(self) -> Self:
+        if self.beta is None and (self.goal is not None or not isinstance(self.pi, Generator)):
+            raise ValueError("beta is missing: 0.02, say, looks about 50 ticks ahead")
+        if self.goal is not None and "z" in self.model_fields_set:
+            raise ValueError("goal sets z, so give one or the other")
+        if not self.model_fields_set & {"z", "r", "goal"}:
+            raise ValueError("there is nothing to predict: give z, r or goal")
+        return self
+
+
+MAX_CHOICES = 64
+
+Kind = Literal["automaton", "search-unit", "team", "critic", "actor-critic", "planner"]
+
+_CHOOSING = {"over": None, "reward": None, "hold_s": None, "explore": 0.02}
+# The keys that each kind takes, with their defaults.
+KEYS: dict[Kind, dict[str, Any]] = {
+    "automaton": {**_CHOOSING, "rate": 0.02, "penalty": 0.0, "delay_s": 0.0},
+    "search-unit": {**_CHOOSING, "rate": 0.5, "penalty": 0.01, "delay_s": 0.0},
+    "team": {**_CHOOSING, "rate": 1.0, "penalty": 0.02, "delay_s": 0.0, "hidden": 8},
+    "critic": {"reward": None, "rate": 0.1, "beta": 0.005, "lam": 0.8},
+    "actor-critic": {**_CHOOSING, "rate": 0.3, "critic_rate": 0.1, "beta": 0.005, "lam": 0.8, "doubt": 0.02},
+    "planner": {
+        "model": None, "hold_s": None, "explore": 0.02, "rate": 0.3, "memory": 256, "backups": 64,
+        "optimism": 0.02, "doubt": 0.2,
+    },
+}  # fmt: skip
+
+
+def _once_each(values: list[Any]) -> list[Any]:
+    if repeated := [value for value, count in Counter(map(repr, values)).items() if count > 1]:
+        raise ValueError(f"{repeated[0]} is listed twice")
+    return values
+
+
+Names = Annotated[list[str], Field(min_length=1, max_length=MAX_CHOICES), AfterValidator(_once_each)]
+Step = Annotated[float, Field(ge=0, le=10)]
+_BETA = AliasChoices("beta", "β")
+_LAMBDA = AliasChoices("lambda", "λ")
+
+
+class OptionConfig(Section):
+    """A course of action: what to do, when to stop, and where it may start."""
+
+    pi: str = Field(validation_alias=AliasChoices("pi", "π"))
+    beta: Chance = Field(validation_alias=_BETA, description="The chance that it ends on a tick")
+    initiation: Formula = Field(
+        1.0, validation_alias=AliasChoices("initiation", "I"), description="It may start where this holds"
+    )
+
+
+class LearnerConfig(Section):
+    """A policy that improves by reward. Unset keys take the defaults of its kind."""
+
+    kind: Kind
+    over: Names | None = Field(None, description="Options, policies or actions; every action if unset")
+    reward: Formula | None = None
+    model: str | None = Field(None, description="The model that a planner takes its options and reward from")
+    hold_s: Annotated[float, Field(gt=0, le=86_400)] | None = Field(
+        None, description="The longest that a choice lasts; if unset, one decision, or an option to its end"
+    )
+    explore: Probability | None = Field(None, description="The chance of a uniformly random choice")
+    rate: Step | None = Field(None, description="The step size")
+    penalty: Step | None = Field(None, description="The step size on failure; 0 is reward-inaction")
+    delay_s: Annotated[float, Field(ge=0, le=60)] | None = Field(
+        None, description="How long after a choice its reward comes"
+    )
+    hidden: Annotated[int, Field(ge=0, le=256)] | None = Field(None, description="A team's hidden units")
+    critic_rate: Annotated[float, Field(gt=0, le=1)] | None = None
+    doubt: Probability | None = Field(None, description="How hard a learner is drawn toward even chances")
+    beta: Chance | None = Field(
+        None, validation_alias=_BETA, description="The critic looks about 1/beta ticks ahead"
+    )
+    lam: Probability | None = Field(None, validation_alias=_LAMBDA, serialization_alias="lambda")
+    memory: Annotated[int, Field(ge=1, le=16_384)] | None = Field(None, description="States to plan from")
+    backups: Annotated[int, Field(ge=1, le=100_000)] | None = Field(
+        None, description="The most backups in a tick"
+    )
+    optimism: Annotated[float, Field(ge=0, le=100)] | None = Field(
+        None, description="What an untried option is worth, as a share of the largest reward"
+    )
+
+    def setting(self, key: str) -> Any:
+        given = getattr(self, key)
+        return KEYS[self.kind].get(key) if given is None else given
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        keys = KEYS[self.kind]
+        if foreign := [key for key, value in self if value is not None and key not in ("kind", *keys)]:
+            spelt = ["lambda" if key == "lam" else key for key in (foreign[0], *keys)]
+            raise ValueError(f"kind {self.kind} takes no '{spelt[0]}'. Its keys are {', '.join(spelt[1:])}")
+        needed = "model" if self.kind == "planner" else "reward"
+        if getattr(self, needed) is None:
+            raise ValueError(f"the key '{needed}' is missing")
+        if self.kind == "search-unit" and len(self.over or ()) != 2:
+            raise ValueError("a search unit fires or does not: list two choices under 'over', or use a team")
+        if self.kind in ("automaton", "critic", "planner") and max(self.rate or 0, self.penalty or 0) > 1:
+            raise ValueError(f"kind {self.kind} takes step sizes of at most 1")
+        return self
+
+
+Element = Annotated[
+    str | TileGroup, one_of(text=str, mapping=TileGroup, expected="an expression or a group of tiles")
+]
+
+
+class ModelConfig(StepSize):
+    """What each option leads to: a demon for each element of the state, the reward and the duration."""
+
+    options: Names
+    state: Annotated[list[Element], Field(min_length=1), AfterValidator(_once_each)]
+    reward: Formula
+    beta: Chance | None = Field(
+        None, validation_alias=_BETA, description="Ends those of the options that have no beta of their own"
+    )
+    lam: Chance = Field(0.9, validation_alias=_LAMBDA, serialization_alias="lambda")
+    average_s: Positive = Field(300, description="The time over which the long-run reward is averaged")
+
+
+class CuriosityConfig(Section):
+    measure: bool = Field(True, description="Measure every demon's learning progress, and log surprises")
+
+
+class WeedingConfig(Section):
+    """How the families that have `weed: true` are weeded."""
+
+    round_s: float = Field(200, ge=2, le=86_400, description="Seconds of evidence for each verdict")
+    keep_above: float = Field(
+        0.4, gt=0, lt=1, description="A demon is kept once it explains this share of its returns' variance"
+    )
+    paused: bool = Field(False, description="Keep the pool as it has become, and retire nothing")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from robotd.config.model import Positive, Probability, Section
+from robotd.config.section import Positive, Probability, Section
 
 FaultName = Literal[
     "unplugged", "silence", "deaf", "bunching", "backlog", "line_noise", "drop_byte", "flip_byte",

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from robotd.config.model import Section
+from robotd.config.section import Section
 
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
 

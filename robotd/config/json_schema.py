@@ -8,7 +8,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
 from robotd.config.schema import Config
-from robotd.config.yaml_values import SCRATCH_PREFIX
+from robotd.config.yaml_reader import SCRATCH_PREFIX
 
 
 class _WithAliases(GenerateJsonSchema):

@@ -8,8 +8,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from robotd.config.schema import Config
-from robotd.config.yaml_tree import MAX_BYTES, read_tree, too_large
-from robotd.config.yaml_values import KeyPath, Place, about, read_values
+from robotd.config.yaml_reader import MAX_BYTES, KeyPath, Place, about, read_tree, read_values, too_large
 from robotd.errors import InputError, Location
 
 PACKAGED = Path(__file__).parent.parent / "packaged"

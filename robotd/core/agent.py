@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from robotd.behavior.choice import Choice, draw_action
-from robotd.compiler import transfer
+from robotd.compiler import horde_inputs
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.compiler.scope import ACTION, CHOSEN, SENSED, VALUED
@@ -27,7 +27,7 @@ from robotd.scoring.trials import warm_up_trials
 from robotd.scoring.watch import Watch
 
 # Overrides the behavior at a decision: given the horde and the registers, it rewrites b in place.
-Pilot = Callable[[Horde, transfer.Floats, transfer.Floats], None]
+Pilot = Callable[[Horde, horde_inputs.Floats, horde_inputs.Floats], None]
 
 
 class Agent:
@@ -81,7 +81,7 @@ class Agent:
         self._scratch = np.zeros(n_actions)
         self._action_values = np.zeros((len(probes.slots), n_actions))
         self._probe_values = np.zeros(probes.value_registers.shape)
-        self._probe_places = np.flatnonzero(probes.value_registers != transfer.UNUSED).astype(np.int32)
+        self._probe_places = np.flatnonzero(probes.value_registers != horde_inputs.UNUSED).astype(np.int32)
         self._probe_registers = probes.value_registers.ravel()[self._probe_places]
         self._last_action = blueprint.agent_inputs["last_action"]
         self._action = blueprint.agent_inputs[ACTION]
@@ -99,13 +99,13 @@ class Agent:
     def act(self, follow: Choice | None = None) -> int:
         blueprint, horde, values = self.blueprint, self.horde, self.machine.values
         self.tape.notes.clear()
-        transfer.load(values, self._reading_registers, self._readings, self._reading_places)
+        horde_inputs.load(values, self._reading_registers, self._readings, self._reading_places)
         values[self._last_action] = self.choice.action
         values[self._countdown] = self.ticks_to_decision
         self.curiosity.offer()
         probed = len(self._action_values) > 0
         if probed:
-            transfer.load(values, self._probe_registers, self._probe_values.ravel(), self._probe_places)
+            horde_inputs.load(values, self._probe_registers, self._probe_values.ravel(), self._probe_places)
         if self._has_learners:
             self.learners.report()
         self.machine.run(SENSED)
@@ -137,11 +137,11 @@ class Agent:
             self.machine.run(CHOSEN)
         bank_policy, *sources = blueprint.sources
         rules = blueprint.policies.rules
-        transfer.gather(*sources, rules, values, horde.beta, horde.lam, horde.interest, horde.r, horde.z)
+        horde_inputs.gather(*sources, rules, values, horde.beta, horde.lam, horde.interest, horde.r, horde.z)
         if behavior is not None:
             horde.behavior[:] = behavior
-            transfer.fill_policies(blueprint.policies, values, horde.behavior, horde.policies)
-            transfer.drop_undefined_policies(bank_policy, horde.policies, horde.beta)
+            horde_inputs.fill_policies(blueprint.policies, values, horde.behavior, horde.policies)
+            horde_inputs.drop_undefined_policies(bank_policy, horde.policies, horde.beta)
 
     def learn(self, deadline_ns: int | None = None, limit: int | None = None) -> int:
         """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
@@ -226,14 +226,14 @@ class Agent:
         """Reads the demons that the config's expressions and policies use."""
         probes, policies, values = self.blueprint.probes, self.blueprint.policies, self.machine.values
         self.horde.action_values(probes.slots, self._action_values)
-        transfer.load_greedy(probes, self._action_values, values, self._scratch)
+        horde_inputs.load_greedy(probes, self._action_values, values, self._scratch)
         if self._has_stage[VALUED]:
             self.machine.run(VALUED)
-        transfer.value_probes(
+        horde_inputs.value_probes(
             probes, policies, self._action_values, values, self._scratch, self._probe_values
         )
 
-    def revalue(self, behavior: transfer.Floats) -> None:
+    def revalue(self, behavior: horde_inputs.Floats) -> None:
         """After `act` on data from another behavior than the config's, which `pi: behavior` then means."""
         if len(self._action_values):
             on_policy = self.blueprint.probes.policy == BEHAVIOR_ROW
@@ -241,7 +241,7 @@ class Agent:
 
     def _decide(self) -> Choice:
         behavior = self._own_behavior
-        transfer.policy_shares(self.blueprint.policies, BEHAVIOR_ROW, self.machine.values, behavior)
+        horde_inputs.policy_shares(self.blueprint.policies, BEHAVIOR_ROW, self.machine.values, behavior)
         if self.pilot:
             self.pilot(self.horde, self.machine.values, behavior)
         return Choice(draw_action(behavior, uniform(self.seed, self.steps), self._rest), behavior)

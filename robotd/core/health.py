@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
-from robotd.compiler.transfer import count_non_finite
+from robotd.compiler.horde_inputs import count_non_finite
 from robotd.events import Event, Level
 from robotd.horde.horde import Horde
 from robotd.jit import njit

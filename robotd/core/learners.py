@@ -14,8 +14,8 @@ from robotd.behavior.learner import ERROR, NO_CHOICE, VALUE, Learner, Taps, scat
 from robotd.behavior.planner import FIRST_ELEMENT, Planner
 from robotd.behavior.team import Team
 from robotd.compiler.blueprint import Blueprint
-from robotd.compiler.learner_specs import LearnerSpec
-from robotd.config.learners import KEYS, LearnerConfig
+from robotd.compiler.learners import LearnerSpec
+from robotd.config.agent import KEYS, LearnerConfig
 from robotd.hashing import key_of
 from robotd.horde.banks import Shape
 from robotd.horde.horde import Horde

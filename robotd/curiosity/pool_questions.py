@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
-from robotd.compiler.generated import random_options, target_draws, targets_from
-from robotd.compiler.transfer import UNUSED
+from robotd.compiler.horde_inputs import UNUSED, random_options, target_draws, targets_from
 
 Codes = NDArray[np.int64]
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
-from robotd.compiler.pool import PLOT
-from robotd.compiler.transfer import UNUSED
+from robotd.compiler.horde_inputs import UNUSED
+from robotd.compiler.layout import PLOT
 from robotd.curiosity.pool_questions import Codes, Questions
 from robotd.events import Event
 from robotd.hashing import key_of, uniforms

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from robotd.errors import suggest
-from robotd.expressions.parser import FUNCTIONS, parse
 from robotd.expressions.program import Program, Register, calculate, padded
-from robotd.expressions.syntax import COMMUTATIVE, Expression, ExpressionError, Op, Term
+from robotd.expressions.syntax import COMMUTATIVE, FUNCTIONS, Expression, ExpressionError, Op, Term, parse
 
 MAX_DELAY_TICKS = 10_000
 MAX_TOTAL_DELAY_TICKS = 1_000_000

@@ -9,8 +9,8 @@ from robotd.errors import InputError, Location
 from robotd.offline.playback import Playback
 from robotd.offline.table_playback import TablePlayback
 from robotd.offline.trace_playback import TracePlayback
-from robotd.store.table_cells import Decimal
-from robotd.store.table_resampling import TimeUnit
+from robotd.store.table.cells import Decimal
+from robotd.store.table.ticks import TimeUnit
 from robotd.store.trace_reader import is_recording
 
 

@@ -27,8 +27,8 @@ from robotd.scoring.scorer import Scorer
 from robotd.store.checkpoint_file import CheckpointFile
 from robotd.store.lineage import Lineage, combined
 from robotd.store.receipts import has_receipt
-from robotd.store.table_cells import Decimal
-from robotd.store.table_resampling import TimeUnit
+from robotd.store.table.cells import Decimal
+from robotd.store.table.ticks import TimeUnit
 from robotd.streams import require_stdout
 
 STATUS_EVERY_NS = 5_000_000_000

@@ -15,14 +15,19 @@ from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
 from robotd.core.agent import Agent
 from robotd.events import Event
-from robotd.expressions.parser import parse
-from robotd.expressions.syntax import ExpressionError
-from robotd.features.defaults import DEFAULT_FEATURES
-from robotd.store.table import Table
-from robotd.store.table_actions import ACTION, ActionReader, action_names
-from robotd.store.table_cells import Decimal
-from robotd.store.table_layout import Record
-from robotd.store.table_resampling import MAX_GAP_S, TableTick, TimeUnit, resample
+from robotd.expressions.syntax import ExpressionError, parse
+from robotd.features.groups import DEFAULT_FEATURES
+from robotd.store.table.cells import Decimal, Record
+from robotd.store.table.rows import Table
+from robotd.store.table.ticks import (
+    ACTION,
+    MAX_GAP_S,
+    ActionReader,
+    TableTick,
+    TimeUnit,
+    action_names,
+    resample,
+)
 
 
 class TablePlayback:

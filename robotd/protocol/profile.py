@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 
 from robotd.config.loader import Document, load_yaml
-from robotd.config.model import Positive, Section
+from robotd.config.section import Positive, Section
 from robotd.errors import InputError, suggest
 from robotd.protocol.commands import BAUD_RATES
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Floats
-from robotd.compiler import transfer
+from robotd.arrays import Floats, Indices
+from robotd.compiler import horde_inputs
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.horde.banks import GREEDY
@@ -22,7 +22,11 @@ OUTCOME_FIELDS = PREDICTED, ACTUAL, OPEN, REACHED = range(4)
 
 @njit(cache=True)
 def _advance(
-    outcomes: Floats, places: transfer.Indices, beta: Floats, r: NDArray[np.float32], z: NDArray[np.float32]
+    outcomes: Floats,
+    places: Indices,
+    beta: Floats,
+    r: NDArray[np.float32],
+    z: NDArray[np.float32],
 ) -> bool:
     any_open = False
     for k in range(len(places)):
@@ -59,9 +63,9 @@ class Trial:
             behavior[:] = 1 / len(behavior)
         elif self._policy == GREEDY:
             horde.action_values(self._slots, self._action_values)
-            transfer.greedy_shares(self._action_values[0], behavior)
+            horde_inputs.greedy_shares(self._action_values[0], behavior)
         elif self._policy != BEHAVIOR_ROW:
-            transfer.policy_shares(self._policies, self._policy, values, behavior)
+            horde_inputs.policy_shares(self._policies, self._policy, values, behavior)
 
     def begin(self, horde: Horde, action: int) -> bool:
         """On the first tick, once its questions are posed. False if there is nothing to find out.
@@ -87,7 +91,7 @@ class Trial:
 
 def warm_up_trials(horde: Horde) -> None:
     _advance(np.zeros((0, len(OUTCOME_FIELDS))), np.zeros((0, 3), np.int32), horde.beta, horde.r, horde.z)
-    transfer.greedy_shares(np.zeros(1), np.zeros(1))
+    horde_inputs.greedy_shares(np.zeros(1), np.zeros(1))
 
 
 def valid(outcomes: Floats) -> Floats:

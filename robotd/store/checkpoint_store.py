@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotd.arrays import Keys, Slots
-from robotd.config.storage import CheckpointConfig
+from robotd.config.schema import CheckpointConfig
 from robotd.errors import InputError
 from robotd.events import Event
 from robotd.store.checkpoint_choice import IMPORT, Live, choose

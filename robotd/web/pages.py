@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robotd.compiler.catalog import AXIS_FIELDS, Catalog, label_of
-from robotd.config.demons import DemonConfig, Generator
+from robotd.config.agent import DemonConfig, Generator
 
 STATIC = Path(__file__).parent / "static"
 # Trusted types make the browser refuse any string that a script would turn into markup.

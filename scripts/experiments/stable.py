@@ -13,7 +13,7 @@ from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_robot
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.layout import BEHAVIOR_ROW
-from robotd.config.demons import Generator
+from robotd.config.agent import Generator
 from robotd.config.loader import PACKAGED, load_config
 from robotd.core.agent import Agent
 from robotd.offline.simulate import Simulation

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robotd.config.loader import load_config, parse_config
-from robotd.config.yaml_tree import MAX_BYTES
+from robotd.config.yaml_reader import MAX_BYTES
 from robotd.errors import InputError
 
 CLEAN = """\

@@ -8,7 +8,7 @@ import pytest
 from robotd.cli.main import main
 from robotd.config.loader import parse_config
 from robotd.errors import InputError
-from robotd.offline.ask import as_yaml
+from robotd.offline.check.ask import as_yaml
 from robotd.offline.replay import Replay, replay
 from tests.support.agents import Rig, blueprint_of
 from tests.support.recordings import AGENT, Run

@@ -2,8 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from robotd.expressions.parser import FUNCTIONS, MAX_DEPTH, MAX_LENGTH, parse
-from robotd.expressions.syntax import ExpressionError, Op
+from robotd.expressions.syntax import FUNCTIONS, MAX_DEPTH, MAX_LENGTH, ExpressionError, Op, parse
 
 
 @pytest.mark.parametrize(

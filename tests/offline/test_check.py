@@ -7,7 +7,7 @@ import pytest
 
 from robotd.cli.main import main
 from robotd.config.loader import PACKAGED
-from robotd.offline.check_storage import recording_bytes_per_day
+from robotd.offline.check.costs import recording_bytes_per_day
 from robotd.persistence.checkpoint_saving import checkpoint_cost
 from tests.support.recordings import LARGE, SMALL, Run
 

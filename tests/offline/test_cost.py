@@ -3,7 +3,7 @@ import pytest
 from robotd.compiler.build import build_for_robot
 from robotd.config.loader import PACKAGED, load_config
 from robotd.footprint import demon_bytes
-from robotd.offline import cost
+from robotd.offline.check.summary import costs as cost
 
 
 @pytest.mark.parametrize("name", ["million", "nexting", "weed", "planner"])

@@ -5,8 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from robotd.config.schema import Config
-from robotd.config.storage import CheckpointConfig, RecordConfig
+from robotd.config.schema import CheckpointConfig, Config, RecordConfig
 from robotd.errors import InputError
 from robotd.store import checkpoint_file, files
 from robotd.store.checkpoint_file import CheckpointFile, Header, writing

@@ -6,8 +6,7 @@ import pytest
 from mcap.reader import make_reader
 from mcap.writer import Writer
 
-from robotd.config.schema import Config
-from robotd.config.storage import RecordConfig
+from robotd.config.schema import Config, RecordConfig
 from robotd.errors import InputError
 from robotd.store import trace_writer
 from robotd.store.pieces import Outbox

@@ -12,8 +12,7 @@ import yaml
 
 from robotd.config.loader import ConfigFile, parse_config
 from robotd.config.schema import Config
-from robotd.config.yaml_tree import Node, read_tree
-from robotd.config.yaml_values import KeyPath, Place, about, read_values
+from robotd.config.yaml_reader import KeyPath, Node, Place, about, read_tree, read_values
 from robotd.errors import InputError, suggest
 
 EVERY = "*"

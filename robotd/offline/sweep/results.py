@@ -11,7 +11,7 @@ from html import escape
 from pathlib import Path
 
 from robotd.config.loader import ConfigFile
-from robotd.config.yaml_values import KeyPath
+from robotd.config.yaml_reader import KeyPath
 from robotd.errors import InputError, Location
 from robotd.logs import printable
 from robotd.offline.export import as_text

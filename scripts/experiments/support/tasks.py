@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robotd.compiler.compile import Body, compile_agent
+from robotd.compiler.build import Body, compile_agent
 from robotd.config.loader import parse_config
 from robotd.core.agent import Agent
 from robotd.robot.hardware import resolve_hardware

@@ -9,10 +9,10 @@ import numpy as np
 import yaml
 
 from robotd.compiler.blueprint import Blueprint
-from robotd.config.demons import Generator
+from robotd.config.agent import Generator
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
-from robotd.offline.check import build_for_check
+from robotd.offline.check.summary import build_for_check
 from robotd.persistence.checkpoint_contents import demon_keys, unused_agent, write_traits
 from robotd.scoring.questions import demons_named
 from robotd.store.checkpoint_file import CheckpointFile

@@ -9,7 +9,7 @@ from robotd.config.loader import PACKAGED, load_config, parse_config
 from robotd.errors import InputError
 from robotd.footprint import require_memory
 from robotd.horde.banks import MAX_BANK_SIZE
-from robotd.offline.check import build_for_check
+from robotd.offline.check.summary import build_for_check
 from tests.support.agents import blueprint_of
 
 

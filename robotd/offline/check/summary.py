@@ -11,12 +11,11 @@ from robotd.compiler.advice import AtRest, advise
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_robot, build_for_table
 from robotd.compiler.catalog import Family, label_of
-from robotd.config.demons import DemonConfig, Generator
+from robotd.config.agent import DemonConfig, Generator
 from robotd.config.loader import ConfigFile
 from robotd.footprint import require_memory
 from robotd.logs import printable
-from robotd.offline.check_storage import cost_lines, weight_lines
-from robotd.offline.cost import tick_cost_ms
+from robotd.offline.check.costs import cost_lines, tick_cost_ms, weight_lines
 
 LISTED_MEMBERS = 12
 

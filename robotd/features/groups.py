@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from robotd.config.agent import TileGroup
-from robotd.expressions.parser import parse
+from robotd.expressions.syntax import parse
 
 _AHEAD = ("ir_front_left", "ir_center_left", "ir_center_right", "ir_front_right")
 

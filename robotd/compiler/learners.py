@@ -9,12 +9,12 @@ from robotd.arrays import Indices, Keys
 from robotd.behavior.actor_critic import TRACED_TRIALS
 from robotd.behavior.learner import ENDLESS_TICKS, Taps
 from robotd.compiler.catalog import Catalog
+from robotd.compiler.horde_inputs import UNUSED, indices
 from robotd.compiler.option_models import elements_of, modelled_option, option_named
 from robotd.compiler.scope import LEARNER_REPORTS, Scope
-from robotd.compiler.transfer import UNUSED, indices
-from robotd.config.learners import LearnerConfig, OptionConfig
+from robotd.config.agent import LearnerConfig, OptionConfig
 from robotd.config.loader import ConfigFile
-from robotd.config.yaml_values import KeyPath
+from robotd.config.yaml_reader import KeyPath
 from robotd.expressions.syntax import Op
 from robotd.hashing import key_of
 from robotd.horde.banks import Shape

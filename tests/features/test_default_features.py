@@ -1,6 +1,6 @@
 import pytest
 
-from robotd.features.defaults import DEFAULT_FEATURES, default_features
+from robotd.features.groups import DEFAULT_FEATURES, default_features
 from robotd.offline.evaluate.rollouts import attend, evaluate
 from robotd.offline.simulate import Simulation
 from tests.support.agents import blueprint_of

@@ -8,8 +8,16 @@ from itertools import chain, islice
 from pathlib import Path
 
 from robotd.errors import InputError, Location, suggest
-from robotd.store.table_cells import Decimal, NumberReader, is_value
-from robotd.store.table_layout import Record, find_layout, fold, names_in, split_records
+from robotd.store.table.cells import (
+    Decimal,
+    NumberReader,
+    Record,
+    find_layout,
+    fold,
+    is_value,
+    names_in,
+    split_records,
+)
 
 MAX_LINE_CHARACTERS = 2**20
 MAX_COLUMNS = 10_000

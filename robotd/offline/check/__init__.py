@@ -1,0 +1,1 @@
+"""What `robotd check` and `robotd ask` tell about a config without running it."""
