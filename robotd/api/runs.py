@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 from robotd.config.loader import load_config, parse_config
 from robotd.errors import InputError
 from robotd.events import Event
-from robotd.offline.export_columns import Columns
-from robotd.offline.opening import TableOptions, open_playback
-from robotd.offline.playback import Playback
-from robotd.offline.replay_files import find_inputs
-from robotd.offline.trace_playback import TracePlayback
+from robotd.offline.replay.export import Columns
+from robotd.offline.replay.files import find_inputs
+from robotd.offline.replay.playback import Playback, TableOptions, open_playback
+from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.store.table.cells import Decimal
 from robotd.store.table.ticks import TimeUnit
 
@@ -114,7 +113,7 @@ def _collect(playback: Playback, demons: str | Sequence[str], to_s: float) -> Ru
     try:
         for row, tick in enumerate(playback):
             blueprint, (action, shares) = playback.blueprint, playback.agent.choice
-            learning = not isinstance(playback, TracePlayback) or playback.core.learning
+            learning = not isinstance(playback, RecordingPlayback) or playback.core.learning
             if columns.follow(playback):
                 behavior.rename(row, blueprint.actions)
                 signals.rename(row, columns.signal_names)

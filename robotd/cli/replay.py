@@ -35,7 +35,7 @@ def command(
 ) -> None:
     """Run recordings or a table through the same pipeline, as fast as it goes."""
     # Imported late, so that --help does not wait for numba.
-    from robotd.offline.replay import Replay, replay
+    from robotd.offline.replay.command import Replay, replay
 
     replay(
         Replay(

@@ -33,7 +33,7 @@ def command(
 ) -> None:
     """Draw what a recording taught as one self-contained HTML file."""
     # Imported late, so that --help does not wait for numba.
-    from robotd.offline.opening import TableOptions
+    from robotd.offline.replay.playback import TableOptions
     from robotd.web.report.command import Report, report
 
     table = TableOptions(time_column, time_unit, decimal)

@@ -36,7 +36,7 @@ def command(
 ) -> None:
     """Try a grid of config values, and rank them by error against true returns."""
     # Imported late, so that --help does not wait for numba.
-    from robotd.offline.opening import TableOptions
+    from robotd.offline.replay.playback import TableOptions
     from robotd.offline.sweep.run import Sweep, sweep
 
     table = TableOptions(time_column, time_unit, decimal)

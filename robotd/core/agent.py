@@ -10,12 +10,10 @@ from robotd.compiler import horde_inputs
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.compiler.scope import ACTION, CHOSEN, SENSED, VALUED
-from robotd.core.health import Health
+from robotd.core.health import Health, Training
 from robotd.core.learners import Learners, warm_up_learners
-from robotd.core.training import Training
-from robotd.curiosity.pool_questions import with_own_questions
 from robotd.curiosity.progress import Curiosity
-from robotd.curiosity.weeding import Weeding, warm_up_weeding
+from robotd.curiosity.weeding import Weeding, warm_up_weeding, with_own_questions
 from robotd.events import Event
 from robotd.expressions.program import Machine
 from robotd.footprint import require_memory

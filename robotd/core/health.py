@@ -1,9 +1,9 @@
-"""Tells when learning would silently be nonsense: diverged demons, non-finite signals, uncovered policies."""
+"""How the demons' learning goes: for how long each has learned, and when it would silently be nonsense."""
 
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
@@ -124,3 +124,22 @@ class Health:
 
     def _tell(self, name: str, level: Level, message: str, **fields: object) -> None:
         self._events.append(Event(name, level, {"message": message, **fields}))
+
+
+class Training:
+    """In seconds, by slot; NaN where unknown. The kernel counts by bank, so a tick costs nothing a demon."""
+
+    def __init__(self, horde: Horde, period_ns: int) -> None:
+        self._ticks, self._period_s = horde.learned_steps, period_ns / 1e9
+        self._bank_of = np.repeat(np.arange(len(horde.banks), dtype=np.int32), horde.banks.size)
+        self._before_s = np.zeros(len(self._bank_of))
+
+    def seconds(self, slots: NDArray[np.integer]) -> NDArray[np.float64]:
+        return self._before_s[slots] + self._banks_seconds(slots)
+
+    def restart(self, slots: NDArray[np.integer], seconds: ArrayLike = 0.0) -> None:
+        self._before_s[slots] = np.subtract(seconds, self._banks_seconds(slots))
+
+    def _banks_seconds(self, slots: NDArray[np.integer]) -> NDArray[np.float64]:
+        seconds: NDArray[np.float64] = self._ticks[self._bank_of[slots]] * self._period_s
+        return seconds

@@ -9,10 +9,9 @@ import numpy as np
 
 from robotd.arrays import Floats, Indices
 from robotd.behavior.actor_critic import ActorCritic
-from robotd.behavior.automaton import Automaton
 from robotd.behavior.learner import ERROR, NO_CHOICE, VALUE, Learner, Taps, scatter
 from robotd.behavior.planner import FIRST_ELEMENT, Planner
-from robotd.behavior.team import Team
+from robotd.behavior.reinforcement import Automaton, Team
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.learners import LearnerSpec
 from robotd.config.agent import KEYS, LearnerConfig

@@ -28,11 +28,10 @@ from robotd.daemon.wiring import Wiring
 from robotd.errors import RobotdError
 from robotd.events import Event
 from robotd.headlines import SILENT_SINCE_REST, count
-from robotd.persistence.checkpoint_saving import require_saved
+from robotd.persistence.checkpoints import require_saved
 from robotd.robot.controls import Control
 from robotd.sim.process import SimProcess
-from robotd.store.lineage import Lineage
-from robotd.store.state_dir import port_file
+from robotd.store.state_dir import Lineage, port_file
 
 # Long enough to plug the cable in; short enough that a typo is not waited on.
 PORT_PATIENCE_NS = 10_000_000_000

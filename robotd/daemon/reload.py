@@ -12,9 +12,8 @@ from robotd.daemon.reload_process import Planner
 from robotd.daemon.storage import Storage
 from robotd.errors import RobotdError
 from robotd.events import Event
-from robotd.persistence.recording_build import code_id
-from robotd.persistence.reload import Reload
-from robotd.persistence.reload_plan import Running
+from robotd.persistence.build_id import code_id
+from robotd.persistence.reload import Reload, Running
 
 # The last piece of work overruns its deadline, and the swap comes on top of that.
 _MARGIN_NS = 4_000_000

@@ -17,7 +17,7 @@ from robotd.config.loader import load_config
 from robotd.errors import RobotdError
 
 if TYPE_CHECKING:
-    from robotd.persistence.reload_plan import ReloadPlan
+    from robotd.persistence.reload import ReloadPlan
 
 _ALIGNMENT = 64
 _INDEX_AT = struct.Struct("<Q")
@@ -91,8 +91,8 @@ def main() -> None:
     config_file, build, plan_file, weights_file = sys.argv[1:]
     try:
         config = load_config(Path(config_file))  # A typo is told before numba has loaded.
-        from robotd.persistence.recording_build import code_id
-        from robotd.persistence.reload_plan import plan_reload
+        from robotd.persistence.build_id import code_id
+        from robotd.persistence.reload import plan_reload
 
         if code_id() != build:  # As after a `git pull`. This code's objects could crash the loop's.
             raise RobotdError("robotd's code has changed since the daemon started", "Restart robotd.")

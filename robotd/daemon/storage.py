@@ -10,12 +10,11 @@ from robotd.core.core import Core
 from robotd.daemon.notes import NoteWriter, write_note
 from robotd.daemon.side_process import SideProcess
 from robotd.events import Event
-from robotd.persistence.checkpoint_resume import resume
-from robotd.persistence.checkpoint_saving import Checkpointer
+from robotd.persistence.checkpoints import Checkpointer, resume
 from robotd.persistence.recording import Recorder
-from robotd.store.checkpoint_writer import CheckpointWriter
-from robotd.store.lineage import Lineage
-from robotd.store.trace_writer import TraceWriter
+from robotd.store.checkpoint.writer import CheckpointWriter
+from robotd.store.recording.writer import RecordingWriter
+from robotd.store.state_dir import Lineage
 
 _EXIT_PATIENCE_S = 120.0
 
@@ -24,7 +23,7 @@ class Storage:
     def __init__(self, state_dir: Path, config: Config, errands: Executor) -> None:
         """The processes start now, so that they load while the core warms up."""
         self.state_dir = state_dir
-        self._traces = SideProcess("recording", partial(TraceWriter, state_dir, config), errands)
+        self._traces = SideProcess("recording", partial(RecordingWriter, state_dir, config), errands)
         self._checkpoints = SideProcess("checkpoint", partial(CheckpointWriter, state_dir, config), errands)
         self._notes = SideProcess("notes", NoteWriter, errands)
         self._processes = (self._notes, self._traces, self._checkpoints)

@@ -16,7 +16,7 @@ from robotd.robot.controls import Control, LineRequest
 from robotd.robot.hardware import Hardware
 from robotd.sim.mark import is_emulator
 from robotd.sim.process import SimProcess
-from robotd.store.lineage import Lineage
+from robotd.store.state_dir import Lineage
 
 _CLOSED_S = 0.05  # The far side of a pseudo-terminal can miss a shorter close.
 

@@ -13,13 +13,12 @@ from robotd.events import Event
 from robotd.logs import log
 from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
 from robotd.offline.simulate import Simulation
-from robotd.persistence.checkpoint_resume import resume
-from robotd.persistence.checkpoint_saving import Checkpointer, require_saved
+from robotd.persistence.checkpoints import Checkpointer, require_saved, resume
 from robotd.persistence.recording import Recorder
 from robotd.robot.controls import SECOND
-from robotd.store.checkpoint_writer import CheckpointWriter
+from robotd.store.checkpoint.writer import CheckpointWriter
 from robotd.store.pieces import Send
-from robotd.store.trace_writer import TraceWriter
+from robotd.store.recording.writer import RecordingWriter
 from robotd.streams import require_stdout, stdout_failure
 
 # Status lines start as often as the live loop's, and thin out as the robot-hours pass.
@@ -35,8 +34,8 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
     core.warm_up()
     _log(advice_events(blueprint))
     # A virtual second passes too quickly to wait for the disk.
-    traces = TraceWriter(state_dir, config, lambda: simulation.time_ns / SECOND, syncs=False)
-    recorder = Recorder(core, _sender(traces, core.events), resumed)
+    recordings = RecordingWriter(state_dir, config, lambda: simulation.time_ns / SECOND, syncs=False)
+    recorder = Recorder(core, _sender(recordings, core.events), resumed)
     saver = Checkpointer(core, _sender(CheckpointWriter(state_dir, config), core.events), resumed)
     meter = Meter(core)
     ticks = float("inf") if seconds is None else round(seconds * SECOND / blueprint.period_ns, 0)
@@ -70,7 +69,7 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
         reason = signal.Signals(stops[0]).name if stops else "time is up"
         log(Event("stopping", "info", {"message": f"Ending the run: {reason}.", "reason": reason}))
         recorder.close()
-        core.events += traces.close()
+        core.events += recordings.close()
         saver.close()
         _log(core.events)
     core.agent.horde.close()
@@ -79,7 +78,7 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
     require_stdout()
 
 
-def _sender(writer: TraceWriter | CheckpointWriter, events: list[Event]) -> Send:
+def _sender(writer: RecordingWriter | CheckpointWriter, events: list[Event]) -> Send:
     def send(piece: bytes) -> bool:
         events.extend(writer.handle(piece))
         return True

@@ -1,6 +1,10 @@
-"""Writing files so that a power cut leaves either the old one or the new one."""
+"""Writing files so that a power cut leaves either the old one or the new one.
+
+For a format that has no room for a mark, a receipt proves that a file is just as robotd wrote it.
+"""
 
 import contextlib
+import hashlib
 import os
 import re
 from collections.abc import Iterator
@@ -42,3 +46,21 @@ def next_sequence_number(folder: Path) -> int:
     # The leading zero tells a sequence number from a date in a name that a user chose.
     matches = (re.match(r"0\d{7}(?!\d)", path.name) for path in folder.iterdir())
     return 1 + max((int(match[0]) for match in matches if match), default=0)
+
+
+def write_receipt(path: Path) -> None:
+    receipt_of(path).write_bytes(_digest(path))
+
+
+def has_receipt(path: Path) -> bool:
+    receipt = receipt_of(path)
+    return receipt.is_file() and path.is_file() and receipt.read_bytes() == _digest(path)
+
+
+def receipt_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.robotd")
+
+
+def _digest(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()

@@ -1,7 +1,9 @@
 """Where robotd keeps its state, and the names of what lies there. Standard library only."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 SERVICE_STATE_DIR = Path("/var/lib/robotd")
 
@@ -34,3 +36,12 @@ def hold_file(state_dir: Path, *, emulated: bool) -> Path:
 def port_file(state_dir: Path, *, emulated: bool) -> Path:
     """Names the base's port, for `robotd stop`."""
     return state_dir / ("port-sim.json" if emulated else "port.json")
+
+
+Lineage = Literal["robot", "emulator", "table"]
+
+
+def combined(lineages: Iterable[Lineage]) -> Lineage:
+    """The lineage of weights that learned from all of these: the least trusted one."""
+    least_trusted_first: tuple[Lineage, ...] = ("emulator", "table", "robot")
+    return min(lineages, key=least_trusted_first.index)

@@ -19,8 +19,8 @@ from robotd.config.loader import parse_config
 from robotd.core.core import Core
 from robotd.offline.fast_run import run_fast
 from robotd.offline.simulate import Simulation
-from robotd.persistence.checkpoint_resume import resume
-from robotd.store.trace_reader import TraceReader
+from robotd.persistence.checkpoints import resume
+from robotd.store.recording.reader import RecordingReader
 
 # A save of 3 MB after every robot-second: much of the time is spent saving.
 CONFIG = """
@@ -71,7 +71,7 @@ def faults_of(blueprint, state_dir, last_finished):
             faults.append(f"the weights are not those of {used}")
     # A recording that a kill had damaged, rather than cut, would raise.
     for trace in sorted((state_dir / "traces").glob("*.mcap"))[-1:]:
-        list(TraceReader(trace))
+        list(RecordingReader(trace))
     return faults
 
 

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from robotd.core import learners
-from robotd.offline.replay import Replay, replay
-from robotd.offline.trace_playback import TracePlayback
+from robotd.offline.replay.command import Replay, replay
+from robotd.offline.replay.recordings import RecordingPlayback
 from tests.support.recordings import Run
 
 ALL = """
@@ -39,7 +39,7 @@ def learned(agent):
 
 def replayed(files):
     assert replay(Replay(files, verify=True)).fields["verified"] == "exact"
-    playback = TracePlayback(files)
+    playback = RecordingPlayback(files)
     list(playback)
     return learned(playback.agent)
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from robotd.behavior import automaton
+from robotd.behavior import reinforcement
 from robotd.behavior.learner import VALUE
 from scripts.experiments.support.tasks import Task
 from tests.support.agents import Rig
@@ -28,11 +28,11 @@ def learned(agent):
 
 def test_the_automaton_follows_the_lectures_rule():
     p = np.array([0.5, 0.3, 0.2])
-    automaton.reinforce(p, 1, 1.0, 0.1, 0.2)
+    reinforcement.reinforce_automaton(p, 1, 1.0, 0.1, 0.2)
     assert p == pytest.approx([0.45, 0.37, 0.18])
-    automaton.reinforce(p, 1, 0.0, 0.1, 0.0)
+    reinforcement.reinforce_automaton(p, 1, 0.0, 0.1, 0.0)
     assert p == pytest.approx([0.45, 0.37, 0.18])
-    automaton.reinforce(p, 1, 0.0, 0.1, 0.2)
+    reinforcement.reinforce_automaton(p, 1, 0.0, 0.1, 0.2)
     assert p == pytest.approx([0.46, 0.296, 0.244])
 
 

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from robotd.persistence import recording_build
+from robotd.persistence import build_id as recording_build
 from tests.conftest import ROOT
 
 

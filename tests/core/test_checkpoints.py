@@ -5,12 +5,11 @@ import sys
 import numpy as np
 import pytest
 
-from robotd.persistence import checkpoint_contents
-from robotd.persistence.checkpoint_contents import unused_agent
-from robotd.persistence.checkpoint_resume import preview, start_from
-from robotd.persistence.checkpoint_saving import checkpoint_cost, save_now
+from robotd.persistence import state as agent_state
+from robotd.persistence.checkpoints import checkpoint_cost, preview, save_now, start_from
+from robotd.persistence.state import unused_agent
 from robotd.robot.controls import Control
-from robotd.store.checkpoint_file import CheckpointFile
+from robotd.store.checkpoint.file import CheckpointFile
 from tests.conftest import ROOT
 from tests.support.agents import blueprint_of
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, weights_by_name
@@ -75,7 +74,7 @@ def test_changed_features_reset_all_until_the_change_is_undone(tmp_path):
 
 
 def test_saving_takes_a_slice_a_tick_and_changes_no_bit_of_learning(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint_contents, "SLICE_BYTES", 10_000)
+    monkeypatch.setattr(agent_state, "SLICE_BYTES", 10_000)
     saving = Run(tmp_path / "a", LARGE + "checkpoints: {every_s: 2}").run(2.1)
     assert not saving.logged("checkpoint")
     assert len(saving.run(4.9).close().logged("checkpoint")) == 4
@@ -147,8 +146,8 @@ def test_training_time_counts_what_was_learned_through_restarts_reloads_and_over
 def test_weights_saved_without_a_training_time_are_given_none(tmp_path):
     agent = Run(tmp_path).run(2).core.agent
     slots = np.arange(3)
-    weights, traits = checkpoint_contents.read_demons(agent, slots)
-    checkpoint_contents.write_demons(agent, slots, weights, traits[["scale"]])
+    weights, traits = agent_state.read_demons(agent, slots)
+    agent_state.write_demons(agent, slots, weights, traits[["scale"]])
     assert np.isnan(agent.training.seconds(slots)).all()
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from robotd.errors import InputError
-from robotd.offline.replay import Replay, replay
+from robotd.offline.replay.command import Replay, replay
 from robotd.offline.simulate import Simulation
 from robotd.robot.controls import Control
 from tests.support.agents import Rig, blueprint_of

@@ -9,9 +9,9 @@ import pytest
 from robotd.errors import InputError
 from robotd.horde import progress as progress_handover
 from robotd.horde.progress_look import FRESH_SINCE
-from robotd.offline.replay import Replay, replay
-from robotd.offline.trace_playback import TracePlayback
-from robotd.persistence import checkpoint_contents
+from robotd.offline.replay.command import Replay, replay
+from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.persistence import state as agent_state
 from robotd.robot.controls import Control
 from tests.conftest import ROOT
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, ticks_in, weights_by_name
@@ -87,7 +87,7 @@ def test_fifty_reloads_good_and_bad_change_no_bit_of_what_they_leave_alone(tmp_p
 
 def test_a_replay_follows_a_reload_exactly_also_outside_its_sample(tmp_path):
     run = Run(tmp_path, SMALL).run(2).reload(LARGE).run(2, limit=100).reload(LARGE + "watch: [ahead]")
-    playback = TracePlayback(run.run(1).close().files)
+    playback = RecordingPlayback(run.run(1).close().files)
     list(playback)
     assert weights_by_name(playback.agent) == weights_by_name(run.core.agent)
     assert verify(*run.files) == "exact"
@@ -99,7 +99,7 @@ def test_a_replay_follows_a_reload_exactly_also_outside_its_sample(tmp_path):
     ids=["demons", "features", "no demon", "actions"],
 )
 def test_undoing_an_edit_brings_back_weights_that_no_checkpoint_held(tmp_path, monkeypatch, mistake):
-    monkeypatch.setattr(checkpoint_contents, "SLICE_BYTES", 20_000)
+    monkeypatch.setattr(agent_state, "SLICE_BYTES", 20_000)
     run = Run(tmp_path, LARGE).run(3)
     old = run.core.agent
     run.begin_reload(mistake)
@@ -164,7 +164,7 @@ def test_a_demon_that_is_newly_read_is_never_seen_to_predict_zero(tmp_path):
 
 
 def test_weights_that_are_being_kept_aside_survive_the_death_of_the_writer(tmp_path, monkeypatch):
-    monkeypatch.setattr(checkpoint_contents, "SLICE_BYTES", 20_000)
+    monkeypatch.setattr(agent_state, "SLICE_BYTES", 20_000)
     run = Run(tmp_path, LARGE).run(2).begin_reload(SMALL).run(0.15)
     assert run.saver.keeping_aside
     run.checkpoints.close()

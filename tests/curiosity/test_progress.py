@@ -6,7 +6,7 @@ import pytest
 from robotd.errors import InputError
 from robotd.horde.horde import Horde
 from robotd.horde.progress import Progress, memory_bytes
-from robotd.offline.replay import Replay, replay
+from robotd.offline.replay.command import Replay, replay
 from tests.support.agents import Rig, blueprint_of
 from tests.support.hordes import Stream, all_weights, make_banks, make_shape
 from tests.support.recordings import AGENT, SMALL, Run

@@ -9,7 +9,7 @@ from robotd.cli.main import main
 from robotd.config.loader import parse_config
 from robotd.errors import InputError
 from robotd.offline.check.ask import as_yaml
-from robotd.offline.replay import Replay, replay
+from robotd.offline.replay.command import Replay, replay
 from tests.support.agents import Rig, blueprint_of
 from tests.support.recordings import AGENT, Run
 

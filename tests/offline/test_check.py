@@ -8,7 +8,7 @@ import pytest
 from robotd.cli.main import main
 from robotd.config.loader import PACKAGED
 from robotd.offline.check.costs import recording_bytes_per_day
-from robotd.persistence.checkpoint_saving import checkpoint_cost
+from robotd.persistence.checkpoints import checkpoint_cost
 from tests.support.recordings import LARGE, SMALL, Run
 
 DRIVER = "learners: {driver: {kind: automaton, reward: wheel_left}}\nbehavior: {policy: driver}"

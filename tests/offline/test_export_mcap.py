@@ -7,7 +7,7 @@ from jsonschema import Draft202012Validator
 from mcap.reader import make_reader
 
 from robotd.errors import InputError
-from robotd.offline.replay import Replay, replay
+from robotd.offline.replay.command import Replay, replay
 from tests.support.recordings import AGENT, Run
 
 

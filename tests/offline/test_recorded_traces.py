@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 from mcap.reader import make_reader
 
-from robotd.offline.replay import Replay, replay
-from robotd.offline.verify import DifferenceError
-from robotd.store import checkpoint_file, trace_format
-from robotd.store.trace_reader import TraceReader
+from robotd.offline.replay.command import Replay, replay
+from robotd.offline.replay.verify import DifferenceError
+from robotd.store.checkpoint import file as checkpoint_file
+from robotd.store.recording import format as recording_format
+from robotd.store.recording.reader import RecordingReader
 from tests.conftest import ROOT
 from tests.support.recordings import Run, rewrite, ticks_in
 
 TRACES, FORMATS = ROOT / "tests" / "traces", ROOT / "tests" / "formats"
-OLD = [path for path in sorted(FORMATS.glob("*.mcap")) if next(iter(TraceReader(path))).is_outdated]
+OLD = [path for path in sorted(FORMATS.glob("*.mcap")) if next(iter(RecordingReader(path))).is_outdated]
 
 
 @pytest.mark.parametrize("path", sorted(TRACES.glob("*.mcap")) or [TRACES], ids=lambda path: path.stem)
@@ -51,7 +52,7 @@ def test_versions_follow_each_other_in_one_replay_and_an_old_clip_stands_by_itse
     assert (summary["compared_ticks"], summary["uncompared_commands"]) == (2400, 1200)
 
 
-@pytest.mark.parametrize("version", range(1, trace_format.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", range(1, recording_format.FORMAT_VERSION + 1))
 def test_every_recording_format_opens_whole(version):
     path = FORMATS / f"recording-v{version}.mcap"
     with path.open("rb") as file:
@@ -66,7 +67,7 @@ def test_every_checkpoint_format_opens_whole(version, tmp_path):
     path = FORMATS / f"checkpoint-v{version}.npz"
     (tmp_path / "checkpoints/emulator").mkdir(parents=True)
     shutil.copyfile(path, tmp_path / "checkpoints/emulator/00000001.npz")
-    setup = next(iter(TraceReader(FORMATS / "recording-v1.mcap")))  # of the run that made the checkpoint
+    setup = next(iter(RecordingReader(FORMATS / "recording-v1.mcap")))  # of the run that made the checkpoint
     run = Run(tmp_path, setup.config)
     assert [event.name for event in run.events] == ["weights_loaded"]
     with np.load(path) as saved:

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from robotd.errors import InputError
-from robotd.offline import export_columns
-from robotd.offline.replay import Replay, replay
-from robotd.offline.trace_playback import TracePlayback
-from robotd.store.checkpoint_file import CheckpointFile
+from robotd.offline.replay import export as export_columns
+from robotd.offline.replay.command import Replay, replay
+from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.store.checkpoint.file import CheckpointFile
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, ticks_in, weights_by_name
 
 NEW_DEMON = "  turning: {pi: left, beta: 0.1, z: wheel_right}\n"
@@ -86,7 +86,7 @@ def test_a_trained_checkpoint_is_no_more_trusted_than_anything_it_learned_from()
 
 def test_a_replay_goes_on_from_a_checkpoint():
     run = Run(Path("state")).run(3).close()
-    playback = TracePlayback(run.files * 2, as_recorded=False)
+    playback = RecordingPlayback(run.files * 2, as_recorded=False)
     list(playback)
     replay(
         Replay(

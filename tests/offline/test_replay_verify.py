@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from robotd.config.loader import PACKAGED
-from robotd.offline.replay import Replay, replay
-from robotd.offline.trace_playback import TracePlayback
-from robotd.offline.verify import DifferenceError
+from robotd.offline.replay.command import Replay, replay
+from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.offline.replay.verify import DifferenceError
 from robotd.persistence import recording
-from robotd.persistence.recording_records import input_crc
+from robotd.persistence.recording import input_crc
 from robotd.robot.controls import Control
 from tests.support.recordings import LARGE, SMALL, Run, rewrite, ticks_in, weights_by_name
 
@@ -25,7 +25,7 @@ def logged(capsys):
 
 
 def replayed_weights(*paths):
-    playback = TracePlayback(paths)
+    playback = RecordingPlayback(paths)
     list(playback)
     return weights_by_name(playback.agent)
 
@@ -60,7 +60,7 @@ def test_each_rotated_file_of_an_overloaded_run_verifies_by_itself_and_all_toget
 @pytest.mark.parametrize("fits", [True, False])
 def test_a_planners_later_file_verifies_by_itself_or_says_what_it_could_not(tmp_path, monkeypatch, fits):
     if not fits:
-        monkeypatch.setattr("robotd.persistence.recording_records.MAX_PLANNER_BYTES", 0)
+        monkeypatch.setattr("robotd.persistence.recording.MAX_PLANNER_BYTES", 0)
     run = Run(tmp_path, (PACKAGED / "planner.yaml").read_text() + ROTATING).run(5).close()
     assert verify(*run.files)["uncompared_decisions"] == 0
     alone = verify(run.files[1])

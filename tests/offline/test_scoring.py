@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from robotd.offline.replay import Replay, replay
-from robotd.offline.trace_playback import TracePlayback
+from robotd.offline.replay.command import Replay, replay
+from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.scoring import scorer as scoring
 from robotd.scoring.returns import true_returns
 from robotd.scoring.scorer import Scorer
@@ -51,7 +51,7 @@ def test_scores_are_those_of_the_whole_series_however_small_the_buffer(monkeypat
 def test_a_score_outlives_a_reload_only_with_its_question(tmp_path):
     edited = AGENT + "demons:\n  speed: {beta: [0.1, 0.02], z: wheel_left}\n  ahead: {beta: 0.1, z: wall}"
     run = Run(tmp_path, edited).run(5).reload(edited.replace("z: wall", "z: wheel_right")).run(3).close()
-    scores = score_playback(TracePlayback(run.files))
+    scores = score_playback(RecordingPlayback(run.files))
     assert scores["speed[beta=0.1]"].ticks > 600
     assert 200 < scores["ahead"].ticks < 320
 
@@ -59,7 +59,7 @@ def test_a_score_outlives_a_reload_only_with_its_question(tmp_path):
 def test_a_replay_ends_with_the_scores_of_the_whole_run(tmp_path):
     run = Run(tmp_path, SMALL).run(10).close()
     told = replay(Replay(run.files)).fields["predictions"]
-    score = score_playback(TracePlayback(run.files))["speed[beta=0.1]"]
+    score = score_playback(RecordingPlayback(run.files))["speed[beta=0.1]"]
     assert told["speed[beta=0.1]"]["explained"] == pytest.approx(score.explained, rel=1e-3)
     assert told["speed[beta=0.1]"]["ticks"] == score.ticks > 800
     assert told["ahead"].keys() == {"prediction"}

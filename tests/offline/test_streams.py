@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from robotd.offline.replay import Replay, replay
+from robotd.offline.replay.command import Replay, replay
 from robotd.web.report.command import Report, report
 from tests.support.recordings import SMALL, Run, ticks_in
 

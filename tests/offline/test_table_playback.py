@@ -5,7 +5,7 @@ import pytest
 
 from robotd.config.loader import PACKAGED, load_config, parse_config
 from robotd.errors import InputError
-from robotd.offline.table_playback import TablePlayback
+from robotd.offline.replay.table import TablePlayback
 
 ON_POLICY = """
 signals: {doubled: 2 * `Left Speed`}

@@ -7,9 +7,10 @@ import pytest
 
 from robotd.config.schema import CheckpointConfig, Config, RecordConfig
 from robotd.errors import InputError
-from robotd.store import checkpoint_file, files
-from robotd.store.checkpoint_file import CheckpointFile, Header, writing
-from robotd.store.checkpoint_writer import CheckpointWriter
+from robotd.store import files
+from robotd.store.checkpoint import file as checkpoint_file
+from robotd.store.checkpoint.file import CheckpointFile, Header, writing
+from robotd.store.checkpoint.writer import CheckpointWriter
 from tests.support.checkpoints import ROWS, keys_of, load, save
 
 HOUR_S = 3600

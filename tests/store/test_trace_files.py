@@ -8,11 +8,11 @@ from mcap.writer import Writer
 
 from robotd.config.schema import Config, RecordConfig
 from robotd.errors import InputError
-from robotd.store import trace_writer
 from robotd.store.pieces import Outbox
-from robotd.store.trace_format import FORMAT_VERSION, Kind, Setup, Sync, Tick, frame
-from robotd.store.trace_reader import TraceReader
-from robotd.store.trace_writer import TraceWriter
+from robotd.store.recording import writer as recording_writer
+from robotd.store.recording.format import FORMAT_VERSION, Kind, Setup, Sync, Tick, frame
+from robotd.store.recording.reader import RecordingReader
+from robotd.store.recording.writer import RecordingWriter
 
 SETUP = Setup(
     robotd="", build="", cpu="", run="", unix_time=0, lineage="robot", seed=0, config_file="", config="",
@@ -36,7 +36,7 @@ class Rig:
         self.now_s = 0.0
         self.events = []
         self.folder = state_dir / "traces"
-        self.writer = TraceWriter(state_dir, Config(record=RecordConfig(**settings)), lambda: self.now_s)
+        self.writer = RecordingWriter(state_dir, Config(record=RecordConfig(**settings)), lambda: self.now_s)
         self.outbox = Outbox(lambda piece: self.events.extend(self.writer.handle(piece)) is None)
 
     def record(self, numbers, *, lineage="robot", noise_bytes=2, setup=SETUP):
@@ -65,7 +65,7 @@ def ticks_of(reader):
 
 def test_records_come_back_as_written_and_the_mcap_library_reads_them(tmp_path):
     path = Rig(tmp_path).record(range(25), noise_bytes=70_000).finished()
-    reader = TraceReader(path)
+    reader = RecordingReader(path)
     setup, sync, *ticks = reader
     assert (setup, sync.arrays["a"].tolist(), reader.was_cut) == (SETUP, [0, 1, 2], False)
     assert ticks == [tick(number, 70_000) for number in range(25)]
@@ -75,7 +75,7 @@ def test_records_come_back_as_written_and_the_mcap_library_reads_them(tmp_path):
 
 def test_an_unfinished_file_lacks_at_most_a_second(tmp_path):
     rig = Rig(tmp_path).record(range(58))
-    reader = TraceReader(rig.folder / "00000001-robot.mcap")
+    reader = RecordingReader(rig.folder / "00000001-robot.mcap")
     assert len(ticks_of(reader)) >= 48
     assert reader.was_cut
     rig.finished()
@@ -87,7 +87,7 @@ def test_a_file_cut_anywhere_reads_up_to_the_cut(tmp_path, tail):
     whole, counts = path.read_bytes(), []
     for length in range(0, len(whole), 3):
         path.write_bytes(whole[:length] + tail)
-        reader = TraceReader(path)
+        reader = RecordingReader(path)
         ticks = ticks_of(reader)
         assert ticks == [tick(number) for number in range(len(ticks))]
         assert reader.was_cut or len(ticks) == 35
@@ -102,7 +102,7 @@ def test_no_damaged_byte_changes_what_is_read(tmp_path):
     for at in range(len(whole)):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
         try:
-            assert ticks_of(TraceReader(path)) == [tick(number) for number in range(35)]
+            assert ticks_of(RecordingReader(path)) == [tick(number) for number in range(35)]
         except InputError:
             refused += 1
     assert refused > len(whole) / 2
@@ -115,15 +115,15 @@ def test_damage_before_a_cut_is_not_taken_for_the_cut(tmp_path):
     data[len(data) // 3 : len(data) // 3 + 60] = b"\xff" * 60
     (tmp_path / "a.mcap").write_bytes(data)
     with pytest.raises(InputError, match="damaged near byte"):
-        list(TraceReader(tmp_path / "a.mcap"))
+        list(RecordingReader(tmp_path / "a.mcap"))
 
 
 def test_missing_ticks_newer_formats_and_foreign_files_are_refused(tmp_path):
     with pytest.raises(InputError, match="damaged"):
-        list(TraceReader(Rig(tmp_path).record([0, 1, 3]).finished()))
+        list(RecordingReader(Rig(tmp_path).record([0, 1, 3]).finished()))
     with pytest.raises(InputError, match="newer robotd"):
         list(
-            TraceReader(
+            RecordingReader(
                 Rig(tmp_path)
                 .record([0], setup=SETUP.model_copy(update={"format": FORMAT_VERSION + 1}))
                 .finished()
@@ -134,14 +134,14 @@ def test_missing_ticks_newer_formats_and_foreign_files_are_refused(tmp_path):
     foreign.add_message(foreign.register_channel("/scan", "cdr", 0), 0, b"x", 0)
     foreign.finish()
     with pytest.raises(InputError, match="did not record"):
-        list(TraceReader(tmp_path / "ros.mcap"))
+        list(RecordingReader(tmp_path / "ros.mcap"))
 
 
 def test_the_second_of_two_joined_recordings_is_not_silently_dropped(tmp_path):
     path = Rig(tmp_path).record(range(5)).finished()
     path.write_bytes(2 * path.read_bytes())
     with pytest.raises(InputError, match="joined"):
-        list(TraceReader(path))
+        list(RecordingReader(path))
 
 
 def test_the_cap_deletes_only_own_oldest_unmarked_recordings(tmp_path):
@@ -167,10 +167,10 @@ def test_a_full_disk_stops_recording_once_and_a_later_file_resumes_it(tmp_path, 
 
     rig = Rig(tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr(trace_writer, "sync_file", full)
+        patch.setattr(recording_writer, "sync_file", full)
         rig.record(range(50))
     assert [event.name for event in rig.events] == ["recording", "recording_stopped"]
-    assert len(ticks_of(TraceReader(rig.record(range(20)).finished()))) == 20
+    assert len(ticks_of(RecordingReader(rig.record(range(20)).finished()))) == 20
 
 
 def test_recording_leaves_room_on_the_disk(tmp_path):

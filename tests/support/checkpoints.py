@@ -3,10 +3,10 @@
 import numpy as np
 
 from robotd.config.schema import Config
-from robotd.store import checkpoint_writer as messages
-from robotd.store.checkpoint_file import Header
-from robotd.store.checkpoint_store import CheckpointStore
-from robotd.store.checkpoint_writer import CheckpointWriter
+from robotd.store.checkpoint import writer as messages
+from robotd.store.checkpoint.file import Header
+from robotd.store.checkpoint.folder import CheckpointStore
+from robotd.store.checkpoint.writer import CheckpointWriter
 from robotd.store.pieces import Outbox
 
 ROWS = 50

@@ -8,15 +8,13 @@ from mcap.writer import Writer
 
 from robotd.config.loader import parse_config
 from robotd.offline.simulate import Simulation
-from robotd.persistence.checkpoint_resume import resume
-from robotd.persistence.checkpoint_saving import Checkpointer
+from robotd.persistence.checkpoints import Checkpointer, resume
 from robotd.persistence.recording import Recorder
-from robotd.persistence.reload import Reload
-from robotd.persistence.reload_plan import Running, plan_reload
-from robotd.store.checkpoint_writer import CheckpointWriter
-from robotd.store.trace_format import Setup, Tick
-from robotd.store.trace_reader import TraceReader
-from robotd.store.trace_writer import TraceWriter
+from robotd.persistence.reload import Reload, Running, plan_reload
+from robotd.store.checkpoint.writer import CheckpointWriter
+from robotd.store.recording.format import Setup, Tick
+from robotd.store.recording.reader import RecordingReader
+from robotd.store.recording.writer import RecordingWriter
 from tests.support.agents import blueprint_of
 
 AGENT = """
@@ -52,7 +50,7 @@ class Run:
         self.events = list(resumed.events)
         self.stalled = False
         self._unheard = []
-        self.traces = TraceWriter(state_dir, config, lambda: self.simulation.time_ns / 1e9)
+        self.traces = RecordingWriter(state_dir, config, lambda: self.simulation.time_ns / 1e9)
         self.checkpoints = CheckpointWriter(state_dir, config)
         self.recorder = Recorder(self.core, lambda piece: self._send(self.traces, piece), resumed)
         self.saver = Checkpointer(self.core, lambda piece: self._send(self.checkpoints, piece), resumed)
@@ -117,7 +115,7 @@ def weights_by_name(agent):
 
 
 def ticks_in(*paths):
-    return [record for path in paths for record in TraceReader(path) if isinstance(record, Tick)]
+    return [record for path in paths for record in RecordingReader(path) if isinstance(record, Tick)]
 
 
 def rewrite(path, *, tick=lambda tick: tick, **setup_fields):

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from robotd.config.loader import load_config
 from robotd.robot.controls import Control
-from robotd.store import checkpoint_file, trace_format
+from robotd.store.checkpoint import file as checkpoint_file
+from robotd.store.recording import format as recording_format
 from tests.support.recordings import LARGE, SMALL, Run
 
 TRACES = Path(__file__).parent
@@ -50,7 +51,7 @@ def main():
         FORMATS.mkdir(exist_ok=True)
         run = every_record(Path(folder) / "formats").close()
         for source, name in (
-            (run.files[0], f"recording-v{trace_format.FORMAT_VERSION}.mcap"),
+            (run.files[0], f"recording-v{recording_format.FORMAT_VERSION}.mcap"),
             (run.logged("checkpoint")[-1]["file"], f"checkpoint-v{checkpoint_file.FORMAT_VERSION}.npz"),
         ):
             if not (FORMATS / name).exists():

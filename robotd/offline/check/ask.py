@@ -13,13 +13,12 @@ from robotd.config.agent import Generator
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
 from robotd.offline.check.summary import build_for_check
-from robotd.persistence.checkpoint_contents import demon_keys, unused_agent, write_traits
+from robotd.persistence.state import demon_keys, unused_agent, write_traits
 from robotd.scoring.questions import demons_named
-from robotd.store.checkpoint_file import CheckpointFile
-from robotd.store.checkpoint_store import CheckpointStore, copy_weights
-from robotd.store.lineage import Lineage
-from robotd.store.matching import FRESH
-from robotd.store.state_dir import known_state_dirs
+from robotd.store.checkpoint.file import CheckpointFile
+from robotd.store.checkpoint.folder import CheckpointStore, copy_weights
+from robotd.store.checkpoint.matching import FRESH
+from robotd.store.state_dir import Lineage, known_state_dirs
 
 MOST_DEMONS = 1024
 

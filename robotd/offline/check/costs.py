@@ -13,12 +13,10 @@ from robotd.footprint import demon_bytes, format_bytes
 from robotd.horde.banks import Banks, memory_bytes
 from robotd.horde.horde import default_threads
 from robotd.offline.simulate import Simulation
-from robotd.persistence.checkpoint_contents import unused_agent
-from robotd.persistence.checkpoint_resume import preview
-from robotd.persistence.checkpoint_saving import checkpoint_cost
-from robotd.persistence.recording_records import included_slots, sample_demons
-from robotd.store.lineage import Lineage
-from robotd.store.state_dir import known_state_dirs
+from robotd.persistence.checkpoints import checkpoint_cost, preview
+from robotd.persistence.recording import included_slots, sample_demons
+from robotd.persistence.state import unused_agent
+from robotd.store.state_dir import Lineage, known_state_dirs
 
 # The daemon and its side processes, with the one that prepares a reload.
 PROGRAM_BYTES = 370 * 10**6

@@ -18,13 +18,13 @@ from robotd.logs import plain, printable
 from robotd.offline.evaluate.rollouts import Verdict, attend, evaluate
 from robotd.offline.progress import progress_bar
 from robotd.offline.simulate import Simulation
-from robotd.persistence.checkpoint_contents import demon_keys
-from robotd.persistence.checkpoint_resume import start_from
+from robotd.persistence.checkpoints import start_from
+from robotd.persistence.state import demon_keys
 from robotd.scoring.questions import demons_named, spread
 from robotd.scoring.trials import ACTUAL, PREDICTED, valid
-from robotd.store.checkpoint_file import CheckpointFile
-from robotd.store.checkpoint_store import CheckpointStore, match_files
-from robotd.store.matching import FRESH
+from robotd.store.checkpoint.file import CheckpointFile
+from robotd.store.checkpoint.folder import CheckpointStore, match_files
+from robotd.store.checkpoint.matching import FRESH
 from robotd.store.state_dir import own_state_dir
 
 MOST_OF_A_FAMILY = 32

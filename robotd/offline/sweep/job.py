@@ -16,9 +16,9 @@ from robotd.core.agent import Agent
 from robotd.errors import RobotdError
 from robotd.horde.banks import GREEDY
 from robotd.offline.evaluate.rollouts import STARTS, attend, evaluate
-from robotd.offline.opening import TableOptions, open_playback
+from robotd.offline.replay.playback import TableOptions, open_playback
 from robotd.offline.simulate import Simulation
-from robotd.persistence.recording_build import build_id, code_id
+from robotd.persistence.build_id import build_id, code_id
 from robotd.robot.hardware import Hardware
 from robotd.scoring.questions import demons_named, is_on_policy, spread
 from robotd.scoring.scorer import WINDOW_S, Scorer

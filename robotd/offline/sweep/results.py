@@ -14,13 +14,12 @@ from robotd.config.loader import ConfigFile
 from robotd.config.yaml_reader import KeyPath
 from robotd.errors import InputError, Location
 from robotd.logs import printable
-from robotd.offline.export import as_text
+from robotd.offline.replay.export import as_text
 from robotd.offline.sweep.grid import Axis, Setting, edited
 from robotd.offline.sweep.job import Outcome
 from robotd.protocol.profile import MODELS
 from robotd.sim.world import packaged_worlds
-from robotd.store.files import written_aside
-from robotd.store.receipts import has_receipt, receipt_of, write_receipt
+from robotd.store.files import has_receipt, receipt_of, write_receipt, written_aside
 
 # Beyond these, a demon is simply right or simply wrong, and does not outvote the others.
 LEAST_ERROR, MOST_ERROR = 1e-4, 1e4

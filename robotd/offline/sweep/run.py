@@ -15,13 +15,13 @@ from robotd.config.loader import ConfigFile, load_config
 from robotd.errors import InputError, RobotdError, suggest
 from robotd.events import Event
 from robotd.logs import log
-from robotd.offline.opening import TableOptions
 from robotd.offline.progress import progress_bar
-from robotd.offline.replay_files import find_inputs
+from robotd.offline.replay.files import find_inputs
+from robotd.offline.replay.playback import TableOptions
 from robotd.offline.sweep.grid import Axis, Setting, asked, describe, parse_axes, settings_of
 from robotd.offline.sweep.job import Emulated, Files, Job, Outcome, Recorded, run_job
 from robotd.offline.sweep.results import Row, SweepFolder, has_no_effect, ranked
-from robotd.persistence.recording_build import code_id
+from robotd.persistence.build_id import code_id
 from robotd.robot.hardware import resolve_hardware
 from robotd.sim.world import load_world
 

@@ -12,13 +12,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from robotd.core.agent import Agent
 from robotd.events import Event
-from robotd.offline.playback import Playback
-from robotd.offline.trace_playback import TracePlayback
+from robotd.offline.replay.playback import Playback
+from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.robot.controls import SECOND
 from robotd.scoring.questions import demons_named, spread
 from robotd.scoring.scorer import Score, Scorer
 from robotd.scoring.tap import TRACKS, Tap
-from robotd.store.trace_format import Tick
+from robotd.store.recording.format import Tick
 from robotd.web.pages import Question, question_of
 
 MOST_PLOTTED = 12
@@ -50,7 +50,7 @@ class Spool:
 
 
 class Stopwatch:
-    """Watches a TracePlayback for how the recorded loop kept time."""
+    """Watches a RecordingPlayback for how the recorded loop kept time."""
 
     def __init__(self, period_ns: int) -> None:
         self.tick_ms, self.missed = np.nan, 0
@@ -132,7 +132,7 @@ class Collector:
         names = list(playback.signal_names)
         self._event_places = {name: names.index(name) for name in self._wanted_events if name in names}
         self.events = list(dict.fromkeys([*self.events, *self._event_places]))
-        stepped = not isinstance(playback, TracePlayback) or playback.core.learning
+        stepped = not isinstance(playback, RecordingPlayback) or playback.core.learning
         self._tap = Tap(playback.agent, list(self._plotted.values()), after_a_tick=stepped)
         self._history = np.empty((len(self._plotted), len(TRACKS), _BLOCK_TICKS))
         self._robot = np.empty((_BLOCK_TICKS, len(_ROBOT_TRACKS) + len(self._event_places)))
@@ -174,10 +174,10 @@ class FaultLog:
         self._lasting: dict[str, tuple[Row, int]] = {}  # with the robot's time when it was first seen
         self._in_span = from_s == 0
         self._clock_ns = 0
-        self._playback: TracePlayback | None = None
+        self._playback: RecordingPlayback | None = None
         self._run = ""
 
-    def watch(self, playback: TracePlayback) -> None:
+    def watch(self, playback: RecordingPlayback) -> None:
         self._playback = playback
         playback.observers.append(self)
 

@@ -16,12 +16,16 @@ from robotd.config.loader import load_config
 from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
 from robotd.logs import log, plain
-from robotd.offline.names import require_demons, require_signals
-from robotd.offline.opening import TableOptions, open_playback
-from robotd.offline.playback import Playback
 from robotd.offline.progress import progress_bar
-from robotd.offline.replay_files import Output, find_inputs, logs_beside
-from robotd.offline.trace_playback import TracePlayback
+from robotd.offline.replay.files import Output, find_inputs, logs_beside
+from robotd.offline.replay.playback import (
+    Playback,
+    TableOptions,
+    open_playback,
+    require_demons,
+    require_signals,
+)
+from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.web.pages import STATIC, STRICT_POLICY
 from robotd.web.report.charts import AFTER_EVENT_S, BEFORE_EVENT_S, Charts, ranking
 from robotd.web.report.collect import MOST_PLOTTED, Collector, FaultLog, Spool, Stopwatch
@@ -88,7 +92,7 @@ def _study(request: Report, playback: Playback, paths: Sequence[Path], spool: Sp
     period_s = playback.blueprint.period_ns / 1e9
     stopwatch, faults = Stopwatch(playback.blueprint.period_ns), FaultLog(request.from_s)
     setup = None
-    if isinstance(playback, TracePlayback):
+    if isinstance(playback, RecordingPlayback):
         playback.observers.append(stopwatch)
         faults.watch(playback)
         setup = playback.setup

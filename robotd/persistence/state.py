@@ -8,7 +8,7 @@ from robotd.arrays import Keys, Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
 from robotd.horde.horde import Horde
-from robotd.store.checkpoint_file import SCALE, TRAINED, Traits, Weights, trait
+from robotd.store.checkpoint.file import SCALE, TRAINED, Traits, Weights, trait
 
 SLICE_BYTES = 250_000
 

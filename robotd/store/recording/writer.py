@@ -15,8 +15,8 @@ from robotd.config.schema import Config
 from robotd.events import Event
 from robotd.store.files import next_sequence_number, sync_file, sync_folder
 from robotd.store.pieces import Inbox
+from robotd.store.recording.format import ENCODINGS, TOPICS, Kind, unframe
 from robotd.store.state_dir import TRACES
-from robotd.store.trace_format import ENCODINGS, TOPICS, Kind, unframe
 
 FLUSH_EVERY_S = 1.0
 KEEP_SUFFIX = ".keep"
@@ -26,7 +26,7 @@ _LIBRARY = "robotd"
 _LIBRARY_OFFSET = 25
 
 
-class TraceFile:
+class RecordingFile:
     """One MCAP file."""
 
     def __init__(self, file: BinaryIO) -> None:
@@ -51,7 +51,7 @@ class TraceFile:
         sync_file(self.file)
 
 
-class TraceWriter:
+class RecordingWriter:
     """The half of recording that touches the disk. A disk's failure stops it until the next file is due."""
 
     def __init__(
@@ -68,7 +68,7 @@ class TraceWriter:
         self._clock_s = clock_s
         self._syncs = syncs
         self._inbox = Inbox()
-        self._trace: TraceFile | None = None
+        self._recording: RecordingFile | None = None
         self._lineage = ""
         self._flushed_s = self._clock_s()
         self._unflushed = False
@@ -83,20 +83,20 @@ class TraceWriter:
                     self._open(payload.decode())
                 elif kind == Kind.END:
                     self._finish()
-                elif self._trace:
-                    self._trace.add(kind, time_ns, payload)
+                elif self._recording:
+                    self._recording.add(kind, time_ns, payload)
                     self._unflushed = True
             except OSError as error:
                 self._fail(error)
         return self.poll()
 
     def poll(self) -> list[Event]:
-        if self._trace and self._unflushed and self._clock_s() - self._flushed_s >= FLUSH_EVERY_S:
+        if self._recording and self._unflushed and self._clock_s() - self._flushed_s >= FLUSH_EVERY_S:
             self._flushed_s, self._unflushed = self._clock_s(), False
             try:
-                self._trace.flush()
+                self._recording.flush()
                 if self._syncs:
-                    sync_file(self._trace.file)
+                    sync_file(self._recording.file)
                 self._require_free_space()
             except OSError as error:
                 self._fail(error)
@@ -106,11 +106,11 @@ class TraceWriter:
     def close(self) -> list[Event]:
         """The file of a run that was killed, or crashed, is left without an end, so that a replay says so."""
         try:
-            if self._trace:
-                self._trace.flush()
-                sync_file(self._trace.file)
-                self._trace.file.close()
-                self._trace = None
+            if self._recording:
+                self._recording.flush()
+                sync_file(self._recording.file)
+                self._recording.file.close()
+                self._recording = None
         except OSError as error:
             self._fail(error)
         return self.poll()
@@ -121,7 +121,7 @@ class TraceWriter:
         path = self._folder / f"{next_sequence_number(self._folder):08d}-{lineage}.mcap"
         self._delete_oldest(room_bytes=self._config.file_bytes)
         self._require_free_space()
-        self._trace = TraceFile(path.open("xb"))
+        self._recording = RecordingFile(path.open("xb"))
         sync_folder(self._folder)
         self._failing = False
         self._events.append(
@@ -129,10 +129,10 @@ class TraceWriter:
         )
 
     def _finish(self) -> None:
-        if self._trace:
-            self._trace.finish()
-            self._trace.file.close()
-            self._trace = None
+        if self._recording:
+            self._recording.finish()
+            self._recording.file.close()
+            self._recording = None
             self._delete_oldest(room_bytes=0)
 
     def _require_free_space(self) -> None:
@@ -140,10 +140,10 @@ class TraceWriter:
             raise OSError(f"less than {self._config.min_free_mb:g} MB of the disk is free")
 
     def _fail(self, error: OSError) -> None:
-        if self._trace:
+        if self._recording:
             with contextlib.suppress(OSError):
-                self._trace.file.close()
-            self._trace = None
+                self._recording.file.close()
+            self._recording = None
         if not self._failing:
             message = f"Recording has stopped: {error}. The robot carries on, and the next file tries again."
             self._events.append(Event("recording_stopped", "error", {"message": message}))

@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from robotd.store.lineage import Lineage
+from robotd.store.state_dir import Lineage
 
 # Raise it also when the link or the safety layer answers the same bytes differently. A replay then follows
 # what the earlier recordings did, and no longer expects today's answers of them.

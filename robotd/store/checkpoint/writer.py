@@ -12,8 +12,8 @@ from robotd.arrays import Keys
 from robotd.config.schema import Config
 from robotd.errors import InputError
 from robotd.events import Event
-from robotd.store.checkpoint_file import AddWeights, Extras, Header, Traits, Weights, writing
-from robotd.store.checkpoint_store import CheckpointStore
+from robotd.store.checkpoint.file import AddWeights, Extras, Header, Traits, Weights, writing
+from robotd.store.checkpoint.folder import CheckpointStore
 from robotd.store.files import PARTIAL_SUFFIX
 from robotd.store.pieces import Inbox
 

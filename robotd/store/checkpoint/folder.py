@@ -14,8 +14,7 @@ from robotd.arrays import Keys, Slots
 from robotd.config.schema import CheckpointConfig
 from robotd.errors import InputError
 from robotd.events import Event
-from robotd.store.checkpoint_choice import IMPORT, Live, choose
-from robotd.store.checkpoint_file import (
+from robotd.store.checkpoint.file import (
     SCALE,
     TRAINED,
     CheckpointFile,
@@ -28,10 +27,9 @@ from robotd.store.checkpoint_file import (
     trait,
     writing,
 )
+from robotd.store.checkpoint.matching import IMPORT, RUNNING, Live, Match, Saved, choose, left_behind
 from robotd.store.files import next_sequence_number
-from robotd.store.lineage import Lineage
-from robotd.store.matching import RUNNING, Match, Saved, left_behind
-from robotd.store.state_dir import CHECKPOINTS
+from robotd.store.state_dir import CHECKPOINTS, Lineage
 
 UNUSED_SUFFIX, REPLACED_SUFFIX = ".unused.npz", ".replaced.npz"
 OWN_NAME = re.compile(r"\d{8}(\.unused|\.replaced)?\.npz")

@@ -15,7 +15,7 @@ from mcap.stream_reader import get_chunk_data_stream
 from mcap.writer import MCAP0_MAGIC
 
 from robotd.errors import InputError, Location
-from robotd.store.trace_format import FORMAT_VERSION, TOPICS, Kind, Setup, Sync, Tick
+from robotd.store.recording.format import FORMAT_VERSION, TOPICS, Kind, Setup, Sync, Tick
 
 MAX_CHUNK_BYTES = 2**30
 Record = Setup | Sync | Tick
@@ -33,7 +33,7 @@ def is_recording(path: Path) -> bool:
         return path.suffix.lower() == ".mcap" or file.read(len(MCAP0_MAGIC)) == MCAP0_MAGIC
 
 
-class TraceReader:
+class RecordingReader:
     """Yields a Setup, a Sync and then consecutive Ticks, again and again."""
 
     def __init__(self, path: Path) -> None:

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 
 from robotd.errors import InputError, Location
-from robotd.store import checkpoint_store, trace_writer
-from robotd.store.files import PARTIAL_SUFFIX, sync_folder, written_aside
-from robotd.store.receipts import has_receipt, write_receipt
+from robotd.store.checkpoint import folder as checkpoint_folder
+from robotd.store.files import PARTIAL_SUFFIX, has_receipt, sync_folder, write_receipt, written_aside
+from robotd.store.recording import writer as recording_writer
 from robotd.store.state_dir import TRACES
 
 STDOUT = Path("-")
@@ -70,31 +70,33 @@ class Output:
             elif path.is_symlink() or (path.exists() and not (is_ours and _holds_only(is_ours, path))):
                 cause = "this exists already" + (", and is not as robotd wrote it" if is_ours else "")
                 next_step = "Choose another name, or delete it."
-            elif trace_writer.OWN_NAME.fullmatch(path.name) or checkpoint_store.OWN_NAME.fullmatch(path.name):
+            elif recording_writer.OWN_NAME.fullmatch(path.name) or checkpoint_folder.OWN_NAME.fullmatch(
+                path.name
+            ):
                 cause = "robotd names its own files like this, and may delete them"
         if cause:
             raise InputError(cause, next_step, Location(str(path)))
 
     @contextlib.contextmanager
-    def draft(self) -> Iterator[Path]:
+    def tick_values(self) -> Iterator[Path]:
         """Where to write. It is delivered once it is whole."""
         if self.path == STDOUT:
             with tempfile.TemporaryDirectory() as folder:
-                yield (draft := Path(folder, "output"))
-                with draft.open("rb") as file:
+                yield (values := Path(folder, "output"))
+                with values.open("rb") as file:
                     shutil.copyfileobj(file, self.stdout.buffer)
             return
         with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", self.path.parent) as folder:
-            yield (draft := Path(folder, "output"))
+            yield (values := Path(folder, "output"))
             self.check()  # A long replay leaves time for a file to appear.
-            draft.replace(self.path)
+            values.replace(self.path)
         if self.kinds.get(self.path.suffix.lower()) is has_receipt:
             write_receipt(self.path)
         sync_folder(self.path.parent)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[BinaryIO]:
-        with self.draft() as draft, written_aside(draft) as file:
+        with self.tick_values() as values, written_aside(values) as file:
             yield file
 
 

@@ -1,5 +1,6 @@
-"""Runs recordings through the same core that made them."""
+"""Runs recordings through the same core that made them, with the weights that it had."""
 
+import contextlib
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Protocol
 
 import numpy as np
 
-from robotd.arrays import Floats
+from robotd.arrays import Floats, Slots
 from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_hardware, build_for_recording
@@ -16,15 +17,23 @@ from robotd.core.agent import Agent
 from robotd.core.core import Core
 from robotd.errors import InputError, Location
 from robotd.events import Event
+from robotd.horde import excerpt
 from robotd.offline.recorded_conduct import RecordedLink, RecordedReadings
-from robotd.persistence import recorded_weights as trace_weights
+from robotd.parts import Arrays
+from robotd.persistence.checkpoints import start_from
+from robotd.persistence.recording import EXACT, KEPT, exact_state, horde_layout
+from robotd.persistence.reload import AgentSwap, plan_inheritance
+from robotd.persistence.state import demon_keys, write_demons, write_traits
 from robotd.robot.controls import Control
 from robotd.robot.hardware import Hardware
 from robotd.robot.link import Link
 from robotd.robot.robot import Robot
-from robotd.store.lineage import Lineage
-from robotd.store.trace_format import HOST_FAULTS, Setup, Sync, Tick
-from robotd.store.trace_reader import TraceReader
+from robotd.store.checkpoint.file import DamagedCheckpointError
+from robotd.store.checkpoint.folder import find_by_id
+from robotd.store.checkpoint.matching import Saved, match
+from robotd.store.recording.format import HOST_FAULTS, Setup, Sync, Tick
+from robotd.store.recording.reader import RecordingReader
+from robotd.store.state_dir import Lineage
 
 _HOST_FAULT = "The computer had this fault while it recorded. The log of that run has the cause."
 
@@ -36,7 +45,7 @@ class Observer(Protocol):
     def after(self, tick: Tick, sent: bytes) -> None: ...
 
 
-class TracePlayback:
+class RecordingPlayback:
     """Follows the recorded actions and b, and of an earlier version also what was sent and when.
 
     As recorded, it also takes the recorded weights and skips what the budget skipped. With another `config`,
@@ -84,7 +93,7 @@ class TracePlayback:
     @cached_property
     def other_blueprints(self) -> list[Blueprint]:
         """Of the other configs that will run. Finding them takes a pass over the files."""
-        records = (record for path in self._paths if not self._config for record in TraceReader(path))
+        records = (record for path in self._paths if not self._config for record in RecordingReader(path))
         setups = {record.config: record for record in records if isinstance(record, Setup)}
         return [self._recorded(setup) for text, setup in setups.items() if text != self.setup.config]
 
@@ -111,7 +120,7 @@ class TracePlayback:
 
     def _read(self, paths: Sequence[Path]) -> Iterator[Setup | Sync | Tick]:
         for path in paths:
-            self._reader = TraceReader(path)
+            self._reader = RecordingReader(path)
             yield from self._reader
             if self._reader.was_cut:
                 message = (
@@ -189,7 +198,7 @@ class TracePlayback:
         if same_robot:
             robot = self.core.robot
         self.core.robot = robot
-        trace_weights.carry_over(self.core, blueprint)
+        _carry_over(self.core, blueprint)
         self._install(robot)
         self._rebuilt = True
         return True
@@ -220,7 +229,7 @@ class TracePlayback:
         self._rebuilt = False
         core.agent.seed = setup.seed
         if self._as_recorded and sync.horde == "fresh" and self.elapsed_ns:
-            trace_weights.forget(core)
+            _start_fresh(core)
         try:
             state = sync.core
             if self._config:
@@ -230,7 +239,7 @@ class TracePlayback:
             core.restore(state)
             self._readings = RecordedReadings(core.robot, setup.streamed, self._recorded_readings)
             if self._as_recorded:
-                events = trace_weights.restore(core.agent, self.path, setup, sync, same_run=same_run)
+                events = _restore(core.agent, self.path, setup, sync, same_run=same_run)
                 self.events += events
                 unbroken = self.whole and (follows_on or (same_run and sync.reason == "pause"))
                 lost = any(event.name == "starting_weights_gone" for event in events)
@@ -247,3 +256,68 @@ class TracePlayback:
     def _error(self, cause: str) -> InputError:
         next_step = "Copy it again from the robot, or leave it out."
         return InputError(f"the recording is damaged: {cause}", next_step, Location(str(self.path)))
+
+
+def slots_named(blueprint: Blueprint, names: list[str]) -> Slots:
+    demons = [blueprint.catalog.find(name) for name in names]
+    return blueprint.slot_of[np.array(demons, np.intp)].astype(np.intp)
+
+
+def _carry_over(core: Core, blueprint: Blueprint) -> None:
+    """Gives the core another config's agent, as a reload does."""
+    sources = match(demon_keys(blueprint), [Saved(demon_keys(core.blueprint))]).place
+    swap = AgentSwap(core, blueprint, plan_inheritance(core.blueprint, blueprint, sources))
+    swap.build_agent()
+    for _ in swap.prepare({}):
+        pass
+    swap.swap()
+    swap.settle()
+    swap.handover.release()
+
+
+def _start_fresh(core: Core) -> None:
+    core.agent.horde.close()
+    core.agent = Agent(core.blueprint, core.robot.signal_names, core.robot.readings, core.agent.seed)
+
+
+def _restore(agent: Agent, path: Path, setup: Setup, sync: Sync, *, same_run: bool) -> list[Event]:
+    events = []
+    if sync.horde == "included":
+        slots = slots_named(agent.blueprint, sync.names)
+        if len(slots) < agent.blueprint.n_demons and not same_run:
+            events = _restore_the_rest(agent, path, setup, sync)
+        elif len(slots) < agent.blueprint.n_demons and sync.reason == "reload" and setup.resumed_from:
+            message = "A reload brought back saved weights. Demons outside the sample learn without them."
+            events = [Event("starting_weights_gone", "warning", {"message": message, "file": str(path)})]
+        _restore_the_included(agent, slots, sync)
+    agent.keepsakes.fill(_under(KEPT, sync.arrays))
+    agent.keepsakes.restored()
+    return events
+
+
+def _restore_the_included(agent: Agent, slots: Slots, sync: Sync) -> None:
+    write_traits(agent, slots, sync.arrays["traits"])
+    if sync.layout != horde_layout(agent.blueprint) or sync.slots != slots.tolist():
+        agent.horde.cut()
+        write_demons(agent, slots, sync.arrays["weights"], sync.arrays["traits"])
+    # Putting them in place costs the other demons their traces, so it is not done without need.
+    elif any(a.tobytes() != sync.arrays[name].tobytes() for name, a in exact_state(agent, slots).items()):
+        agent.horde.cut()
+        excerpt.put(agent.horde, slots, _under(EXACT, sync.arrays))
+
+
+def _under(prefix: str, arrays: Arrays) -> Arrays:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def _restore_the_rest(agent: Agent, path: Path, setup: Setup, sync: Sync) -> list[Event]:
+    files = find_by_id(path.resolve().parent.parent, setup.resumed_from) if sync.reason == "start" else None
+    if files:
+        with contextlib.suppress(DamagedCheckpointError):
+            return start_from(agent, files)
+    others = agent.blueprint.n_demons - len(sync.names)
+    message = (
+        f"The starting weights of {others:,} demons are gone, so they learn without them. "
+        f"The file holds those of the other {len(sync.names)}, which replay as recorded."
+    )
+    return [Event("starting_weights_gone", "warning", {"message": message, "file": str(path)})]

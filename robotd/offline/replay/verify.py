@@ -1,16 +1,17 @@
-"""Compares a replay with what was recorded, and stops at the first difference."""
+"""Replay tests: compares a replay with what was recorded, and cuts clips that stand by themselves."""
 
 import zlib
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
 from robotd.errors import Location, RobotdError
-from robotd.offline.trace_playback import TracePlayback
-from robotd.persistence.recorded_weights import slots_named
-from robotd.persistence.recording_build import build_id, cpu_id
-from robotd.persistence.recording_records import input_crc, planner_slots, planners_fit
-from robotd.store.trace_format import Setup, Tick
+from robotd.offline.replay.recordings import RecordingPlayback, slots_named
+from robotd.persistence.build_id import build_id, cpu_id
+from robotd.persistence.recording import RecordMaker, encode_tick, input_crc, planner_slots, planners_fit
+from robotd.robot.controls import Control
+from robotd.store.recording.format import Kind, Setup, Tick
+from robotd.store.recording.writer import RecordingFile
 
 # On another build or CPU: of the largest prediction that a demon has made so far.
 RELATIVE_TOLERANCE = 1e-3
@@ -22,7 +23,7 @@ class DifferenceError(RobotdError):
 
 
 class Verifier:
-    def __init__(self, playback: TracePlayback) -> None:
+    def __init__(self, playback: RecordingPlayback) -> None:
         self._playback = playback
         self._setup: Setup | None = None
         self._ticks = self._predictions = self._decisions = self._near_ties = self._unknown_decisions = 0
@@ -121,3 +122,33 @@ class Verifier:
         where = f"first difference at tick {tick.number} ({seconds:.2f} s into the replay)"
         remark = "The same build and CPU recorded it." if self._exact else "Another build or CPU recorded it."
         raise DifferenceError(f"{where}: {cause}", remark, Location(str(self._playback.path)))
+
+
+class Clipper:
+    """Records the replay anew, so the clip holds the old sensor bytes and this build's answers to them."""
+
+    def __init__(self, playback: RecordingPlayback, file: BinaryIO, from_ns: int) -> None:
+        self._playback = playback
+        self._recording = RecordingFile(file)
+        self._from_ns = from_ns
+        self._maker: RecordMaker | None = None
+        playback.observers.append(self)
+
+    def before(self, tick: Tick, synchronised: bool) -> None:
+        playback = self._playback
+        if playback.elapsed_ns >= self._from_ns and (synchronised or not self._maker):
+            run = self._maker.run if self._maker else ""
+            # The bytes sent are those of the original's version.
+            setup = playback.setup
+            self._maker = RecordMaker(playback.core, playback.blueprint, setup.lineage, (), run, setup.format)
+            self._recording.add(Kind.SETUP, tick.time_ns, self._maker.setup())
+            self._recording.add(Kind.SYNC, tick.time_ns, self._maker.sync("clip", "included"))
+
+    def after(self, tick: Tick, sent: bytes) -> None:
+        if self._maker:
+            controls = [Control(*control) for control in tick.controls]
+            values = self._maker.tick_values(tick.base, tick.imu, controls, sent, tick.limit, tick.work_us)
+            self._recording.add(Kind.TICK, tick.time_ns, encode_tick(values))
+
+    def finish(self) -> None:
+        self._recording.finish()

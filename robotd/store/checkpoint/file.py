@@ -17,7 +17,7 @@ from pydantic import BaseModel
 from robotd.arrays import Keys
 from robotd.errors import InputError, Location
 from robotd.store.files import sync_file, written_aside
-from robotd.store.lineage import Lineage
+from robotd.store.state_dir import Lineage
 
 FORMAT_VERSION = 1
 READ_BLOCK_BYTES = 8 * 2**20

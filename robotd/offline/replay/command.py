@@ -12,21 +12,17 @@ from robotd.core.meter import Meter
 from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
 from robotd.logs import log
-from robotd.offline.clip import Clipper
-from robotd.offline.export import CsvExport
-from robotd.offline.export_mcap import McapExport, is_mcap_export
-from robotd.offline.opening import TableOptions, open_playback
-from robotd.offline.playback import Playback
 from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
-from robotd.offline.replay_files import Kinds, Output, find_inputs, logs_beside
-from robotd.offline.trace_playback import TracePlayback
-from robotd.offline.verify import Verifier
-from robotd.persistence.checkpoint_resume import start_from
-from robotd.persistence.checkpoint_saving import save_now
+from robotd.offline.replay.export import CsvExport, McapExport, is_mcap_export
+from robotd.offline.replay.files import Kinds, Output, find_inputs, logs_beside
+from robotd.offline.replay.playback import Playback, TableOptions, open_playback
+from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.offline.replay.verify import Clipper, Verifier
+from robotd.persistence.checkpoints import save_now, start_from
 from robotd.scoring.scorer import Scorer
-from robotd.store.checkpoint_file import CheckpointFile
-from robotd.store.lineage import Lineage, combined
-from robotd.store.receipts import has_receipt
+from robotd.store.checkpoint.file import CheckpointFile
+from robotd.store.files import has_receipt
+from robotd.store.state_dir import Lineage, combined
 from robotd.store.table.cells import Decimal
 from robotd.store.table.ticks import TimeUnit
 from robotd.streams import require_stdout
@@ -69,7 +65,7 @@ def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output
     config = load_config(request.config) if request.config else None
     table = TableOptions(request.time_column, request.time_unit, request.decimal)
     playback = open_playback(paths, config, table, as_recorded=request.start_from is None)
-    traces = playback if isinstance(playback, TracePlayback) else None
+    traces = playback if isinstance(playback, RecordingPlayback) else None
     lineages: set[Lineage] = traces.lineages if traces else {"table"}
     if request.start_from:
         checkpoint = CheckpointFile(request.start_from)
@@ -91,8 +87,8 @@ def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output
                 output.finish()
             fields |= verifier.result() if verifier else {}
             if request.save_checkpoint:
-                draft = drafts.enter_context(outputs["save_checkpoint"].draft())
-                save_now(playback.agent, draft, combined(lineages))
+                values = drafts.enter_context(outputs["save_checkpoint"].tick_values())
+                save_now(playback.agent, values, combined(lineages))
     except OSError as error:
         raise RobotdError(
             f"the replay could not go on: {error}", "No output was left half-written."

@@ -1,0 +1,94 @@
+"""Opens old data for playback, be it recordings or a table, and checks the names that a user asks of it."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from robotd.compiler.blueprint import Blueprint
+from robotd.config.loader import ConfigFile
+from robotd.core.agent import Agent
+from robotd.errors import InputError, Location, suggest
+from robotd.events import Event
+from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.offline.replay.table import TablePlayback
+from robotd.scoring.questions import demons_named
+from robotd.store.recording.reader import is_recording
+from robotd.store.table.cells import Decimal
+from robotd.store.table.ticks import TimeUnit
+
+
+class Playback(Protocol):
+    """Runs an agent over the data, once. Read its properties anew after each tick: a reload changes them."""
+
+    events: list[Event]
+
+    @property
+    def blueprint(self) -> Blueprint: ...
+
+    @property
+    def agent(self) -> Agent: ...
+
+    @property
+    def progress(self) -> float:
+        """The share of the input that has been read."""
+
+    @property
+    def signal_names(self) -> Sequence[str]: ...
+
+    def signal_values(self) -> Sequence[float]: ...
+
+    def __iter__(self) -> Iterator[int]:
+        """Yields each tick's number once it has been acted on and learned from."""
+
+
+class TableOptions(NamedTuple):
+    time_column: str | None = None
+    time_unit: TimeUnit = "s"
+    decimal: Decimal | None = None
+
+
+def open_playback(
+    paths: Sequence[Path],
+    config: ConfigFile | None,
+    table: TableOptions | None = None,
+    *,
+    as_recorded: bool = True,
+) -> Playback:
+    table = table or TableOptions()
+    tables = [path for path in paths if not is_recording(path)]
+    if not tables:
+        if table.time_column or table.decimal:
+            raise InputError("--time-column and --decimal are for tables", "Leave them out for a recording.")
+        return RecordingPlayback(paths, config, as_recorded=as_recorded)
+    location = Location(str(tables[0]))
+    if len(paths) > 1:
+        next_step = "Replay tables one by one, joined by --save-checkpoint and --start-from."
+        raise InputError("this is no recording, and a table must be the only input", next_step, location)
+    if config is None:
+        next_step = "If it is a table, add --config with the questions to ask of it."
+        raise InputError("this is not an MCAP recording", next_step, location)
+    return TablePlayback(paths[0], config, **table._asdict())
+
+
+def require_demons(playback: Playback, names: Sequence[str]) -> None:
+    for name in names:
+        if not any(demons_named(blueprint, name) for blueprint in _blueprints(playback)):
+            known = [each for blueprint in _blueprints(playback) for each in blueprint.catalog.some_names()]
+            raise InputError(f"no demon is named '{name}'", suggest(name, dict.fromkeys(known)))
+
+
+def require_signals(playback: Playback, names: Sequence[str]) -> None:
+    for name in names:
+        if name in playback.signal_names:
+            continue
+        later = [
+            each for blueprint in _blueprints(playback) for each in (*blueprint.signals, *blueprint.readings)
+        ]
+        if name not in later:
+            raise InputError(f"no signal is named '{name}'", suggest(name, playback.signal_names))
+
+
+def _blueprints(playback: Playback) -> Iterator[Blueprint]:
+    yield playback.blueprint
+    if isinstance(playback, RecordingPlayback):
+        yield from playback.other_blueprints

@@ -1,0 +1,1 @@
+"""Recordings on disk: their records, their reader and their writer."""
