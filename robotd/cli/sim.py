@@ -28,7 +28,7 @@ def command(
 ) -> None:
     """Run the emulator alone, on a pseudo-terminal that any Create client can open."""
     from robotd.config.loader import load_config
-    from robotd.sim.standalone import run_alone
+    from robotd.sim.terminals import run_alone
 
     run_alone(
         load_config(config),

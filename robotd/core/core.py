@@ -7,7 +7,7 @@ from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
 from robotd.events import Event
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from robotd.robot.robot import Robot
 
 # Losing a few ticks barely changes a transition; after more, the traces are cut.

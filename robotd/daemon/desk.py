@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from robotd.daemon.control_server import ControlServer, Request
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 
 _FASTEST_MM_S = 500
 

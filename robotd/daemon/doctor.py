@@ -12,13 +12,13 @@ from serial.tools import list_ports
 
 from robotd.config.hardware import ImuConfig, RobotConfig
 from robotd.daemon.realtime import GUARD_PRIORITY
-from robotd.daemon.serial_line import USUAL_BAUD_RATES, answers_as_passive, listen, open_line
-from robotd.protocol import commands
-from robotd.protocol.imu import GRAVITY_M_S2, IMU_PARSERS
 from robotd.protocol.profile import BaseProfile
-from robotd.protocol.stream import StreamParser
 from robotd.robot.hardware import CLIFF_PACKETS
-from robotd.robot.link import HOW_TO_WAKE
+from robotd.robot.imu import GRAVITY_M_S2, IMU_PARSERS
+from robotd.robot.open_interface import commands
+from robotd.robot.open_interface.link import HOW_TO_WAKE
+from robotd.robot.open_interface.stream import StreamParser
+from robotd.robot.serial_line import USUAL_BAUD_RATES, answers_as_passive, listen, open_line
 
 _LISTEN_S = 1.0
 _WAKE_PULSE_S = 1.0

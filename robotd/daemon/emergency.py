@@ -10,11 +10,11 @@ from typing import Any
 import serial
 
 from robotd.daemon.control_client import ControlClient, NoAnswerError, NotRunningError
-from robotd.daemon.halt import UnseenStopError, halt
 from robotd.daemon.notes import is_noted, read_port, write_note
-from robotd.daemon.serial_line import USUAL_BAUD_RATES, PortError, open_line
 from robotd.errors import RobotdError
 from robotd.headlines import SILENT_SINCE_REST
+from robotd.robot.open_interface.bare_port import UnseenStopError, halt
+from robotd.robot.serial_line import USUAL_BAUD_RATES, PortError, open_line
 from robotd.sim.mark import leads_to_emulator
 from robotd.store.state_dir import hold_file, known_state_dirs, port_file
 

@@ -14,7 +14,7 @@ from robotd.daemon.guard_process import BEAT, PORT, READY_REAL_TIME, STOPPED, st
 from robotd.daemon.realtime import GUARD_PRIORITY
 from robotd.errors import RobotdError
 from robotd.events import Event
-from robotd.protocol.commands import EMERGENCY_STOP
+from robotd.robot.open_interface.commands import EMERGENCY_STOP
 
 # How long after a beat was due the guard acts. With the wire and the wheels' inertia, under 250 ms.
 GRACE_NS = 60_000_000

@@ -15,7 +15,6 @@ from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.daemon import realtime
 from robotd.daemon.guard_process import demote
-from robotd.daemon.halt import NoReplyError
 from robotd.daemon.log_queue import LogQueue
 from robotd.daemon.loop import Loop, Surroundings
 from robotd.daemon.notes import PortNote, write_note
@@ -29,7 +28,8 @@ from robotd.errors import RobotdError
 from robotd.events import Event
 from robotd.headlines import SILENT_SINCE_REST, count
 from robotd.persistence.checkpoints import require_saved
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
+from robotd.robot.open_interface.bare_port import NoReplyError
 from robotd.sim.process import SimProcess
 from robotd.store.state_dir import Lineage, port_file
 

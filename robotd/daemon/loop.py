@@ -19,7 +19,7 @@ from robotd.daemon.schedule import Schedule
 from robotd.daemon.storage import Storage
 from robotd.daemon.wiring import Wiring
 from robotd.headlines import motion
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 
 STATUS_EVERY_NS = 3_000_000_000
 _WATCHDOG_EVERY_NS = 200_000_000

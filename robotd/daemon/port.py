@@ -10,11 +10,11 @@ from concurrent.futures import Future
 import serial
 
 from robotd.daemon.guard_process import write_all
-from robotd.daemon.halt import UnseenStopError, halt
 from robotd.daemon.realtime import errand_thread
-from robotd.daemon.serial_line import PortError, close_line, open_line
 from robotd.events import Event
-from robotd.robot.silence import Silence
+from robotd.robot.devices import SilenceTimer
+from robotd.robot.open_interface.bare_port import UnseenStopError, halt
+from robotd.robot.serial_line import PortError, close_line, open_line
 
 RETRY_NS = 250_000_000
 # Low pulses of 50 to 500 ms on BRC count toward a change of baud rate.
@@ -59,7 +59,7 @@ class Port:
         self._retry_at_ns = 0
         self._baud_change: Future[None] | None = None
         self._held_back = b""
-        self._silence = Silence()
+        self._silence = SilenceTimer()
         self._reopen_due = self._reopen_told = False
         self._brc_wanted_low = False
         self._brc_low_since_ns: int | None = None
@@ -180,7 +180,7 @@ class Port:
         if self.reopening:
             self.set_baud(wanted_baud)
         else:
-            self._silence = Silence()
+            self._silence = SilenceTimer()
             self._tell("port_opened", f"Opened {self.path}.")
         self._on_change(self._descriptor)
         self.reopening = False

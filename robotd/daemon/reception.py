@@ -10,9 +10,9 @@ import time
 from pathlib import Path
 
 from robotd.daemon.control_server import ControlServer, Request
-from robotd.daemon.halt import UnseenStopError, halt_port
 from robotd.daemon.notes import PortNote, is_noted, read_hold, write_note
 from robotd.logs import printable
+from robotd.robot.open_interface.bare_port import UnseenStopError, halt_port
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT)
 # An ordinary start is over sooner, and the loop then gives the real answer. Clients wait for 5 s.

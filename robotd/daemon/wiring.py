@@ -7,13 +7,13 @@ import serial
 
 from robotd.daemon.guard import Guard
 from robotd.daemon.guard_process import write_all
-from robotd.daemon.halt import UnseenStopError, halt_port
 from robotd.daemon.port import Port
-from robotd.daemon.serial_line import PortAbsentError, PortError, open_line
 from robotd.events import Event
-from robotd.protocol.commands import STOP_AND_PAUSE
-from robotd.robot.controls import Control, LineRequest
+from robotd.robot.devices import Control, LineRequest
 from robotd.robot.hardware import Hardware
+from robotd.robot.open_interface.bare_port import UnseenStopError, halt_port
+from robotd.robot.open_interface.commands import STOP_AND_PAUSE
+from robotd.robot.serial_line import PortAbsentError, PortError, open_line
 from robotd.sim.mark import is_emulator
 from robotd.sim.process import SimProcess
 from robotd.store.state_dir import Lineage

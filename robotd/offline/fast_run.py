@@ -15,7 +15,7 @@ from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
 from robotd.offline.simulate import Simulation
 from robotd.persistence.checkpoints import Checkpointer, require_saved, resume
 from robotd.persistence.recording import Recorder
-from robotd.robot.controls import SECOND
+from robotd.robot.devices import SECOND
 from robotd.store.checkpoint.writer import CheckpointWriter
 from robotd.store.pieces import Send
 from robotd.store.recording.writer import RecordingWriter

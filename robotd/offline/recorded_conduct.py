@@ -9,9 +9,9 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from robotd.protocol import commands
 from robotd.robot.hardware import WHEEL_SIGNALS
-from robotd.robot.link import SAFE, Link
+from robotd.robot.open_interface import commands
+from robotd.robot.open_interface.link import SAFE, Link
 from robotd.robot.robot import Robot
 
 _DRIVE_DIRECT = commands.STOP_WHEELS[:1]

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
-from robotd.robot.controls import Control
-from robotd.robot.silence import Silence
+from robotd.robot.devices import Control, SilenceTimer
 from robotd.sim.emulator import build_emulator
 
 
@@ -25,7 +24,7 @@ class Simulation:
         self.controls: Sequence[Control] = ()
         self.limit = 0
         self._plugged = (False, False)
-        self._base_silence, self._imu_silence = Silence(), Silence()
+        self._base_silence, self._imu_silence = SilenceTimer(), SilenceTimer()
 
     def step(self, controls: Sequence[Control] = (), limit: int | None = None) -> None:
         """One tick. A `limit` stands in for a budget that runs out."""

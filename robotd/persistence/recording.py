@@ -18,7 +18,7 @@ from robotd.horde import excerpt
 from robotd.persistence.build_id import build_id, cpu_id
 from robotd.persistence.checkpoints import Resumed
 from robotd.persistence.state import read_demons
-from robotd.robot.controls import SECOND, Control
+from robotd.robot.devices import SECOND, Control
 from robotd.store.pieces import Outbox, Send
 from robotd.store.recording.format import (
     FORMAT_VERSION,

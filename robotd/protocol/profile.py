@@ -1,5 +1,6 @@
 """A base's profile: its packets, opcodes, timing and geometry, read from firmware-protocol/tables."""
 
+from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -9,10 +10,11 @@ from pydantic import Field, ValidationError
 from robotd.config.loader import Document, load_yaml
 from robotd.config.section import Positive, Section
 from robotd.errors import InputError, suggest
-from robotd.protocol.commands import BAUD_RATES
+from robotd.protocol import BAUD_RATES
 
 TABLES = Path(__file__).parent / "tables"
 MODELS = ("create1", "create2", "create-accel")
+FRAMING_BYTES = 3
 _SHARED_TABLE = "open-interface"
 _STRUCT_CODES = {"u8": "B", "s8": "b", "u16": "H", "s16": "h"}
 _BITS_PER_BYTE_ON_THE_WIRE = 10
@@ -107,6 +109,10 @@ class BaseProfile(_Table):
 
     def wire_bytes_per_frame(self, baud: int) -> int:
         return int(baud * self.frame_ms / 1000 / _BITS_PER_BYTE_ON_THE_WIRE)
+
+
+def frame_bytes(profile: BaseProfile, packet_ids: Sequence[int]) -> int:
+    return FRAMING_BYTES + sum(1 + profile.data_bytes(packet_id) for packet_id in packet_ids)
 
 
 def load_profile(name_or_path: str, relative_to: Path = Path()) -> BaseProfile:

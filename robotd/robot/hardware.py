@@ -9,8 +9,7 @@ from typing import Any, Self
 from robotd.config.hardware import RobotConfig, SafetyConfig
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError
-from robotd.protocol.profile import MODELS, BaseProfile, load_profile
-from robotd.protocol.stream import frame_bytes
+from robotd.protocol.profile import MODELS, BaseProfile, frame_bytes, load_profile
 
 CLIFF_PACKETS = ("cliff_left", "cliff_front_left", "cliff_front_right", "cliff_right")
 ENCODER_PACKETS = ("encoder_left", "encoder_right")

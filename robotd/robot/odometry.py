@@ -3,7 +3,7 @@
 import math
 
 from robotd.robot.hardware import Hardware
-from robotd.robot.part import Part
+from robotd.robot.state import Snapshotted
 
 _SPEED_WINDOW_S = 0.06
 _COAST_S = 0.4
@@ -25,7 +25,7 @@ _SURE_DISTANCE_MM = 1.4  # A Create 1 drops each frame's fraction of a millimetr
 _UNSEEN_TURN_RAD = 0.2
 
 
-class Silence(Part):
+class MissingCounts(Snapshotted):
     """For how long a wheel has been driven without a count. It is jammed, or its encoder is dead."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class Silence(Part):
         self.unbroken_s = self.unbroken_s + frame_s if speed_mm_s >= _SURELY_TURNS_MM_S else 0.0
 
 
-class Wheel(Part):
+class Wheel(Snapshotted):
     """One single-channel encoder. It counts in the commanded direction, whichever way the wheel turns."""
 
     def __init__(self, mm_per_count: float, frame_s: float, speed_step_mm_s: float) -> None:
@@ -128,7 +128,7 @@ class Wheel(Part):
             self.direction = 0
 
 
-class Odometry(Part):
+class Odometry(Snapshotted):
     def __init__(self, hardware: Hardware) -> None:
         profile = hardware.profile
         self._has_encoders = hardware.has_encoders
@@ -137,7 +137,7 @@ class Odometry(Part):
         self._wheels = [
             Wheel(profile.mm_per_count or 1, self._frame_s, profile.speed_step_mm_s) for _ in "lr"
         ]
-        self._silences = [Silence(), Silence()]
+        self._silences = [MissingCounts(), MissingCounts()]
         self.silent = False  # a driven wheel gives no counts
         self.x_mm = self.y_mm = self.heading_rad = 0.0
         self.odometer_mm = 0.0
@@ -155,7 +155,7 @@ class Odometry(Part):
         return self._wheels
 
     @property
-    def silences(self) -> list[Silence]:
+    def silences(self) -> list[MissingCounts]:
         return self._silences
 
     def dead_encoder(self, one_after_s: float, both_after_s: float) -> str | None:

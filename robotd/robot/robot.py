@@ -6,20 +6,17 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from robotd.events import Event
-from robotd.protocol.imu import IMU_PARSERS
-from robotd.protocol.stream import StreamParser
-from robotd.robot.acceleration import Accelerometer
-from robotd.robot.base import STALE_IF_BUNCHED_NS, Base, Frame
-from robotd.robot.controls import LONG_AGO, MS, SECOND, Control, LineRequest
-from robotd.robot.faults import Faults
+from robotd.robot.devices import LONG_AGO, MS, SECOND, Control, LineRequest
 from robotd.robot.hardware import ACCEL_PACKETS, ACCEL_SIGNALS, WHEEL_SIGNALS, Hardware
-from robotd.robot.health import Health
-from robotd.robot.holds import DEAD_ENCODERS, NOT_STARTED, Holds
-from robotd.robot.link import PASSIVE, SAFE, Link
+from robotd.robot.imu import IMU_PARSERS, Accelerometer
 from robotd.robot.odometry import Odometry
-from robotd.robot.part import Part
-from robotd.robot.reflexes import STILL, Reflexes
-from robotd.robot.trail import Trail
+from robotd.robot.open_interface.driver import Health
+from robotd.robot.open_interface.link import PASSIVE, SAFE, Link
+from robotd.robot.open_interface.stream import STALE_IF_BUNCHED_NS, Base, Frame, StreamParser
+from robotd.robot.safety.holds import DEAD_ENCODERS, NOT_STARTED, Holds
+from robotd.robot.safety.reflexes import STILL, Reflexes
+from robotd.robot.safety.trail import Trail
+from robotd.robot.state import Faults, Snapshotted
 
 _MANUAL_DRIVE_NS = 300 * MS
 _IMU_STALE_NS = 150 * MS
@@ -37,7 +34,7 @@ _VETOES = {
 }
 
 
-class _Ticks(Part):
+class _Ticks(Snapshotted):
     """The state that belongs to no other part."""
 
     def __init__(self) -> None:

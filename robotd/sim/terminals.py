@@ -1,24 +1,117 @@
-"""Serves an emulator in real time, on pseudo-terminals behind stable symlinks."""
+"""Serves an emulator in real time, on pseudo-terminals that play USB adapters behind stable symlinks."""
 
+import dataclasses
+import errno
 import fcntl
 import gc
 import json
+import math
 import os
 import select
+import signal
 import socket
+import struct
+import tempfile
+import termios
 import time
+import tty
 from collections import deque
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from robotd.errors import InputError
-from robotd.sim.adapter import Adapter
-from robotd.sim.emulator import Emulator
+from robotd.config.loader import ConfigFile
+from robotd.errors import InputError, suggest
+from robotd.events import Event
+from robotd.logs import log
+from robotd.protocol.profile import load_profile
+from robotd.sim.create.faults import parse_fault
+from robotd.sim.create.wire import NS_PER_BYTE_AT_1_BAUD, misread
+from robotd.sim.emulator import Emulator, build_emulator
+from robotd.sim.mark import mark_as_emulator
+from robotd.sim.mechanics.world import packaged_worlds
 from robotd.sim.remote import BASE_LINK, IMU_LINK, MAX_MESSAGE_BYTES, SOCKET
-from robotd.sim.wire import misread
 from robotd.sockets import socket_address
+
+BUFFER_BYTES = 4096
+# The older call cannot tell a rate such as 28800. This number holds on x86-64 and aarch64.
+_TCGETS2 = 0x802C542A
+_TERMIOS2 = struct.Struct("40xI")
+
+
+class Adapter:
+    """As with a real one, bytes are lost while no program has it open."""
+
+    def __init__(self, link: Path, baud: int) -> None:
+        self.link = link
+        self.master: int | None = None
+        self.has_client = False
+        self._baud = baud
+        self._written: deque[tuple[int, bytes]] = deque()
+        self._wire_free_ns = 0
+
+    def plug(self, plugged: bool) -> None:
+        if plugged and self.master is None:
+            self.master, slave = os.openpty()
+            tty.setraw(slave)
+            mark_as_emulator(slave)
+            settings = termios.tcgetattr(slave)
+            settings[tty.ISPEED] = settings[tty.OSPEED] = getattr(termios, f"B{self._baud}", termios.B38400)
+            termios.tcsetattr(slave, termios.TCSANOW, settings)
+            os.set_blocking(self.master, False)
+            self.link.unlink(missing_ok=True)
+            self.link.symlink_to(os.ttyname(slave))
+            os.close(slave)
+        elif not plugged and self.master is not None:
+            self.link.unlink(missing_ok=True)
+            os.close(self.master)
+            self.master, self.has_client = None, False
+            self._written.clear()
+
+    def baud(self) -> int:
+        """The rate that the client has set."""
+        assert self.master is not None
+        return (
+            int(_TERMIOS2.unpack(fcntl.ioctl(self.master, _TCGETS2, bytes(_TERMIOS2.size)))[0]) or self._baud
+        )
+
+    @property
+    def wants_input(self) -> bool:
+        return sum(len(data) for _, data in self._written) < BUFFER_BYTES
+
+    def collect(self) -> bool:
+        """Takes what the client has written, with its rate. True if the port, unused before, was opened."""
+        if self.master is None or not self.wants_input:
+            return False
+        had_client = self.has_client
+        try:
+            data = os.read(self.master, BUFFER_BYTES)
+        except OSError as error:
+            self.has_client = error.errno == errno.EAGAIN
+            return self.has_client and not had_client
+        if not self._written:
+            self._wire_free_ns = max(self._wire_free_ns, time.monotonic_ns())
+        self._written.append((self.baud(), data))
+        self.has_client = True
+        return not had_client
+
+    def deliver(self, until_ns: int) -> Iterator[tuple[int, bytes]]:
+        """As much of that as a wire would carry by this time."""
+        while self._written and self._wire_free_ns < until_ns:
+            baud, data = self._written.popleft()
+            byte_ns = NS_PER_BYTE_AT_1_BAUD // baud
+            count = min(len(data), (until_ns - self._wire_free_ns) // byte_ns + 1)
+            self._wire_free_ns += count * byte_ns
+            if count < len(data):
+                self._written.appendleft((baud, data[count:]))
+            yield baud, data[:count]
+
+    def write(self, data: bytes) -> None:
+        if data and self.master is not None and self.has_client:
+            with suppress(OSError):  # the client has stopped reading, or has just gone
+                os.write(self.master, data)
+
 
 POLL_NS = 2_500_000
 KEPT_CHANGES = 500
@@ -170,3 +263,46 @@ class Server:
                 reply = {"cause": "the emulator does not understand the request", "next_step": ""}
             self._plug()
             caller.send(json.dumps(reply).encode())
+
+
+def _in_world(config: ConfigFile, world: str) -> ConfigFile:
+    """A path on the command line is relative to the working directory, not to the config."""
+    if world.lower() not in packaged_worlds():
+        path = Path(world).expanduser()
+        if not path.is_file():
+            cause = f"'{world}' is neither a packaged world nor a world file"
+            raise InputError(cause, suggest(world, packaged_worlds()))
+        world = str(path.absolute())
+    update: dict[str, Any] = {"sim": config.value.sim.model_copy(update={"world": world})}
+    return dataclasses.replace(config, value=config.value.model_copy(update=update))
+
+
+def run_alone(
+    config: ConfigFile,
+    *,
+    folder: Path | None,
+    model: str | None,
+    world: str | None,
+    faults: list[str],
+    seed: int,
+    seconds: float | None,
+) -> None:
+    scheduled = [parse_fault(fault) for fault in faults]
+    profile = (
+        load_profile(model) if model else load_profile(config.value.robot.model, Path(config.file).parent)
+    )
+    emulator = build_emulator(_in_world(config, world) if world else config, profile, seed)
+    for fault in scheduled:
+        emulator.inject(fault)
+    stops: list[int] = []
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(stop) is not signal.SIG_IGN or stop is not signal.SIGHUP:  # nohup is obeyed
+            signal.signal(stop, lambda number, _frame: stops.append(number))
+    end_ns = math.inf if seconds is None else seconds * 1e9
+    place = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(prefix="robotd-sim-")
+    with place as name, Server(emulator, Path(name).absolute()) as server:
+        ports = {"port": server.base.link, "imu_port": server.imu.link if emulator.imu else None}
+        fields = {**ports, "model": profile.name, "baud": profile.baud}
+        log(Event("sim_ready", "info", {"message": "Any Create client can open the port.", **fields}))
+        server.serve(lambda: not stops and emulator.truth.time_ns < end_ns)
+    log(Event("sim_ended", "info", emulator.truth.as_dict()))

@@ -15,8 +15,8 @@ from robotd.compiler.build import build_for_robot
 from robotd.config.emulator import RandomFaults
 from robotd.config.loader import load_config, parse_config
 from robotd.offline.simulate import Simulation
-from robotd.robot.controls import Control
-from robotd.robot.holds import DEAD_ENCODERS
+from robotd.robot.devices import Control
+from robotd.robot.safety.holds import DEAD_ENCODERS
 
 MOVING_METRES_A_MINUTE = 0.5
 FAULTS = [

@@ -8,7 +8,7 @@ import pytest
 from robotd.persistence import state as agent_state
 from robotd.persistence.checkpoints import checkpoint_cost, preview, save_now, start_from
 from robotd.persistence.state import unused_agent
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from robotd.store.checkpoint.file import CheckpointFile
 from tests.conftest import ROOT
 from tests.support.agents import blueprint_of

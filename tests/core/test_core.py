@@ -5,7 +5,7 @@ from robotd.compiler.build import build_for_robot
 from robotd.config.loader import load_config
 from robotd.core.meter import Meter
 from robotd.offline.simulate import Simulation
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from tests.support.agents import blueprint_of
 
 

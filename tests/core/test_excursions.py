@@ -4,7 +4,7 @@ import pytest
 from robotd.errors import InputError
 from robotd.offline.replay.command import Replay, replay
 from robotd.offline.simulate import Simulation
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from tests.support.agents import Rig, blueprint_of
 from tests.support.recordings import AGENT, Run
 

@@ -12,7 +12,7 @@ from robotd.horde.progress_look import FRESH_SINCE
 from robotd.offline.replay.command import Replay, replay
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.persistence import state as agent_state
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from tests.conftest import ROOT
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, ticks_in, weights_by_name
 

@@ -24,7 +24,7 @@ from robotd.daemon.port import SHORTEST_PULSE_NS, Port
 from robotd.daemon.reception import Reception
 from robotd.daemon.schedule import Schedule
 from robotd.events import Event
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from robotd.sockets import socket_address
 from robotd.store import state_dir
 from robotd.store.state_dir import CONTROL_SOCKET

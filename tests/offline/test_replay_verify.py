@@ -10,7 +10,7 @@ from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.offline.replay.verify import DifferenceError
 from robotd.persistence import recording
 from robotd.persistence.recording import input_crc
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from tests.support.recordings import LARGE, SMALL, Run, rewrite, ticks_in, weights_by_name
 
 ROTATING = "record: {max_file_mb: 0.04}\n"

@@ -4,9 +4,9 @@ import struct
 
 import pytest
 
-from robotd.protocol.imu import GRAVITY_M_S2, RvcParser, WitParser
 from robotd.protocol.profile import load_profile
-from robotd.protocol.stream import StreamParser
+from robotd.robot.imu import GRAVITY_M_S2, RvcParser, WitParser
+from robotd.robot.open_interface.stream import StreamParser
 
 CLEANIT_IDS = [13, 21, 22, 24, 25, 26, 35, 39, 40, 41, 42, 43, 44, 45, 58]
 QUERY_694 = [7, 18, 21, 22, 23, 24, 25, 26, 28, 29, 30, 31, 35, 43, 44, 45, 46, 47, 48, 49, 50, 51]

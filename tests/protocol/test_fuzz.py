@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from robotd.protocol.imu import RvcParser, WitParser
 from robotd.protocol.profile import load_profile
-from robotd.protocol.stream import StreamParser
+from robotd.robot.imu import RvcParser, WitParser
+from robotd.robot.open_interface.stream import StreamParser
 
 
 def base_frame(number):

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from robotd.protocol import commands
 from robotd.protocol.profile import MODELS, load_profile
+from robotd.robot.open_interface import commands
 from tests.support.rig import Rig
 
 DRIVING = bytes([128, 131, 145, 0, 200, 0, 200])
@@ -59,7 +59,6 @@ def test_no_lost_byte_turns_a_speed_into_a_dangerous_opcode(model):
 
 
 def test_the_guard_can_import_it_cheaply():
-    check = (
-        "import sys, robotd.protocol.commands; assert not {'pydantic', 'numpy', 'yaml'} & set(sys.modules)"
-    )
+    check = "import sys, robotd.robot.open_interface.commands; "
+    check += "assert not {'pydantic', 'numpy', 'yaml'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -3,8 +3,8 @@
 import pytest
 
 from robotd.errors import InputError
-from robotd.protocol.commands import STOP_AND_PAUSE
-from robotd.protocol.stream import frame_bytes
+from robotd.protocol.profile import frame_bytes
+from robotd.robot.open_interface.commands import STOP_AND_PAUSE
 from tests.support.rig import BACK, FORWARD, LEFT, Rig, hardware_from
 
 IR = ["ir_left", "ir_front_left", "ir_center_left", "ir_center_right", "ir_front_right", "ir_right"]

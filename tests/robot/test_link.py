@@ -4,8 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from robotd.protocol import commands
 from robotd.protocol.profile import MODELS
+from robotd.robot.open_interface import commands
 from tests.support.rig import BACK, FORWARD, LEDGE_AHEAD, LEFT, Rig
 
 TRANSIENT = [

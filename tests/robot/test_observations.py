@@ -7,8 +7,8 @@ import pytest
 
 from robotd.errors import InputError
 from robotd.protocol.profile import MODELS
-from robotd.robot.acceleration import Accelerometer
 from robotd.robot.hardware import Hardware
+from robotd.robot.imu import Accelerometer
 from tests.support.rig import FORWARD, LEFT, WALL_AHEAD, Rig, hardware_from
 
 ACCEL = ["accel_x", "accel_y", "accel_z", "accel_norm"]

@@ -5,8 +5,8 @@ import math
 import pytest
 
 from robotd.headlines import motion
-from robotd.protocol.commands import START
 from robotd.protocol.profile import MODELS
+from robotd.robot.open_interface.commands import START
 from tests.support.rig import BACK, FORWARD, LEDGE_AHEAD, LEFT, WALL_AHEAD, Rig
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from robotd.protocol import commands
 from robotd.protocol.profile import load_profile
-from robotd.sim.wire import misread
+from robotd.robot.open_interface import commands
+from robotd.sim.create.wire import misread
 from tests.support.rig import FORWARD, Rig
 
 USUAL = (115200, 57600, 19200)

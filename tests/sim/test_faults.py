@@ -7,8 +7,8 @@ import pytest
 from robotd.config.loader import parse_config
 from robotd.errors import InputError
 from robotd.protocol.profile import load_profile
+from robotd.sim.create.faults import FAULT_NAMES
 from robotd.sim.emulator import build_emulator
-from robotd.sim.faults import FAULT_NAMES
 from tests.support.sim import FULL, SAFE, START, Bench, frames
 
 

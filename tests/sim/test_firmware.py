@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from robotd.sim.wire import misread
+from robotd.sim.create.wire import misread
 from tests.support.sim import FULL, RESET, SAFE, START, STOP, WALL_AHEAD, Bench, frames
 
 GROUP_BYTES = {0: 26, 1: 10, 2: 6, 3: 10, 4: 14, 5: 12, 6: 52, 100: 80, 101: 28, 106: 12, 107: 9}

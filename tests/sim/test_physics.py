@@ -12,7 +12,7 @@ from robotd.config.loader import parse_config
 from robotd.errors import InputError
 from robotd.protocol.profile import load_profile
 from robotd.sim.emulator import build_emulator
-from robotd.sim.world import load_world
+from robotd.sim.mechanics.world import load_world
 from tests.support.sim import FULL, WALL_AHEAD, Bench
 
 RADIUS_MM, WHEEL_BASE_MM = 174, 235

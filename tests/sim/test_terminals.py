@@ -14,9 +14,9 @@ import serial
 
 from robotd.config.loader import parse_config
 from robotd.errors import InputError, RobotdError
-from robotd.sim.adapter import Adapter
 from robotd.sim.process import SimProcess
 from robotd.sim.remote import Remote
+from robotd.sim.terminals import Adapter
 
 ROBOTD = [sys.executable, "-m", "robotd"]
 FORWARD = bytes([128, 131, 145, 0, 100, 0, 100])
@@ -189,7 +189,7 @@ def test_it_ends_with_its_parent(tmp_path):
     program = f"""
 import pathlib, sys
 from robotd.config.loader import parse_config
-from robotd.sim.adapter import Adapter
+from robotd.sim.terminals import Adapter
 from robotd.sim.process import SimProcess
 sim = SimProcess(parse_config("sim: {{}}", "robot.yaml"), 0, pathlib.Path({str(tmp_path)!r}))
 sim.wait_ready()

@@ -4,7 +4,7 @@ import yaml
 
 from robotd.config.emulator import WorldConfig
 from robotd.config.loader import parse_config
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from robotd.robot.hardware import resolve_hardware
 from robotd.robot.robot import Robot
 from robotd.sim.emulator import Emulator

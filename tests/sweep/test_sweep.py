@@ -16,7 +16,7 @@ from robotd.errors import InputError, RobotdError
 from robotd.offline.sweep import cluster as sweep_cluster
 from robotd.offline.sweep.results import SweepFolder
 from robotd.offline.sweep.run import Sweep, sweep
-from robotd.sim.world import load_world
+from robotd.sim.mechanics.world import load_world
 from tests.support.cluster import cluster
 from tests.support.recordings import SMALL, Run
 

@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from robotd.config.loader import load_config
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from robotd.store.checkpoint import file as checkpoint_file
 from robotd.store.recording import format as recording_format
 from tests.support.recordings import LARGE, SMALL, Run

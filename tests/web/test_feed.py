@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from robotd.daemon import telemetry
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from robotd.sockets import socket_address
 from robotd.store.pieces import MAX_PIECE_BYTES, Inbox
 from robotd.store.state_dir import TELEMETRY_SOCKET

@@ -9,7 +9,7 @@ import pytest
 from robotd.errors import InputError
 from robotd.events import Event
 from robotd.offline.replay.command import Replay, replay
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from robotd.web.pages import Question
 from robotd.web.report import charts as report_charts
 from robotd.web.report import collect

@@ -16,7 +16,7 @@ from robotd.core.agent import Pilot
 from robotd.errors import RobotdError
 from robotd.horde.banks import GREEDY
 from robotd.offline.simulate import Simulation
-from robotd.robot.controls import SECOND, Control
+from robotd.robot.devices import SECOND, Control
 from robotd.scoring.trials import ACTUAL, PREDICTED, Trial, summarize, valid
 
 GAP_S = 2.0

@@ -24,9 +24,9 @@ from robotd.persistence.checkpoints import start_from
 from robotd.persistence.recording import EXACT, KEPT, exact_state, horde_layout
 from robotd.persistence.reload import AgentSwap, plan_inheritance
 from robotd.persistence.state import demon_keys, write_demons, write_traits
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from robotd.robot.hardware import Hardware
-from robotd.robot.link import Link
+from robotd.robot.open_interface.link import Link
 from robotd.robot.robot import Robot
 from robotd.store.checkpoint.file import DamagedCheckpointError
 from robotd.store.checkpoint.folder import find_by_id

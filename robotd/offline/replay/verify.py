@@ -9,7 +9,7 @@ from robotd.errors import Location, RobotdError
 from robotd.offline.replay.recordings import RecordingPlayback, slots_named
 from robotd.persistence.build_id import build_id, cpu_id
 from robotd.persistence.recording import RecordMaker, encode_tick, input_crc, planner_slots, planners_fit
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 from robotd.store.recording.format import Kind, Setup, Tick
 from robotd.store.recording.writer import RecordingFile
 

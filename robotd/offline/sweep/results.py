@@ -18,7 +18,7 @@ from robotd.offline.replay.export import as_text
 from robotd.offline.sweep.grid import Axis, Setting, edited
 from robotd.offline.sweep.job import Outcome
 from robotd.protocol.profile import MODELS
-from robotd.sim.world import packaged_worlds
+from robotd.sim.mechanics.world import packaged_worlds
 from robotd.store.files import has_receipt, receipt_of, write_receipt, written_aside
 
 # Beyond these, a demon is simply right or simply wrong, and does not outvote the others.

@@ -23,7 +23,7 @@ from robotd.offline.sweep.job import Emulated, Files, Job, Outcome, Recorded, ru
 from robotd.offline.sweep.results import Row, SweepFolder, has_no_effect, ranked
 from robotd.persistence.build_id import code_id
 from robotd.robot.hardware import resolve_hardware
-from robotd.sim.world import load_world
+from robotd.sim.mechanics.world import load_world
 
 DEFAULT_SEEDS, DEFAULT_SECONDS = 3, 300.0
 MAX_JOBS = 50_000

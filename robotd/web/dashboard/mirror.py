@@ -18,8 +18,8 @@ from robotd.daemon.telemetry import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS,
 from robotd.errors import RobotdError
 from robotd.scoring.returns import true_returns
 from robotd.scoring.tap import TRACKS
+from robotd.sim.mechanics.world import load_world, scenes_of
 from robotd.sim.remote import Remote
-from robotd.sim.world import load_world, scenes_of
 from robotd.store.state_dir import EMULATOR
 from robotd.web.pages import Question, pack, question_of
 

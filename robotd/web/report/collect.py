@@ -14,7 +14,7 @@ from robotd.core.agent import Agent
 from robotd.events import Event
 from robotd.offline.replay.playback import Playback
 from robotd.offline.replay.recordings import RecordingPlayback
-from robotd.robot.controls import SECOND
+from robotd.robot.devices import SECOND
 from robotd.scoring.questions import demons_named, spread
 from robotd.scoring.scorer import Score, Scorer
 from robotd.scoring.tap import TRACKS, Tap

@@ -9,7 +9,7 @@ import numpy as np
 
 from robotd.horde.horde import Horde
 from robotd.offline.simulate import Simulation
-from robotd.sim.world import load_world
+from robotd.sim.mechanics.world import load_world
 from scripts.experiments.support.robots import simulation_of, ticks
 
 _WHIM_TICKS = 300

@@ -7,7 +7,7 @@ from typing import Any
 from robotd.compiler.build import build_for_robot
 from robotd.config.loader import PACKAGED, ConfigFile, load_config, parse_config
 from robotd.offline.simulate import Simulation
-from robotd.robot.controls import Control
+from robotd.robot.devices import Control
 
 _RESUME = (Control("resume"),)
 _ATTEND_EVERY_TICKS = 100

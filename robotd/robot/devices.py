@@ -1,0 +1,47 @@
+"""The robot's serial devices as their host sees them, and what passes between the two besides bytes."""
+
+from typing import Literal, NamedTuple
+
+MS = 1_000_000
+SECOND = 1000 * MS
+LONG_AGO = -(10**18)
+
+
+class Control(NamedTuple):
+    """An input from outside, which the trace records.
+
+    Kinds: port_opened, port_lost, imu_opened, imu_lost, guard_stopped, resume, pause (reason),
+    drive (left, right in mm/s; it expires unless repeated).
+    """
+
+    kind: str
+    values: tuple[float | str, ...] = ()
+
+
+class LineRequest(NamedTuple):
+    """To be applied before the same tick's bytes are written. For `brc`, 1 holds the pin low."""
+
+    kind: Literal["baud", "brc"]
+    value: int
+
+
+# Longer than the quiet spell of a healthy connection.
+_FIRST_PATIENCE_NS = SECOND
+_LONGEST_PATIENCE_NS = 8 * SECOND
+
+
+class SilenceTimer:
+    """A USB adapter can stop delivering without a hang-up, and Linux reads it again only once reopened."""
+
+    def __init__(self) -> None:
+        self._since_ns: int | None = None
+        self._patience_ns = _FIRST_PATIENCE_NS
+
+    def calls_for_reopening(self, now_ns: int, data: bytes, *, expected: bool = False) -> bool:
+        """Call it once a tick. Silence is `expected` of a base that may sleep: an open would wake it."""
+        if data or expected or self._since_ns is None:
+            self._since_ns, self._patience_ns = now_ns, _FIRST_PATIENCE_NS
+        if now_ns - self._since_ns < self._patience_ns:
+            return False
+        self._since_ns, self._patience_ns = now_ns, min(2 * self._patience_ns, _LONGEST_PATIENCE_NS)
+        return True

@@ -1,0 +1,1 @@
+"""The driver for bases that speak iRobot's Open Interface."""

@@ -1,0 +1,1 @@
+"""The safety layer, between every wish and the wheels. It knows no protocol."""

@@ -1,0 +1,193 @@
+"""The vetoes that every wheel command passes, and the two manoeuvres that take the wheels over."""
+
+from functools import lru_cache
+
+from robotd.robot.devices import LONG_AGO, MS, SECOND
+from robotd.robot.hardware import Hardware
+from robotd.robot.odometry import Odometry
+from robotd.robot.open_interface.commands import harmless_speed
+from robotd.robot.open_interface.stream import Base
+from robotd.robot.safety.holds import Holds
+from robotd.robot.safety.trail import MAX_DEVIATION_RAD, Trail
+from robotd.robot.state import Faults, Snapshotted
+
+Speeds = tuple[int, int]
+STILL = (0, 0)
+
+_TRIES = 3
+_ESCAPE_MM_S = 100
+_ALIGN_MM_S = 39
+_ALIGN_SLOWLY_RAD = 0.2
+# A turn that ends at once, before the wheel has reversed, would be counted in the wrong direction.
+_ALIGNED_RAD = 0.03
+_BRAKE_NS = 200 * MS
+_JUST_MOVED_NS = 200 * MS
+_OUTAGE_NS = 300 * MS
+_RECONNECTION_NS = 200 * MS  # The least that one takes.
+_LEDGE_TRY_NS = 3 * SECOND
+_TURN_AWAY_NS = 1 * SECOND
+_BACK_OFF_NS = 1 * SECOND
+# A jammed wheel gives no counts either, and the base takes its time to flag the overload.
+_DEAD_AFTER_S = (3, 8)  # for one encoder, and for both
+_DEAD_AT_LEDGE_AFTER_S = (0.5, 0.5)
+# Overloads count as a run until the wheels have turned this far, or this long has passed, without one.
+_FREE_TRAVEL_MM = 400
+_OVERLOAD_MEMORY_NS = 30 * SECOND
+
+
+@lru_cache(maxsize=256)
+def _legal(left_mm_s: int, right_mm_s: int, cap_mm_s: int, hazards: frozenset[int]) -> Speeds:
+    """Slows both wheels alike, so that the curve stays the same, and a turn in place stays in place."""
+    scale = cap_mm_s / max(abs(left_mm_s), abs(right_mm_s), cap_mm_s)
+    left, right = round(left_mm_s * scale), round(right_mm_s * scale)
+    if left != -right:
+        return harmless_speed(left, hazards), harmless_speed(right, hazards)
+    speed = harmless_speed(left, hazards | {-code & 0xFF for code in hazards})
+    return speed, -speed
+
+
+class Reflexes(Snapshotted):
+    def __init__(
+        self, hardware: Hardware, base: Base, odometry: Odometry, trail: Trail, holds: Holds, faults: Faults
+    ) -> None:
+        self._base, self._odometry, self._trail = base, odometry, trail
+        self._holds, self._faults = holds, faults
+        self._cap_mm_s = hardware.safety.max_speed_mm_s
+        codes = (opcode.code for opcode in hardware.profile.opcodes.values() if opcode.hazard)
+        self._hazards = frozenset(codes) - {0}
+        self.manoeuvre: str | None = None
+        self.began_ns = self.brake_until_ns = self.observed_ns = self.steered_ns = LONG_AGO
+        self.veto: str | None = None  # why the last wish was not carried out
+        self.was_bumped = self.was_at_cliff = self.was_in_safe_mode = False
+        self.last_motion = [0, 0]
+        self.moved_ns = LONG_AGO
+        self.retracing = self.aligning = False
+        self.failed_tries = 0
+        self.turn_sign = 1
+        self.turn_until_ns = LONG_AGO
+        self.overloads = 0
+        self.overload_travel_mm = 0.0
+        self.overload_ns = LONG_AGO
+
+    def reset(self, now_ns: int) -> None:
+        self._finish(now_ns)
+        self.overloads = 0
+
+    def observe(self, now_ns: int, in_safe_mode: bool) -> None:
+        """Looks at a new frame, while the robot is free to move."""
+        base = self._base
+        if now_ns - self.observed_ns > _OUTAGE_NS:
+            self._finish(now_ns)  # The link failed, not the manoeuvre, which starts anew if need be.
+        if base.bumper and not self.was_bumped:
+            self._trail.bumped(now_ns)
+        if self.manoeuvre == "ledge":
+            self._judge_ledge(now_ns, in_safe_mode)
+        elif base.cliff and self._met_ledge(now_ns, in_safe_mode):
+            self._begin(now_ns, "ledge", "A ledge is ahead. Backing away.")
+            self.retracing, self.failed_tries = True, 0
+            self.turn_sign = 1 if base.packet("cliff_right") or base.packet("cliff_front_right") else -1
+        elif self.manoeuvre is None:
+            if base.overcurrent:
+                self._overloaded(now_ns)
+        elif now_ns - self.began_ns > _BRAKE_NS + _BACK_OFF_NS:
+            self._finish(now_ns)
+            self.overload_ns, self.overload_travel_mm = now_ns, self._odometry.wheel_travel_mm
+        if self._odometry.silent:
+            self._judge_encoders(now_ns)
+        self.was_bumped, self.was_at_cliff, self.was_in_safe_mode = base.bumper, base.cliff, in_safe_mode
+        self.observed_ns = now_ns
+
+    def steer(self, now_ns: int, left_mm_s: int, right_mm_s: int) -> Speeds:
+        """The speeds that may be sent."""
+        base, trail = self._base, self._trail
+        self.veto, self.steered_ns = self.manoeuvre, now_ns
+        if self.manoeuvre:
+            left_mm_s, right_mm_s = self._manoeuvre_speeds(now_ns)
+        speeds = left, right = _legal(left_mm_s, right_mm_s, self._cap_mm_s, self._hazards)
+        if left + right > 0 and (base.bump or base.cliff):
+            self.veto = self.veto or ("cliff" if base.cliff else "bump")
+            return STILL
+        if left + right < 0 and not (self.retracing or trail.allows(left, right)):
+            self.veto = self.veto or "reverse"
+            return STILL
+        if (left or right) and not self.manoeuvre:
+            self.last_motion, self.moved_ns = [left, right], now_ns
+        return speeds
+
+    def _manoeuvre_speeds(self, now_ns: int) -> Speeds:
+        if now_ns < self.brake_until_ns:
+            return STILL
+        if self.manoeuvre == "overcurrent":
+            left, right = self.last_motion
+            scale = -_ESCAPE_MM_S / max(abs(left), abs(right), 1)
+            return round(left * scale), round(right * scale)
+        if not self.retracing:
+            return -self.turn_sign * _ESCAPE_MM_S, self.turn_sign * _ESCAPE_MM_S
+        deviation_rad = self._trail.deviation_rad()
+        self.aligning = abs(deviation_rad) > (_ALIGNED_RAD if self.aligning else MAX_DEVIATION_RAD)
+        if not self.aligning:
+            return -_ESCAPE_MM_S, -_ESCAPE_MM_S
+        speed = _ALIGN_MM_S if abs(deviation_rad) < _ALIGN_SLOWLY_RAD else _ESCAPE_MM_S
+        return (speed, -speed) if deviation_rad > 0 else (-speed, speed)
+
+    def _judge_encoders(self, now_ns: int) -> None:
+        after_s = _DEAD_AT_LEDGE_AFTER_S if self.manoeuvre == "ledge" else _DEAD_AFTER_S
+        if self._base.overcurrent:  # The wheels really stand still.
+            self._odometry.excuse_silence()
+        elif dead := self._odometry.dead_encoder(*after_s):
+            self._holds.hold(now_ns, dead)
+
+    def _met_ledge(self, now_ns: int, in_safe_mode: bool) -> bool:
+        if not in_safe_mode or now_ns - self._trail.forward_ns < _JUST_MOVED_NS:
+            return True
+        # The corner of a stairwell fits between two cliff sensors, and then lies inside the circle that
+        # the wheels sweep in a turn. A sensor meets it just before a wheel does. The way out is the way in.
+        turning = now_ns - self.moved_ns < _JUST_MOVED_NS and sum(self.last_motion) == 0
+        return turning and not self.was_at_cliff and self._trail.can_retrace()
+
+    def _judge_ledge(self, now_ns: int, in_safe_mode: bool) -> None:
+        trail = self._trail
+        if self._try_failed(now_ns, in_safe_mode):
+            self.failed_tries += 1
+            self.began_ns = now_ns
+            if not in_safe_mode:
+                self.brake_until_ns = now_ns + _BRAKE_NS
+        # Where two retraces have not helped, the last try is a turn.
+        if self.retracing and (not trail.can_retrace() or self.failed_tries >= _TRIES - 1):
+            self.retracing = False
+            self.brake_until_ns = now_ns + _BRAKE_NS
+            trail.credit_mm = 0.0
+            # With little room won, driving on would meet the same ledge at once.
+            self.turn_until_ns = self.brake_until_ns + (0 if trail.retreated_fully() else _TURN_AWAY_NS)
+        if in_safe_mode and not (self.retracing or self._base.cliff) and now_ns >= self.turn_until_ns:
+            self._finish(now_ns)
+        elif self.failed_tries >= _TRIES:
+            self._holds.hold(now_ns, "ledge")
+
+    def _try_failed(self, now_ns: int, in_safe_mode: bool) -> bool:
+        """The base has dropped to Passive again, or the try has run out of time."""
+        if in_safe_mode and now_ns - self.steered_ns > _OUTAGE_NS and self.was_in_safe_mode:
+            self.began_ns = now_ns  # Something else, such as a silent IMU, keeps it from trying.
+        left_safe_mode = self.was_in_safe_mode and not in_safe_mode
+        dropped = left_safe_mode and now_ns - self.observed_ns < _RECONNECTION_NS
+        return (dropped and now_ns >= self.brake_until_ns) or now_ns - self.began_ns > _LEDGE_TRY_NS
+
+    def _overloaded(self, now_ns: int) -> None:
+        travelled_mm = self._odometry.wheel_travel_mm - self.overload_travel_mm
+        if travelled_mm > _FREE_TRAVEL_MM or now_ns - self.overload_ns > _OVERLOAD_MEMORY_NS:
+            self.overloads = 0
+        self.overloads += 1
+        self._begin(now_ns, "overcurrent", "A wheel is overloaded. Backing off.")
+        if self.overloads >= _TRIES:
+            self._holds.hold(now_ns, "overcurrent")
+
+    def _begin(self, now_ns: int, manoeuvre: str, message: str) -> None:
+        self._finish(now_ns)
+        self.manoeuvre, self.began_ns = manoeuvre, now_ns
+        self.brake_until_ns = now_ns + _BRAKE_NS
+        self._faults.begin(now_ns, manoeuvre, message)
+
+    def _finish(self, now_ns: int) -> None:
+        if self.manoeuvre:
+            self._faults.end(now_ns, self.manoeuvre)
+            self.manoeuvre, self.retracing, self.aligning = None, False, False

@@ -1,0 +1,1 @@
+"""The emulated body in its world: motion and sensing, in compiled code."""
