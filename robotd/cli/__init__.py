@@ -1,1 +1,1 @@
-"""The command line: one module a verb, and no logic."""
+"""The command line: options and their checks, with the work left to other packages."""

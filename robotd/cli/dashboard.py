@@ -13,7 +13,7 @@ from robotd.errors import InputError
 _NICENESS = 10
 
 
-def command(
+def dashboard_command(
     state_dir: StateDir = None,
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, help="The first free one from 8750 if unset.")

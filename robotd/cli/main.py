@@ -1,4 +1,4 @@
-"""The entry point. It imports only the verb that was typed, so that `robotd stop` starts fast."""
+"""The entry point. It imports only the module of the verb that was typed, so that `stop` starts fast."""
 
 import contextlib
 import importlib
@@ -7,13 +7,17 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 from robotd import __version__
 
-VERBS = (
-    "run", "check", "ask", "replay", "evaluate", "sweep", "sim", "stop", "status",
-    "pause", "resume", "reload", "drive", "doctor", "dashboard", "report", "bench",
-)  # fmt: skip
+# The module of each verb, in the order of --help.
+VERBS = {
+    "run": "live", "check": "offline", "ask": "offline", "replay": "offline", "evaluate": "offline",
+    "sweep": "offline", "sim": "live", "stop": "control", "status": "control", "pause": "control",
+    "resume": "control", "reload": "control", "drive": "control", "doctor": "live",
+    "dashboard": "dashboard", "report": "offline", "bench": "offline",
+}  # fmt: skip
 _INTERRUPTED = 130
 _REPEAT_AFTER_S = 0.05
 
@@ -24,6 +28,10 @@ def main() -> None:
             _run()
     except KeyboardInterrupt:  # typer does the same, but only once it and the verb have loaded.
         sys.exit(_INTERRUPTED)
+
+
+def command_of(verb: str) -> Any:
+    return getattr(importlib.import_module(f"robotd.cli.{VERBS[verb]}"), f"{verb}_command")
 
 
 @contextlib.contextmanager
@@ -52,9 +60,8 @@ def _lost_ctrl_c_repeated() -> Iterator[None]:
 def _run() -> None:
     import typer
 
+    from robotd.console import guard_streams, printable, require_stdout
     from robotd.errors import RobotdError
-    from robotd.logs import printable
-    from robotd.streams import guard_streams, require_stdout
 
     guard_streams()
 
@@ -66,7 +73,7 @@ def _run() -> None:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback(invoke_without_command=True)(overview)
     for verb in [verb for verb in sys.argv[1:2] if verb in VERBS] or VERBS:
-        app.command(verb)(importlib.import_module(f"robotd.cli.{verb}").command)
+        app.command(verb)(command_of(verb))
     try:
         try:
             app(prog_name="robotd")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from robotd.errors import RobotdError
-from robotd.sockets import socket_address
+from robotd.processes import socket_address
 from robotd.store.state_dir import CONTROL_SOCKET, known_state_dirs
 
 

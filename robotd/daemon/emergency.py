@@ -10,12 +10,12 @@ from typing import Any
 import serial
 
 from robotd.daemon.control_client import ControlClient, NoAnswerError, NotRunningError
-from robotd.daemon.notes import is_noted, read_port, write_note
+from robotd.daemon.state_files import is_noted, read_port, write_note
 from robotd.errors import RobotdError
-from robotd.headlines import SILENT_SINCE_REST
 from robotd.robot.open_interface.bare_port import UnseenStopError, halt
 from robotd.robot.serial_line import USUAL_BAUD_RATES, PortError, open_line
 from robotd.sim.mark import leads_to_emulator
+from robotd.status_text import SILENT_SINCE_REST
 from robotd.store.state_dir import hold_file, known_state_dirs, port_file
 
 _ANSWER_PATIENCE_S = 0.3

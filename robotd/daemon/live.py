@@ -14,23 +14,23 @@ from robotd.compiler.advice import advice_events
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.daemon import realtime
+from robotd.daemon.control_server import ENDING_SIGNALS, Reception
 from robotd.daemon.guard_process import demote
-from robotd.daemon.log_queue import LogQueue
 from robotd.daemon.loop import Loop, Surroundings
-from robotd.daemon.notes import PortNote, write_note
-from robotd.daemon.notify import Notifier
-from robotd.daemon.reception import ENDING_SIGNALS, Reception
+from robotd.daemon.realtime import Notifier
 from robotd.daemon.reload import Reloader
+from robotd.daemon.side_process import LogQueue
+from robotd.daemon.state_files import PortNote, write_note
 from robotd.daemon.storage import Storage
 from robotd.daemon.telemetry import Telemetry
 from robotd.daemon.wiring import Wiring
 from robotd.errors import RobotdError
 from robotd.events import Event
-from robotd.headlines import SILENT_SINCE_REST, count
 from robotd.persistence.checkpoints import require_saved
 from robotd.robot.devices import Control
 from robotd.robot.open_interface.bare_port import NoReplyError
 from robotd.sim.process import SimProcess
+from robotd.status_text import SILENT_SINCE_REST, count
 from robotd.store.state_dir import Lineage, port_file
 
 # Long enough to plug the cable in; short enough that a typo is not waited on.

@@ -10,16 +10,14 @@ from typing import Any
 from robotd.core.core import Core
 from robotd.core.meter import Meter
 from robotd.daemon import realtime
-from robotd.daemon.control_server import ControlServer
-from robotd.daemon.desk import Desk
-from robotd.daemon.log_queue import LogQueue
-from robotd.daemon.notify import Notifier
+from robotd.daemon.control_server import ControlServer, Desk
+from robotd.daemon.realtime import Notifier, Schedule
 from robotd.daemon.reload import Reloader
-from robotd.daemon.schedule import Schedule
+from robotd.daemon.side_process import LogQueue
 from robotd.daemon.storage import Storage
 from robotd.daemon.wiring import Wiring
-from robotd.headlines import motion
 from robotd.robot.devices import Control
+from robotd.status_text import motion
 
 STATUS_EVERY_NS = 3_000_000_000
 _WATCHDOG_EVERY_NS = 200_000_000

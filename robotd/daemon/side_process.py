@@ -1,22 +1,72 @@
-"""A worker in a process of its own, behind a bounded queue that never blocks the loop."""
+"""Work that may block, such as writing files or the log, in processes that the loop never waits for."""
 
 import contextlib
 import os
 import pickle
 import select
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
+from typing import Protocol
 
-from robotd.daemon.side_worker import MAX_MESSAGE_BYTES, Worker
+from robotd.console import render
 from robotd.events import Event
 
+MAX_MESSAGE_BYTES = 1 << 21  # More than the queue can hold, so nothing is ever cut short.
+_POLL_INTERVAL_S = 0.1
 _QUEUE_BYTES = 1 << 20  # The kernel may grant less.
 _FIRST_RETRY_NS = 1_000_000_000
 _LONGEST_RETRY_NS = 60_000_000_000
+_BACKLOG_EVENTS = 512
+_LARGEST_EVENT_BYTES = 100_000
+_LOG_EXIT_PATIENCE_S = 5.0
+
+
+class Worker(Protocol):
+    def handle(self, message: bytes, /) -> list[Event]: ...
+
+    def poll(self) -> list[Event]: ...
+
+    def close(self) -> list[Event]: ...
+
+
+def serve(worker: Worker, channel: socket.socket) -> None:
+    def tell(events: list[Event]) -> None:
+        for event in events:
+            # Waiting here could deadlock with a loop that is waiting to send.
+            with contextlib.suppress(OSError):
+                channel.send(pickle.dumps(event), socket.MSG_DONTWAIT)
+
+    buffer = memoryview(bytearray(MAX_MESSAGE_BYTES))
+    poll_at = 0.0
+    while True:
+        if select.select([channel], [], [], _POLL_INTERVAL_S)[0]:
+            try:
+                size = channel.recv_into(buffer)
+            except ConnectionResetError:
+                continue  # The loop died with events unread. What it sent is still queued.
+            if not size:
+                break
+            tell(worker.handle(bytes(buffer[:size])))
+        if (now := time.monotonic()) >= poll_at:
+            poll_at = now + _POLL_INTERVAL_S
+            tell(worker.poll())
+    tell(worker.close())
+
+
+def main() -> None:
+    # systemd signals every process of the service; the work must outlast the loop's.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    make_worker = pickle.load(sys.stdin.buffer)
+    serve(make_worker(), socket.socket(fileno=int(sys.argv[2])))
+
 
 _Child = tuple[subprocess.Popen[bytes], socket.socket]
 
@@ -133,10 +183,94 @@ class SideProcess:
             recipe.write(self._recipe)
             recipe.seek(0)
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "robotd.daemon.side_worker", self.name, str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "robotd.daemon.side_process", self.name, str(theirs.fileno())],
                 stdin=recipe,
                 pass_fds=[theirs.fileno()],
                 env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
                 start_new_session=True,  # Ctrl-C is for the loop, which then lets this one drain.
             )
         return process, ours
+
+
+class LogWriter:
+    """It alone writes to stdout, so only its process can be blocked there."""
+
+    def handle(self, message: bytes) -> list[Event]:
+        line = f"{render(*pickle.loads(message))}\n".encode(errors="backslashreplace")
+        try:
+            while line:
+                line = line[os.write(1, line) :]
+        except OSError:
+            pass  # A closed pipe or a full disk: there is nowhere left to say so.
+        return []
+
+    def poll(self) -> list[Event]:
+        return []
+
+    def close(self) -> list[Event]:
+        return []
+
+
+class LogQueue:
+    """The loop's half of logging: events wait in a bounded backlog, and any that overflow it are counted."""
+
+    def __init__(self, errands: Executor) -> None:
+        self._writer = SideProcess("log", LogWriter, errands)
+        self._backlog: deque[bytes] = deque()
+        self._dropped = 0
+
+    def add(self, events: Iterable[Event]) -> None:
+        for event in events:
+            message = pickle.dumps((event, time.time()))
+            if len(message) > _LARGEST_EVENT_BYTES:
+                shortened = Event(event.name, event.level, {"message": f"{str(event.fields)[:2000]}..."})
+                message = pickle.dumps((shortened, time.time()))
+            if len(self._backlog) == _BACKLOG_EVENTS:
+                self._backlog.popleft()
+                self._dropped += 1
+            self._backlog.append(message)
+
+    def poll(self, now_ns: int) -> None:
+        self.add(self._writer.poll(now_ns))
+        self._flush()
+
+    @contextlib.contextmanager
+    def while_waiting(self, name: str, message: str, every_s: float) -> Iterator[None]:
+        """Says now and then that long work goes on. That work must leave the log alone."""
+        began, done = time.monotonic(), threading.Event()
+
+        def remind() -> None:
+            while not done.wait(every_s):
+                self.add(
+                    [Event(name, "info", {"message": message, "seconds": round(time.monotonic() - began)})]
+                )
+                self.poll(time.monotonic_ns())
+
+        reminder = threading.Thread(target=remind)
+        reminder.start()
+        try:
+            yield
+        finally:
+            done.set()
+            reminder.join()
+
+    def close(self) -> None:
+        deadline = time.monotonic() + _LOG_EXIT_PATIENCE_S
+        while not self._flush() and time.monotonic() < deadline:
+            self.poll(time.monotonic_ns())
+            time.sleep(0.01)
+        self._writer.close(deadline - time.monotonic())
+
+    def _flush(self) -> bool:
+        if self._dropped:
+            fields = {"message": "Nothing was reading the log, and events were lost.", "count": self._dropped}
+            if not self._writer.send(pickle.dumps((Event("logs_dropped", "warning", fields), time.time()))):
+                return False
+            self._dropped = 0
+        while self._backlog and self._writer.send(self._backlog[0]):
+            self._backlog.popleft()
+        return not self._backlog
+
+
+if __name__ == "__main__":
+    main()

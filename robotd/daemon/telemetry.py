@@ -14,11 +14,11 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from robotd.console import plain
 from robotd.core.core import Core
 from robotd.events import Event
-from robotd.logs import plain
+from robotd.processes import listen
 from robotd.scoring.tap import Tap
-from robotd.sockets import listen
 from robotd.store.pieces import MAX_PIECE_BYTES, Outbox
 from robotd.store.state_dir import TELEMETRY_SOCKET
 

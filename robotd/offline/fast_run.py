@@ -8,9 +8,9 @@ from pathlib import Path
 
 from robotd.compiler.advice import advice_events
 from robotd.compiler.blueprint import Blueprint
+from robotd.console import log, require_stdout, stdout_failure
 from robotd.core.meter import Meter
 from robotd.events import Event
-from robotd.logs import log
 from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
 from robotd.offline.simulate import Simulation
 from robotd.persistence.checkpoints import Checkpointer, require_saved, resume
@@ -19,7 +19,6 @@ from robotd.robot.devices import SECOND
 from robotd.store.checkpoint.writer import CheckpointWriter
 from robotd.store.pieces import Send
 from robotd.store.recording.writer import RecordingWriter
-from robotd.streams import require_stdout, stdout_failure
 
 # Status lines start as often as the live loop's, and thin out as the robot-hours pass.
 FIRST_STATUS_EVERY_NS = 5 * SECOND

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from robotd.errors import InputError, RobotdError
-from robotd.sockets import socket_address
+from robotd.processes import socket_address
 
 BASE_LINK, IMU_LINK, SOCKET = "base", "imu", "control"
 MAX_MESSAGE_BYTES = 1 << 17

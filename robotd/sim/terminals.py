@@ -22,9 +22,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from robotd.config.loader import ConfigFile
+from robotd.console import log
 from robotd.errors import InputError, suggest
 from robotd.events import Event
-from robotd.logs import log
+from robotd.processes import socket_address
 from robotd.protocol.profile import load_profile
 from robotd.sim.create.faults import parse_fault
 from robotd.sim.create.wire import NS_PER_BYTE_AT_1_BAUD, misread
@@ -32,7 +33,6 @@ from robotd.sim.emulator import Emulator, build_emulator
 from robotd.sim.mark import mark_as_emulator
 from robotd.sim.mechanics.world import packaged_worlds
 from robotd.sim.remote import BASE_LINK, IMU_LINK, MAX_MESSAGE_BYTES, SOCKET
-from robotd.sockets import socket_address
 
 BUFFER_BYTES = 4096
 # The older call cannot tell a rate such as 28800. This number holds on x86-64 and aarch64.

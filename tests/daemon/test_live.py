@@ -16,7 +16,7 @@ import pytest
 from robotd.config.hardware import ImuConfig
 from robotd.daemon import doctor
 from robotd.daemon.emergency import stop_wheels
-from robotd.daemon.notes import claim_state_dir
+from robotd.daemon.state_files import claim_state_dir
 from robotd.errors import RobotdError
 from tests.support.live import PATIENCE_S, SPINNING, Daemon, children, robotd, wait_for
 

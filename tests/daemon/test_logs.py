@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
+from robotd.console import render
 from robotd.events import Event
-from robotd.logs import render
 
 HOSTILE = "bump\x1b[2J\x9b\r\n\u202e"
 
@@ -87,7 +87,7 @@ def test_a_status_fits_a_terminal_and_lists_the_predictions(monkeypatch):
 
 @pytest.mark.parametrize(("is_journal", "opening"), [(True, "<4>{"), (False, "{")])
 def test_only_the_journal_itself_gets_a_priority_prefix_and_a_short_status(tmp_path, is_journal, opening):
-    script = f"from robotd.logs import *; log(Event('status', 'warning', {STATUS}))"
+    script = f"from robotd.console import *; log(Event('status', 'warning', {STATUS}))"
     with (tmp_path / "out").open("w") as out:
         stream = os.fstat(out.fileno())
         journal = f"{stream.st_dev}:{stream.st_ino if is_journal else 0}"

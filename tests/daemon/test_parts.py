@@ -13,19 +13,17 @@ from contextlib import closing
 
 import pytest
 
+from robotd.cli.control import last_key
 from robotd.daemon import realtime
 from robotd.daemon.control_client import ControlClient, NotRunningError, connect
-from robotd.daemon.control_server import MAX_CLIENTS, ControlServer
-from robotd.daemon.desk import Desk
-from robotd.daemon.keyboard import last_key
-from robotd.daemon.log_queue import LogQueue
-from robotd.daemon.notes import read_hold, write_note
+from robotd.daemon.control_server import MAX_CLIENTS, ControlServer, Desk, Reception
 from robotd.daemon.port import SHORTEST_PULSE_NS, Port
-from robotd.daemon.reception import Reception
-from robotd.daemon.schedule import Schedule
+from robotd.daemon.realtime import Schedule
+from robotd.daemon.side_process import LogQueue
+from robotd.daemon.state_files import read_hold, write_note
 from robotd.events import Event
+from robotd.processes import socket_address
 from robotd.robot.devices import Control
-from robotd.sockets import socket_address
 from robotd.store import state_dir
 from robotd.store.state_dir import CONTROL_SOCKET
 from tests.support.live import wait_for
@@ -243,7 +241,7 @@ def test_robotd_stop_loads_no_numerical_code(tmp_path):
     assert result.returncode == 1 and "nothing was stopped" in result.stderr
 
 
-@pytest.mark.parametrize("loading", ["typer", "robotd.cli.status"])
+@pytest.mark.parametrize("loading", ["typer", "robotd.cli.control"])
 def test_ctrl_c_while_a_command_loads_gives_no_traceback(loading):
     script = f"""
 import runpy, sys
@@ -264,14 +262,14 @@ runpy.run_module("robotd")
 def test_ctrl_c_in_a_callback_of_the_compiler_still_ends_the_command(afterwards):
     script = f"""
 import ctypes, runpy, signal, time
-import robotd.cli.status
+import robotd.cli.control
 
 def command():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
     {afterwards}
 
-robotd.cli.status.command = command
+robotd.cli.control.status_command = command
 runpy.run_module("robotd")
 """
     command = [sys.executable, "-c", script, "status"]

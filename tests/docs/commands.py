@@ -5,6 +5,7 @@ import re
 
 import typer
 
+from robotd.cli.main import command_of
 from tests.conftest import ROOT
 
 # They need root, another machine, the network or an interactive shell. Only their syntax is checked.
@@ -19,7 +20,7 @@ CAPS = {"sweep": {"--seconds": 5, "--seeds": 1}, "evaluate": {"--starts": 3, "--
 
 def parser_of(verb):
     app = typer.Typer()
-    app.command()(importlib.import_module(f"robotd.cli.{verb}").command)
+    app.command()(command_of(verb))
     return typer.main.get_command(app)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from robotd.cli import bench as cli
+from robotd.cli import offline as cli
 from robotd.errors import InputError
 from robotd.horde.banks import Rule
 from robotd.offline.bench import figures as bench
@@ -35,7 +35,7 @@ def test_tiles_change_at_the_rate_asked_for():
 def test_the_command_reports_every_figure_and_keeps_within_its_memory(monkeypatch, capsys):
     monkeypatch.setattr(bench, "COMPARED", [TINY])
     monkeypatch.setattr(bench, "FILLED", [])
-    cli.command(as_json=True)
+    cli.bench_command(as_json=True)
     (compared,) = json.loads(capsys.readouterr().out)["steps"]
     assert min(compared[name] for name in ("robotd_ns", "sparse_ns", "dense_ns")) > 0
 
@@ -49,4 +49,4 @@ def test_the_command_reports_every_figure_and_keeps_within_its_memory(monkeypatc
 @pytest.mark.parametrize("options", [{"budget_ms": float("nan")}, {"budget_ms": 0}, {"memory_mb": 10**9}])
 def test_impossible_options_are_refused(options):
     with pytest.raises(InputError):
-        cli.command(**options)
+        cli.bench_command(**options)

@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from robotd.cli.evaluate import command
+from robotd.cli.offline import evaluate_command
 from robotd.errors import InputError, RobotdError
 from robotd.offline.evaluate.rollouts import evaluate, sample_starts
 from robotd.offline.simulate import Simulation
@@ -85,7 +85,7 @@ def test_the_command_uses_the_saved_weights_and_writes_nothing(tmp_path, config,
     Run(state, CONFIG).run(30).close()
     files = {path: path.stat().st_mtime_ns for path in state.rglob("*")}
     for source in ({"state_dir": state}, {"checkpoint": max(state.rglob("*.npz"))}):
-        command(config, demon=["ticks"], starts=5, as_json=True, **source)
+        evaluate_command(config, demon=["ticks"], starts=5, as_json=True, **source)
         line = json.loads(capsys.readouterr().out)
         assert (line["demon"], line["actual"], len(line["returns"])) == ("ticks", 10, 5)
         assert line["predicted"] > 5
@@ -93,7 +93,7 @@ def test_the_command_uses_the_saved_weights_and_writes_nothing(tmp_path, config,
 
 
 def test_the_command_prints_a_row_for_each_demon(config, capsys):
-    command(config, seconds=5, starts=4)
+    evaluate_command(config, seconds=5, starts=4)
     rows = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith("ticks")]
     assert (len(rows), rows[0][1], rows[0][3]) == (3, "4", "10")
 
@@ -109,4 +109,4 @@ def test_the_command_prints_a_row_for_each_demon(config, capsys):
 )
 def test_the_command_refuses_what_it_cannot_judge(tmp_path, config, options, says):
     with pytest.raises(InputError, match=says):
-        command(config, state_dir=tmp_path / "none", **options)
+        evaluate_command(config, state_dir=tmp_path / "none", **options)

@@ -4,9 +4,9 @@ import math
 
 import pytest
 
-from robotd.headlines import motion
 from robotd.protocol.profile import MODELS
 from robotd.robot.open_interface.commands import START
+from robotd.status_text import motion
 from tests.support.rig import BACK, FORWARD, LEDGE_AHEAD, LEFT, WALL_AHEAD, Rig
 
 

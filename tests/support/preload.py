@@ -6,8 +6,8 @@ os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 def _load():
+    import robotd.cli.live
     import robotd.cli.main
-    import robotd.cli.run
     import robotd.daemon.live  # noqa: F401
     from robotd.compiler.build import build_for_robot
     from robotd.config.loader import parse_config

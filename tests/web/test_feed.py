@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from robotd.daemon import telemetry
+from robotd.processes import socket_address
 from robotd.robot.devices import Control
-from robotd.sockets import socket_address
 from robotd.store.pieces import MAX_PIECE_BYTES, Inbox
 from robotd.store.state_dir import TELEMETRY_SOCKET
 from robotd.web.dashboard import mirror as history

@@ -13,8 +13,8 @@ from robotd.compiler.build import build_for_robot, build_for_table
 from robotd.compiler.catalog import Family, label_of
 from robotd.config.agent import DemonConfig, Generator
 from robotd.config.loader import ConfigFile
+from robotd.console import printable
 from robotd.footprint import require_memory
-from robotd.logs import printable
 from robotd.offline.check.costs import cost_lines, tick_cost_ms, weight_lines
 
 LISTED_MEMBERS = 12

@@ -12,9 +12,8 @@ from rich.table import Table
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_robot
 from robotd.config.loader import ConfigFile
+from robotd.console import plain, printable
 from robotd.errors import InputError, Location, suggest
-from robotd.headlines import brief_number, count
-from robotd.logs import plain, printable
 from robotd.offline.evaluate.rollouts import Verdict, attend, evaluate
 from robotd.offline.progress import progress_bar
 from robotd.offline.simulate import Simulation
@@ -22,6 +21,7 @@ from robotd.persistence.checkpoints import start_from
 from robotd.persistence.state import demon_keys
 from robotd.scoring.questions import demons_named, spread
 from robotd.scoring.trials import ACTUAL, PREDICTED, valid
+from robotd.status_text import brief_number, count
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.checkpoint.folder import CheckpointStore, match_files
 from robotd.store.checkpoint.matching import FRESH

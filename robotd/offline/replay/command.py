@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from robotd.config.loader import load_config
+from robotd.console import log, require_stdout
 from robotd.core.meter import Meter
 from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
-from robotd.logs import log
 from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
 from robotd.offline.replay.export import CsvExport, McapExport, is_mcap_export
 from robotd.offline.replay.files import Kinds, Output, find_inputs, logs_beside
@@ -25,7 +25,6 @@ from robotd.store.files import has_receipt
 from robotd.store.state_dir import Lineage, combined
 from robotd.store.table.cells import Decimal
 from robotd.store.table.ticks import TimeUnit
-from robotd.streams import require_stdout
 
 STATUS_EVERY_NS = 5_000_000_000
 _OUTPUT_KINDS: dict[str, Kinds] = {

@@ -11,9 +11,9 @@ from multiprocessing import resource_tracker
 
 from distributed import Client, KilledWorker, LocalCluster, as_completed
 
+from robotd.console import log
 from robotd.errors import InputError, RobotdError
 from robotd.events import Event
-from robotd.logs import log
 from robotd.offline.sweep.job import Files, Job, Outcome, Recorded, run_job
 
 CONNECT_TIMEOUT_S = 15

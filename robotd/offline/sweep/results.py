@@ -12,8 +12,8 @@ from pathlib import Path
 
 from robotd.config.loader import ConfigFile
 from robotd.config.yaml_reader import KeyPath
+from robotd.console import printable
 from robotd.errors import InputError, Location
-from robotd.logs import printable
 from robotd.offline.replay.export import as_text
 from robotd.offline.sweep.grid import Axis, Setting, edited
 from robotd.offline.sweep.job import Outcome

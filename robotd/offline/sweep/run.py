@@ -12,9 +12,9 @@ from pathlib import Path
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.option_models import with_model_demons
 from robotd.config.loader import ConfigFile, load_config
+from robotd.console import log
 from robotd.errors import InputError, RobotdError, suggest
 from robotd.events import Event
-from robotd.logs import log
 from robotd.offline.progress import progress_bar
 from robotd.offline.replay.files import find_inputs
 from robotd.offline.replay.playback import TableOptions

@@ -15,8 +15,8 @@ from robotd.arrays import Mask
 from robotd.compiler.catalog import GENERATED_LABEL, Axis, Catalog, Family
 from robotd.daemon.telemetry import DEMON_COLUMNS, decode
 from robotd.errors import RobotdError
+from robotd.processes import socket_address
 from robotd.scoring.returns import true_returns
-from robotd.sockets import socket_address
 from robotd.store.pieces import MAX_PIECE_BYTES, Inbox
 from robotd.store.state_dir import TELEMETRY_SOCKET, known_state_dirs
 from robotd.web.dashboard.mirror import Mirror

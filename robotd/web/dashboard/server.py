@@ -13,8 +13,8 @@ from socketserver import ThreadingTCPServer
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from robotd.console import plain
 from robotd.errors import InputError
-from robotd.logs import plain
 from robotd.web.dashboard.receiver import Receiver
 from robotd.web.pages import STATIC, STRICT_POLICY
 

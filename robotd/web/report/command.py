@@ -13,9 +13,9 @@ from typing import Any
 
 from robotd import __version__
 from robotd.config.loader import load_config
+from robotd.console import log, plain
 from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
-from robotd.logs import log, plain
 from robotd.offline.progress import progress_bar
 from robotd.offline.replay.files import Output, find_inputs, logs_beside
 from robotd.offline.replay.playback import (

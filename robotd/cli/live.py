@@ -1,7 +1,8 @@
-"""`robotd run`."""
+"""The verbs that open or serve a serial port: `run`, `sim` and `doctor`."""
 
 import contextlib
 import faulthandler
+import itertools
 import math
 import os
 import signal
@@ -11,18 +12,21 @@ from typing import Annotated
 import typer
 
 from robotd.cli.options import Seed, StateDir
+from robotd.config.hardware import RobotConfig
 from robotd.config.loader import load_config
-from robotd.daemon.control_server import ControlServer
-from robotd.daemon.notes import PortNote, claim_state_dir
-from robotd.daemon.reception import Reception
-from robotd.errors import InputError
+from robotd.console import printable
+from robotd.daemon.control_server import ControlServer, Reception
+from robotd.daemon.doctor import check_base, check_computer, check_imu
+from robotd.daemon.state_files import PortNote, claim_state_dir
+from robotd.errors import InputError, RobotdError
+from robotd.protocol.profile import load_profile
 from robotd.robot.hardware import resolve_hardware
 from robotd.sim.mark import leads_to_emulator
 from robotd.sim.process import SimProcess
 from robotd.store.state_dir import EMULATOR, hold_file, own_state_dir
 
 
-def command(
+def run_command(
     config: Annotated[
         Path | None, typer.Argument(help="A YAML config; the packaged default if unset.")
     ] = None,
@@ -99,3 +103,62 @@ def _run(
             folder, reception, emulator, seed, seconds, wait_for_port, "emulator" if emulated else "robot"
         )
         return run_live(blueprint, run)
+
+
+def sim_command(
+    config: Annotated[
+        Path | None, typer.Argument(help="Its `robot` and `sim` sections are used.", show_default=False)
+    ] = None,
+    folder: Annotated[
+        Path | None,
+        typer.Option("--dir", help="Where the ports `base` and `imu` appear; a temporary folder if unset."),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(help="create1, create2, create-accel, or a profile's path.")
+    ] = None,
+    world: Annotated[str | None, typer.Option(help="A packaged world's name, or a file's path.")] = None,
+    fault: Annotated[
+        list[str] | None, typer.Option(help="A fault, such as unplugged,at_s=10,for_s=2. May be repeated.")
+    ] = None,
+    seconds: Annotated[float | None, typer.Option(min=0, help="Stop after this long.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Run the emulator alone, on a pseudo-terminal that any Create client can open."""
+    from robotd.config.loader import load_config
+    from robotd.sim.terminals import run_alone
+
+    run_alone(
+        load_config(config),
+        folder=folder,
+        model=model,
+        world=world,
+        faults=fault or [],
+        seed=seed,
+        seconds=seconds,
+    )
+
+
+def doctor_command(
+    config: Annotated[Path | None, typer.Argument(help="Check the ports that this config names.")] = None,
+    port: Annotated[str | None, typer.Option(help="The base's serial port.")] = None,
+    imu_port: Annotated[str | None, typer.Option(help="The IMU's serial port.")] = None,
+    model: Annotated[str | None, typer.Option(help="The base's model, as in a config.")] = None,
+) -> None:
+    """List the serial ports, and check a first hook-up without moving the robot."""
+    robot = load_config(config).value.robot if config else RobotConfig()
+    profile = load_profile(model or robot.model, config.parent if config and not model else Path())
+    port, imu_port = port or robot.port, imu_port or (robot.imu.port if robot.imu else None)
+    failed = False
+    for finding in itertools.chain(
+        check_computer(),
+        check_base(port, profile, robot) if port else (),
+        check_imu(imu_port, robot.imu) if imu_port else (),
+    ):
+        print(f"{finding.verdict:<5}{printable(finding.text)}", flush=True)
+        failed |= finding.verdict == "fail"
+    if not port and not imu_port:
+        print("No port was opened. Name one with --port to check the robot on it.")
+    elif failed:
+        raise RobotdError("the hook-up is not ready", "Mend what failed above, and run this again.")
+    else:
+        print("The hook-up works.")

@@ -1,6 +1,7 @@
-"""Events as lines on stdout: one JSON object each, or readable columns on a terminal."""
+"""Standard output and error: events as JSON lines or readable columns, and streams that may fail."""
 
 import functools
+import io
 import math
 import os
 import shutil
@@ -11,8 +12,9 @@ from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
+from robotd.errors import RobotdError
 from robotd.events import Event
-from robotd.headlines import brief_number, prediction_table, status_headline, summary_headline
+from robotd.status_text import brief_number, prediction_table, status_headline, summary_headline
 
 _SYSLOG_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3}
 _COLORS = {"debug": "\x1b[2m", "info": "\x1b[32m", "warning": "\x1b[33m", "error": "\x1b[31m"}
@@ -130,3 +132,53 @@ def _brief(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_brief, value))}]"
     return brief_number(value) if isinstance(value, float) else str(value)
+
+
+class _Stream(io.FileIO):
+    """Keeps its first failure instead of raising it, and drops all that follows."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        if not self.failure:
+            try:
+                return super().write(data)
+            except OSError as error:
+                self.failure = error
+        return len(data)
+
+
+_streams: dict[str, _Stream] = {}
+
+
+def guard_streams() -> None:
+    for name, descriptor in (("stdout", 1), ("stderr", 2)):
+        given = getattr(sys, name)
+        if given is not getattr(sys, f"__{name}__"):
+            continue
+        if given is None:  # Left free, its number would go to the next file that is opened.
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+            os.set_inheritable(descriptor, True)
+        _streams[name] = _Stream(descriptor, "w", closefd=False)
+        text = io.TextIOWrapper(io.BufferedWriter(_streams[name]), errors="backslashreplace")
+        if given:
+            text.reconfigure(
+                encoding=given.encoding, line_buffering=given.line_buffering or given.write_through
+            )
+        setattr(sys, name, text)
+
+
+def stdout_failure() -> OSError | None:
+    return _streams["stdout"].failure if "stdout" in _streams else None
+
+
+def require_stdout(*, reader_may_leave: bool = False) -> None:
+    """A reader that has left, as `| head` does, needs no message."""
+    sys.stdout.flush()
+    failure = stdout_failure()
+    if isinstance(failure, BrokenPipeError):
+        if not reader_may_leave:
+            sys.exit(1)
+    elif failure:
+        cause = f"standard output could not be written: {failure.strerror}"
+        raise RobotdError(cause, "What was printed there is incomplete.")
