@@ -15,9 +15,9 @@ from robotd.cli.options import Seed, StateDir
 from robotd.config.hardware import RobotConfig
 from robotd.config.loader import load_config
 from robotd.console import printable
-from robotd.daemon.control_server import ControlServer, Reception
+from robotd.daemon.control_server import ControlServer, StartupHandler
 from robotd.daemon.doctor import check_base, check_computer, check_imu
-from robotd.daemon.state_files import PortNote, claim_state_dir
+from robotd.daemon.state_files import SavedPort, claim_state_dir
 from robotd.errors import InputError, RobotdError
 from robotd.protocol.profile import load_profile
 from robotd.robot.hardware import resolve_hardware
@@ -79,20 +79,20 @@ def _run(
     folder = own_state_dir(state_dir)
     emulated = not real_port or leads_to_emulator(real_port)
     with claim_state_dir(folder), contextlib.ExitStack() as cleanup:
-        reception = emulator = None
+        startup = emulator = None
         if not fast:
-            base = PortNote.of(real_port, resolve_hardware(config_file).baud) if real_port else None
+            base = SavedPort.of(real_port, resolve_hardware(config_file).baud) if real_port else None
             server = cleanup.enter_context(contextlib.closing(ControlServer(folder)))
-            reception = Reception(server, hold_file(folder, emulated=emulated), base)
-            cleanup.callback(reception.close)
-            reception.obey_signals()
+            startup = StartupHandler(server, hold_file(folder, emulated=emulated), base)
+            cleanup.callback(startup.close)
+            startup.obey_signals()
             if sim:
                 emulator = cleanup.enter_context(SimProcess(config_file, seed, folder / EMULATOR))
         # Imported late, so that a mistake is reported at once and the emulator loads meanwhile.
         from robotd.compiler.build import build_for_robot
 
         blueprint = build_for_robot(config_file, port=port, emulated=sim)
-        if reception is None:
+        if startup is None:
             from robotd.offline.fast_run import run_fast
 
             run_fast(blueprint, seconds=seconds, seed=seed, state_dir=folder)
@@ -100,7 +100,7 @@ def _run(
         from robotd.daemon.live import LiveRun, run_live
 
         run = LiveRun(
-            folder, reception, emulator, seed, seconds, wait_for_port, "emulator" if emulated else "robot"
+            folder, startup, emulator, seed, seconds, wait_for_port, "emulator" if emulated else "robot"
         )
         return run_live(blueprint, run)
 

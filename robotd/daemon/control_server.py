@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from robotd.console import plain, printable
-from robotd.daemon.state_files import PortNote, is_noted, read_hold, write_note
+from robotd.daemon.state_files import SavedPort, is_saved, read_hold, write_state_file
 from robotd.processes import listen
 from robotd.robot.devices import Control
 from robotd.robot.open_interface.bare_port import UnseenStopError, halt_port
@@ -125,7 +125,7 @@ class ControlServer:
         self._clients.pop(descriptor)[0].close()
 
 
-class Desk:
+class RequestHandler:
     """A request becomes a control of the next tick, and is answered with the status after that tick.
 
     A request that is no control, or that takes longer, gets a handler which keeps it and replies later.
@@ -181,14 +181,14 @@ class Desk:
             request.reply({"error": f"drive takes left and right, in whole mm/s up to {_FASTEST_MM_S}"})
 
 
-class Reception:
+class StartupHandler:
     """Answers the socket and signals until the loop does, since the first start compiles for minutes.
 
     A pause or a signal stops the base, whose button may have started a cleaning run.
     Any other request waits briefly for the loop, and is then refused.
     """
 
-    def __init__(self, server: ControlServer, hold_file: Path, port: PortNote | None) -> None:
+    def __init__(self, server: ControlServer, hold_file: Path, port: SavedPort | None) -> None:
         """`port` is None for the built-in emulator."""
         self.server, self.hold_file = server, hold_file
         self.can_save_pause = _can_make(hold_file)
@@ -199,17 +199,17 @@ class Reception:
         self._waiting: list[tuple[float, Request]] = []
         self._signals, self._signal_writer = socket.socketpair(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._serve, name="reception")
+        self._thread = threading.Thread(target=self._serve, name="startup")
         # A handler would wait for the compiler to return. This socket hears of a signal at once.
         signal.set_wakeup_fd(self._signal_writer.fileno())
         self._thread.start()
 
     def obey_signals(self) -> None:
-        def note(number: int, _frame: object) -> None:
+        def remember(number: int, _frame: object) -> None:
             self.late_signal = signal.Signals(number).name
 
         for number in ENDING_SIGNALS:
-            signal.signal(number, note)
+            signal.signal(number, remember)
 
     def hand_over(self) -> tuple[str | None, list[Request]]:
         """Why the robot must stand still, if it must, and the requests that still wait."""
@@ -259,7 +259,9 @@ class Reception:
     def _pause(self, request: Request) -> None:
         self._refuse(asked_before=time.monotonic())  # An earlier resume must not undo it.
         self._paused = True
-        write_note(self.hold_file, read_hold(self.hold_file) or "user")  # The client looks for the file.
+        write_state_file(
+            self.hold_file, read_hold(self.hold_file) or "user"
+        )  # The client looks for the file.
         request.reply({"hold_file": self.hold_file.name, "port": self._port and self._port.path})
 
     def _refuse(self, asked_before: float) -> None:
@@ -271,7 +273,7 @@ def _can_make(hold_file: Path) -> bool:
     """Tried with the file itself. If the power fails halfway, the robot is merely paused."""
     if read_hold(hold_file):
         return True
-    write_note(hold_file, "user")
-    if made := is_noted(hold_file):
-        write_note(hold_file, None)
+    write_state_file(hold_file, "user")
+    if made := is_saved(hold_file):
+        write_state_file(hold_file, None)
     return made

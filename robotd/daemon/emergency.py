@@ -10,7 +10,7 @@ from typing import Any
 import serial
 
 from robotd.daemon.control_client import ControlClient, NoAnswerError, NotRunningError
-from robotd.daemon.state_files import is_noted, read_port, write_note
+from robotd.daemon.state_files import is_saved, read_port, write_state_file
 from robotd.errors import RobotdError
 from robotd.robot.open_interface.bare_port import UnseenStopError, halt
 from robotd.robot.serial_line import USUAL_BAUD_RATES, PortError, open_line
@@ -37,14 +37,14 @@ def confirm_pause(daemon: ControlClient, reply: dict[str, Any]) -> str:
             wheels = daemon.ask("confirm_stop")
         except RobotdError as error:
             wheels = {"moving": None, "why": error.cause}
-        if (wheels["moving"] is False and is_noted(hold)) or time.monotonic() >= deadline:
+        if (wheels["moving"] is False and is_saved(hold)) or time.monotonic() >= deadline:
             break
     failures: list[RobotdError] = []
     asleep = wheels.get("silent_since_rest")  # Had it woken, it would have answered by now.
     if wheels["moving"] is not False and not asleep:
         why = "they still turn" if wheels["moving"] else wheels["why"] or "their sensors cannot tell"
         failures.append(UnseenStopError(why.rstrip(".")))
-    if not is_noted(hold):
+    if not is_saved(hold):
         failures.append(_unsaved(daemon.state_dir))
     _raise_all(failures)
     seen = SILENT_SINCE_REST if asleep else "The wheels are at rest."
@@ -58,11 +58,11 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
     paused: list[tuple[ControlClient, dict[str, Any]]] = []
     hung_paths: list[str] = []
     idle_paths: list[str] = []
-    noted_bauds: dict[str, int] = {}
+    saved_bauds: dict[str, int] = {}
     with contextlib.ExitStack() as clients:
         for state_dir in known_state_dirs(given_state_dir):
             if note := read_port(port_file(state_dir, emulated=False)):
-                noted_bauds[os.path.realpath(note.path)] = note.baud
+                saved_bauds[os.path.realpath(note.path)] = note.baud
             try:
                 daemon = clients.enter_context(ControlClient(state_dir, _ANSWER_PATIENCE_S))
                 paused.append((daemon, daemon.ask("pause")))
@@ -83,7 +83,7 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
         for path in dict.fromkeys([*hung_paths, *paths]):
             if (device := os.path.realpath(path)) in paused_ports:
                 continue
-            rate = baud or noted_bauds.get(device)
+            rate = baud or saved_bauds.get(device)
             try:
                 _halt_directly(path, (rate,) if rate else USUAL_BAUD_RATES, owner_known=path in hung_paths)
                 done.append(f"Sent the stop to {path}. The wheels are at rest.")
@@ -123,9 +123,9 @@ def _hold_hung_daemon(state_dir: Path, failures: list[RobotdError]) -> list[str]
     for emulated in (True, False):  # A real run removes the note of an emulated one.
         if note := read_port(port_file(state_dir, emulated=emulated)):
             hold = hold_file(state_dir, emulated=emulated or leads_to_emulator(note.path))
-            if not is_noted(hold):
-                write_note(hold, "user")
-            if not is_noted(hold):
+            if not is_saved(hold):
+                write_state_file(hold, "user")
+            if not is_saved(hold):
                 failures.append(_unsaved(state_dir))
             return [note.path]
     failures.append(_unsaved(state_dir))

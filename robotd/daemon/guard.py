@@ -32,12 +32,12 @@ class _Child:
 
 
 class Guard:
-    def __init__(self, period_ns: int, baud: int, errands: Executor) -> None:
+    def __init__(self, period_ns: int, baud: int, background: Executor) -> None:
         self.events: list[Event] = []
         self.real_time = False
         self._silence_s = (period_ns + GRACE_NS) / 1e9
         self._baud = baud
-        self._errands = errands
+        self._background = background
         self._port: int | None = None
         self._child: _Child | None = self._spawn()
         self._replacement: Future[_Child] | None = None
@@ -103,8 +103,8 @@ class Guard:
         child, self._child = self._child, None
         child.process.kill()
         child.channel.close()
-        self._replacement = self._errands.submit(self._spawn)
-        self._errands.submit(child.process.wait)
+        self._replacement = self._background.submit(self._spawn)
+        self._background.submit(child.process.wait)
         if self._absent_since_ns is None:
             self._absent_since_ns = now_ns
             message = "The guard died or hung, and is being replaced."

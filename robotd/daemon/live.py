@@ -1,4 +1,4 @@
-"""A live run from start to end: sets up the loop's surroundings, and takes them down wheels first."""
+"""A live run from start to end: sets up the loop's services, and takes them down wheels first."""
 
 import contextlib
 import os
@@ -14,13 +14,13 @@ from robotd.compiler.advice import advice_events
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.daemon import realtime
-from robotd.daemon.control_server import ENDING_SIGNALS, Reception
+from robotd.daemon.control_server import ENDING_SIGNALS, StartupHandler
 from robotd.daemon.guard_process import demote
-from robotd.daemon.loop import Loop, Surroundings
+from robotd.daemon.loop import Loop, Services
 from robotd.daemon.realtime import Notifier
 from robotd.daemon.reload import Reloader
 from robotd.daemon.side_process import LogQueue
-from robotd.daemon.state_files import PortNote, write_note
+from robotd.daemon.state_files import SavedPort, write_state_file
 from robotd.daemon.storage import Storage
 from robotd.daemon.telemetry import Telemetry
 from robotd.daemon.wiring import Wiring
@@ -42,7 +42,7 @@ _COMPILING = "Compiling the learning code. Only the first start after an install
 @dataclass(frozen=True)
 class LiveRun:
     state_dir: Path
-    reception: Reception
+    startup: StartupHandler
     sim: SimProcess | None
     seed: int
     seconds: float | None
@@ -58,24 +58,24 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
     """The caller holds the state directory. True if the run must begin again, with the other lineage."""
     hardware = blueprint.hardware
     assert hardware is not None
-    errands = realtime.errand_thread("errands")
-    log = LogQueue(errands)
+    background = realtime.background_thread("background")
+    log = LogQueue(background)
     terminals = [stream for stream in range(3) if os.isatty(stream)]
     loop: Loop | None = None
     try:
         with contextlib.ExitStack() as cleanup:
             notifier = cleanup.enter_context(contextlib.closing(Notifier()))
-            storage = Storage(run.state_dir, blueprint.config.value, errands)
+            storage = Storage(run.state_dir, blueprint.config.value, background)
             cleanup.callback(lambda: log.add(storage.close()))
-            wiring = Wiring(hardware, run.sim, blueprint.period_ns, errands, run.lineage)
+            wiring = Wiring(hardware, run.sim, blueprint.period_ns, background, run.lineage)
             cleanup.callback(lambda: log.add(_unseen_stop(wiring)))
             cleanup.callback(wiring.close)  # For a start that fails. After a run, it is closed already.
-            cleanup.callback(run.reception.close)  # It uses the port too.
+            cleanup.callback(run.startup.close)  # It uses the port too.
             if not run.emulated:
-                with run.reception.port_lock:
+                with run.startup.port_lock:
                     wiring.stop_early(patient=run.wait_for_port)
-            log.add([_starting(blueprint, run, wiring.base.path), *_note_port(run, wiring)])
-            started = run.emulated or (hardware.robot.autostart and run.reception.can_save_pause)
+            log.add([_starting(blueprint, run, wiring.base.path), *_save_port(run, wiring)])
+            started = run.emulated or (hardware.robot.autostart and run.startup.can_save_pause)
             if hardware.robot.autostart and not started:
                 log.add([_autostart_refused(run)])
             log.poll(time.monotonic_ns())
@@ -90,27 +90,27 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             log.add(storage.attach(core, wiring.lineage))
             wiring.guard.wait_until_ready()
 
-            held, requests = run.reception.hand_over()
-            reloader = cleanup.enter_context(contextlib.closing(Reloader(core, storage, errands)))
-            surroundings = Surroundings(
+            held, requests = run.startup.hand_over()
+            reloader = cleanup.enter_context(contextlib.closing(Reloader(core, storage, background)))
+            services = Services(
                 wiring,
                 storage,
                 log,
-                run.reception.server,
+                run.startup.server,
                 notifier,
-                run.reception.hold_file,
+                run.startup.hold_file,
                 run.emulated,
                 reloader,
             )
-            loop = Loop(core, surroundings, [Control("pause", (held,))] if held else [])
+            loop = Loop(core, services, [Control("pause", (held,))] if held else [])
             for request in requests:
-                loop.desk.handle(request)
+                loop.handler.handle(request)
             telemetry = cleanup.enter_context(contextlib.closing(Telemetry(run.state_dir, loop)))
-            loop.chores.append(telemetry.tick)
-            loop.chores.append(_end_on_other_lineage(loop, wiring))
+            loop.after_tick.append(telemetry.tick)
+            loop.after_tick.append(_end_on_other_lineage(loop, wiring))
             _obey_signals(loop, reloader, terminals)
-            loop.stop_reason = loop.stop_reason or run.reception.late_signal
-            _drive(loop, surroundings, run)
+            loop.stop_reason = loop.stop_reason or run.startup.late_signal
+            _drive(loop, services, run)
             reloader.close()
             log.add(storage.finish())
             log.add(core.events)
@@ -123,7 +123,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
         if loop and loop.core.tick:
             log.add([loop.meter.summary()])
         log.close()
-        errands.shutdown()
+        background.shutdown()
     again = loop.stop_reason == _OTHER_LINEAGE
     if not again:
         _require_base(loop, wiring, run)
@@ -133,9 +133,9 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
     return again
 
 
-def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
+def _drive(loop: Loop, services: Services, run: LiveRun) -> None:
     """Every way out of here stops the wheels before it does anything else."""
-    wiring, log = around.wiring, around.log
+    wiring, log = services.wiring, services.log
     locked = realtime.lock_memory()
     realtime.freeze_garbage()
     try:
@@ -144,14 +144,14 @@ def _drive(loop: Loop, around: Surroundings, run: LiveRun) -> None:
         wiring.open(time.monotonic_ns(), patient=run.wait_for_port)
         log.add(realtime.refusals(priority=loop.real_time, locked=locked))
         if not run.wait_for_port and not wiring.base.ever_opened:
-            loop.chores.append(_give_up_on_port(loop, wiring))
+            loop.after_tick.append(_give_up_on_port(loop, wiring))
         log.add([_started(loop)])
-        around.notifier.send("READY=1")
+        services.notifier.send("READY=1")
         loop.run(run.seconds)
     finally:
         wiring.stop_wheels()
         demote(os.getpid())
-        around.notifier.send("STOPPING=1")
+        services.notifier.send("STOPPING=1")
         wiring.close()
     if isinstance(wiring.unseen_stop, NoReplyError) and loop.core.robot.silent_since_rest:
         wiring.unseen_stop = None
@@ -181,28 +181,30 @@ def _obey_signals(loop: Loop, reloader: Reloader, terminals: list[int]) -> None:
     stop_if_hung_up()
 
 
-def _note_port(run: LiveRun, wiring: Wiring) -> list[Event]:
-    note = PortNote.of(wiring.base.path, wiring.baud).to_text()
-    events = write_note(port_file(run.state_dir, emulated=run.emulated), note)
-    return events if run.emulated else events + write_note(port_file(run.state_dir, emulated=True), None)
+def _save_port(run: LiveRun, wiring: Wiring) -> list[Event]:
+    text = SavedPort.of(wiring.base.path, wiring.baud).to_text()
+    events = write_state_file(port_file(run.state_dir, emulated=run.emulated), text)
+    return (
+        events if run.emulated else events + write_state_file(port_file(run.state_dir, emulated=True), None)
+    )
 
 
 def _give_up_on_port(loop: Loop, wiring: Wiring) -> Callable[[int], None]:
     deadline_ns = time.monotonic_ns() + PORT_PATIENCE_NS
 
-    def chore(now_ns: int) -> None:
+    def check(now_ns: int) -> None:
         if now_ns > deadline_ns and not wiring.base.ever_opened:
             loop.stop_reason = "no port"
 
-    return chore
+    return check
 
 
 def _end_on_other_lineage(loop: Loop, wiring: Wiring) -> Callable[[int], None]:
-    def chore(_now_ns: int) -> None:
+    def check(_now_ns: int) -> None:
         if wiring.lineage_changed:
             loop.stop_reason = loop.stop_reason or _OTHER_LINEAGE
 
-    return chore
+    return check
 
 
 def _unseen_stop(wiring: Wiring) -> list[Event]:

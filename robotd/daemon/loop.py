@@ -10,7 +10,7 @@ from typing import Any
 from robotd.core.core import Core
 from robotd.core.meter import Meter
 from robotd.daemon import realtime
-from robotd.daemon.control_server import ControlServer, Desk
+from robotd.daemon.control_server import ControlServer, RequestHandler
 from robotd.daemon.realtime import Notifier, Schedule
 from robotd.daemon.reload import Reloader
 from robotd.daemon.side_process import LogQueue
@@ -24,7 +24,7 @@ _WATCHDOG_EVERY_NS = 200_000_000
 
 
 @dataclass
-class Surroundings:
+class Services:
     """What the loop works with, besides the core. Whoever made these closes them."""
 
     wiring: Wiring
@@ -38,20 +38,20 @@ class Surroundings:
 
 
 class Loop:
-    def __init__(self, core: Core, surroundings: Surroundings, first_controls: list[Control]) -> None:
+    def __init__(self, core: Core, services: Services, first_controls: list[Control]) -> None:
         self.core = core
         self.meter = Meter(core)
-        self.desk = Desk(surroundings.server, self.status, first_controls)
-        self.desk.handlers["reload"] = surroundings.reloader.request
+        self.handler = RequestHandler(services.server, self.status, first_controls)
+        self.handler.handlers["reload"] = services.reloader.request
         # Called in the slack after each tick, with the time. None may block. Between two ticks, one may
         # read the core for an onlooker, or give it another agent.
-        self.chores: list[Callable[[int], None]] = [self._keep_notes, self._report]
+        self.after_tick: list[Callable[[int], None]] = [self._save_hold, self._report]
         # Set by signal handlers.
         self.stop_reason: str | None = None
         self.ever_connected = False
         self.real_time = False
         self.latest_tick = (0, 0)  # its duration in ns, and the ticks missed before it
-        self._around = surroundings
+        self._services = services
         self._started_ns = time.monotonic_ns()
         self._status_due_ns = self._watchdog_due_ns = 0
         self._missed_before = 0
@@ -64,26 +64,26 @@ class Loop:
         schedule = Schedule(self._started_ns, settings.period_ns, seconds)
         while self.stop_reason is None and not schedule.finished:
             self._tick(schedule)
-            self.desk.serve()
+            self.handler.serve()
             now_ns = time.monotonic_ns()
-            for chore in self.chores:
-                chore(now_ns)
-            self._around.reloader.advance(schedule.next_due_ns)
+            for task in self.after_tick:
+                task(now_ns)
+            self._services.reloader.advance(schedule.next_due_ns)
             self._pass_on_events(now_ns)
             realtime.collect_garbage(schedule.next_due_ns - time.monotonic_ns())
             time.sleep(max(0, schedule.next_due_ns - time.monotonic_ns()) / 1e9)
 
     def status(self) -> dict[str, Any]:
         """The robot as it is now, and under `recent` the timing and learning of the last few seconds."""
-        wiring = self._around.wiring
+        wiring = self._services.wiring
         return {
             **self._with_port_problem(self.core.status()),
             "pid": os.getpid(),
             "guard_pid": wiring.guard.process_id,
             "config": self.core.blueprint.config.file,
             "port": wiring.base.path,
-            "emulated": self._around.emulated,
-            "hold_file": self._around.hold_file.name,
+            "emulated": self._services.emulated,
+            "hold_file": self._services.hold_file.name,
             "real_time": self.real_time,
             "uptime_s": round((time.monotonic_ns() - self._started_ns) / 1e9, 1),
             "rate_hz": self.core.blueprint.config.value.loop.rate_hz,
@@ -92,12 +92,12 @@ class Loop:
         }
 
     def _tick(self, schedule: Schedule) -> None:
-        core, wiring, storage = self.core, self._around.wiring, self._around.storage
+        core, wiring, storage = self.core, self._services.wiring, self._services.storage
         began_ns = time.monotonic_ns()
         missed = schedule.begin_tick(began_ns)
         time_ns = began_ns - self._started_ns
         base, imu, controls = wiring.read(began_ns, base_may_sleep=core.robot.resting)
-        controls += self.desk.take_controls()
+        controls += self.handler.take_controls()
 
         sent = core.act(time_ns, base, imu, controls)
         wiring.write(core.robot.line_requests, sent)
@@ -111,11 +111,11 @@ class Loop:
         if controls and self.real_time and Control("guard_stopped") in controls:
             realtime.raise_loop_priority()  # The guard took it away.
 
-    def _keep_notes(self, _now_ns: int) -> None:
-        self._around.storage.note(self._around.hold_file, self.core.robot.latched)
+    def _save_hold(self, _now_ns: int) -> None:
+        self._services.storage.keep(self._services.hold_file, self.core.robot.latched)
 
     def _report(self, now_ns: int) -> None:
-        notifier, log = self._around.notifier, self._around.log
+        notifier, log = self._services.notifier, self._services.log
         if now_ns >= self._watchdog_due_ns and notifier.send("WATCHDOG=1"):
             self._watchdog_due_ns = now_ns + _WATCHDOG_EVERY_NS
         if now_ns >= self._status_due_ns:
@@ -130,13 +130,13 @@ class Loop:
             notifier.send(f"STATUS={motion(fields).splitlines()[0]}")
 
     def _with_port_problem(self, status: dict[str, Any]) -> dict[str, Any]:
-        if complaint := self._around.wiring.base.complaint:
+        if complaint := self._services.wiring.base.complaint:
             return {**status, "why": complaint}
         return status
 
     def _pass_on_events(self, now_ns: int) -> None:
-        wiring, log, events = self._around.wiring, self._around.log, self.core.events
-        storage = self._around.storage
+        wiring, log, events = self._services.wiring, self._services.log, self.core.events
+        storage = self._services.storage
         host_events = wiring.take_events() + storage.poll(now_ns)
         storage.recorder.note_faults(host_events)
         log.add(host_events)

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 import serial
 
 from robotd.daemon.guard_process import write_all
-from robotd.daemon.realtime import errand_thread
+from robotd.daemon.realtime import background_thread
 from robotd.events import Event
 from robotd.robot.devices import SilenceTimer
 from robotd.robot.open_interface.bare_port import UnseenStopError, halt
@@ -28,7 +28,7 @@ Brc = Callable[[serial.Serial, bool], None]
 
 
 class Port:
-    """Whatever can block is done on the port's own thread, one errand at a time."""
+    """Whatever can block is done on the port's own thread, one job at a time."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Port:
         self._opening_baud = baud
         self._on_change = on_change
         self._brc = brc
-        self._thread = errand_thread(device)
+        self._thread = background_thread(device)
         self._poller = select.poll()
         self._line: serial.Serial | None = None
         self._descriptor = -1

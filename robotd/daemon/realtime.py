@@ -121,7 +121,7 @@ def collect_garbage(slack_ns: int) -> None:
         gc.collect()
 
 
-def errand_thread(name: str) -> ThreadPoolExecutor:
+def background_thread(name: str) -> ThreadPoolExecutor:
     """A thread for system calls that can block. It starts now, so that it is raised with the loop."""
     executor = ThreadPoolExecutor(1, name)
     executor.submit(int).result()

@@ -8,7 +8,7 @@ from typing import Any
 
 from robotd.core.core import Core
 from robotd.daemon.control_server import Request
-from robotd.daemon.reload_process import Planner
+from robotd.daemon.reload_process import ReloadProcess
 from robotd.daemon.storage import Storage
 from robotd.errors import RobotdError
 from robotd.events import Event
@@ -23,15 +23,15 @@ _SCARCE_SLACK_NS, _SCARCE_EVERY = 2_000_000, 3
 
 
 class Reloader:
-    def __init__(self, core: Core, storage: Storage, errands: Executor) -> None:
+    def __init__(self, core: Core, storage: Storage, background: Executor) -> None:
         self._core = core
         self._storage = storage
-        self._errands = errands
+        self._background = background
         self._config_file = Path(core.blueprint.config.file).absolute()
         self._build = code_id()
         self._wanted = False
         self._waiting: list[Request] = []
-        self._planner: Future[Planner] | None = None
+        self._planner: Future[ReloadProcess] | None = None
         self._reload: Reload | None = None
         self._steps: Iterator[None] | None = None
         self._deadline_ns = 0
@@ -65,7 +65,9 @@ class Reloader:
     def _run(self, requests: list[Request]) -> Iterator[None]:
         core, storage = self._core, self._storage
         running = Running.of(core, storage.state_dir, storage.lineage)
-        self._planner = starting = self._errands.submit(Planner, self._config_file, running, self._build)
+        self._planner = starting = self._background.submit(
+            ReloadProcess, self._config_file, running, self._build
+        )
         while not (starting.done() and (starting.exception() or starting.result().done())):
             yield
         try:
@@ -83,7 +85,7 @@ class Reloader:
                 yield
         self._reload = self._planner = None
         if not starting.exception():
-            self._errands.submit(starting.result().close)
+            self._background.submit(starting.result().close)
 
     def _reject(self, requests: list[Request], error: RobotdError) -> None:
         message = f"The config was not reloaded, and the old one runs on. {error}"

@@ -24,9 +24,9 @@ _INDEX_AT = struct.Struct("<Q")
 _NICENESS = 5
 
 
-class Planner:
+class ReloadProcess:
     def __init__(self, config_file: Path, running: object, build: str) -> None:
-        """Starting a process can block, so do this on an errand thread."""
+        """Starting a process can block, so do this on a background thread."""
         # The plan's memory lasts as long as its config runs. That of the saved weights is soon given back.
         self._plan, self._weights = _memory_file("plan"), _memory_file("weights")
         descriptors = [self._plan.fileno(), self._weights.fileno()]
@@ -56,7 +56,7 @@ class Planner:
         return plan
 
     def close(self) -> None:
-        """Giving much memory back takes a while, so do this on an errand thread too."""
+        """Giving much memory back takes a while, so do this on a background thread too."""
         self._process.kill()
         self._process.wait()
         self._plan.close()

@@ -78,11 +78,11 @@ class SideProcess:
     and what was taken is still delivered if the loop is killed.
     """
 
-    def __init__(self, name: str, make_worker: Callable[[], Worker], errands: Executor) -> None:
+    def __init__(self, name: str, make_worker: Callable[[], Worker], background: Executor) -> None:
         self.name = name
         self.on_replaced: Callable[[], None] | None = None
         self._recipe = pickle.dumps(make_worker)
-        self._errands = errands
+        self._background = background
         self._buffer = bytearray(MAX_MESSAGE_BYTES)
         self._child: _Child | None = self._spawn()
         self._replacement: Future[_Child] | None = None
@@ -107,7 +107,7 @@ class SideProcess:
         if not alive:
             process, channel = self._child
             channel.close()
-            self._errands.submit(process.wait)
+            self._background.submit(process.wait)
             self._child = None
             self._put_off_retry(now_ns)
             message = f"The {self.name} process died, and will be replaced. The robot carries on."
@@ -120,7 +120,7 @@ class SideProcess:
         while self._child and self._child[0].poll() is not None:
             events += self.poll(time.monotonic_ns())
         if self._child is None:
-            self._replacement = self._replacement or self._errands.submit(self._spawn)
+            self._replacement = self._replacement or self._background.submit(self._spawn)
             self._replacement.exception()
             events += self._replace(time.monotonic_ns())
         return events
@@ -154,7 +154,7 @@ class SideProcess:
     def _replace(self, now_ns: int) -> list[Event]:
         if self._replacement is None:
             if now_ns >= self._retry_at_ns:
-                self._replacement = self._errands.submit(self._spawn)
+                self._replacement = self._background.submit(self._spawn)
             return []
         if not self._replacement.done():
             return []
@@ -214,8 +214,8 @@ class LogWriter:
 class LogQueue:
     """The loop's half of logging: events wait in a bounded backlog, and any that overflow it are counted."""
 
-    def __init__(self, errands: Executor) -> None:
-        self._writer = SideProcess("log", LogWriter, errands)
+    def __init__(self, background: Executor) -> None:
+        self._writer = SideProcess("log", LogWriter, background)
         self._backlog: deque[bytes] = deque()
         self._dropped = 0
 

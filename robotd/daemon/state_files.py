@@ -13,21 +13,21 @@ from robotd.errors import InputError
 from robotd.events import Event
 
 
-class PortNote(NamedTuple):
+class SavedPort(NamedTuple):
     path: str
     baud: int
 
     @classmethod
-    def of(cls, path: str, baud: int) -> "PortNote":
+    def of(cls, path: str, baud: int) -> "SavedPort":
         return cls(str(Path(path).absolute()), baud)  # `robotd stop` runs in another folder.
 
     def to_text(self) -> str:
         return json.dumps(self._asdict())
 
 
-def read_port(file: Path) -> PortNote | None:
+def read_port(file: Path) -> SavedPort | None:
     try:
-        return PortNote(**json.loads(file.read_bytes()))
+        return SavedPort(**json.loads(file.read_bytes()))
     except (OSError, ValueError, TypeError):
         return None
 
@@ -42,7 +42,7 @@ def read_hold(file: Path) -> str | None:
         return "user"
 
 
-def is_noted(file: Path) -> bool:
+def is_saved(file: Path) -> bool:
     return os.access(file, os.F_OK)  # Unlike Path.exists, this never raises.
 
 
@@ -53,16 +53,16 @@ def _says(file: Path, text: str) -> bool:
         return False
 
 
-def write_note(file: Path, text: str | None) -> list[Event]:
-    """None removes the note."""
+def write_state_file(file: Path, text: str | None) -> list[Event]:
+    """None removes the file."""
     try:
         if text is None:
             file.unlink(missing_ok=True)
         elif not _says(file, text):  # Another user may have made it, with `robotd stop`.
-            # Overwritten in place, which needs no free space once the note exists.
-            with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT, 0o644), "wb", buffering=0) as note:
-                note.truncate(note.write(f"{text}\n".encode()))
-                os.fsync(note.fileno())
+            # Overwritten in place, which needs no free space once the file exists.
+            with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT, 0o644), "wb", buffering=0) as opened:
+                opened.truncate(opened.write(f"{text}\n".encode()))
+                os.fsync(opened.fileno())
         folder = os.open(file.parent, os.O_RDONLY)
         try:
             os.fsync(folder)
@@ -74,11 +74,11 @@ def write_note(file: Path, text: str | None) -> list[Event]:
     return []
 
 
-class NoteWriter:
-    """Writes notes in a side process. A message is a pickled (file, text)."""
+class StateFileWriter:
+    """Writes these files in a side process. A message is a pickled (file, text)."""
 
     def handle(self, message: bytes) -> list[Event]:
-        return write_note(*pickle.loads(message))
+        return write_state_file(*pickle.loads(message))
 
     def poll(self) -> list[Event]:
         return []

@@ -8,7 +8,7 @@ from pathlib import Path
 from robotd.config.schema import Config
 from robotd.core.core import Core
 from robotd.daemon.side_process import SideProcess
-from robotd.daemon.state_files import NoteWriter, write_note
+from robotd.daemon.state_files import StateFileWriter, write_state_file
 from robotd.events import Event
 from robotd.persistence.checkpoints import Checkpointer, resume
 from robotd.persistence.recording import Recorder
@@ -20,17 +20,19 @@ _EXIT_PATIENCE_S = 120.0
 
 
 class Storage:
-    def __init__(self, state_dir: Path, config: Config, errands: Executor) -> None:
+    def __init__(self, state_dir: Path, config: Config, background: Executor) -> None:
         """The processes start now, so that they load while the core warms up."""
         self.state_dir = state_dir
-        self._traces = SideProcess("recording", partial(RecordingWriter, state_dir, config), errands)
-        self._checkpoints = SideProcess("checkpoint", partial(CheckpointWriter, state_dir, config), errands)
-        self._notes = SideProcess("notes", NoteWriter, errands)
-        self._processes = (self._notes, self._traces, self._checkpoints)
-        self._noted: dict[Path, str | None] = {}
+        self._traces = SideProcess("recording", partial(RecordingWriter, state_dir, config), background)
+        self._checkpoints = SideProcess(
+            "checkpoint", partial(CheckpointWriter, state_dir, config), background
+        )
+        self._state_files = SideProcess("notes", StateFileWriter, background)
+        self._processes = (self._state_files, self._traces, self._checkpoints)
+        self._wanted: dict[Path, str | None] = {}
         self._unsent: set[Path] = set()
         self.last_events: list[Event] = []
-        self._notes.on_replaced = lambda: self._unsent.update(self._noted)
+        self._state_files.on_replaced = lambda: self._unsent.update(self._wanted)
 
     def attach(self, core: Core, lineage: Lineage) -> list[Event]:
         """Loads the last checkpoint into the core, and begins to record it."""
@@ -42,15 +44,15 @@ class Storage:
         self._checkpoints.on_replaced = self.checkpointer.restart
         return list(resumed.events)
 
-    def note(self, file: Path, text: str | None) -> None:
+    def keep(self, file: Path, text: str | None) -> None:
         """Keeps a small file's text up to date. None removes the file."""
-        if file not in self._noted or self._noted[file] != text:
-            self._noted[file] = text
+        if file not in self._wanted or self._wanted[file] != text:
+            self._wanted[file] = text
             self._unsent.add(file)
 
     def poll(self, now_ns: int) -> list[Event]:
         for file in list(self._unsent):
-            if self._notes.send(pickle.dumps((file, self._noted[file]))):
+            if self._state_files.send(pickle.dumps((file, self._wanted[file]))):
                 self._unsent.remove(file)
         events = [event for process in self._processes for event in process.poll(now_ns)]
         if events:
@@ -65,7 +67,9 @@ class Storage:
         return events
 
     def close(self) -> list[Event]:
-        self._unsent.update(self._noted if self._notes.revive() else ())
+        self._unsent.update(self._wanted if self._state_files.revive() else ())
         self.last_events = [event for process in self._processes for event in process.close(_EXIT_PATIENCE_S)]
-        self.last_events += [event for file in self._unsent for event in write_note(file, self._noted[file])]
+        self.last_events += [
+            event for file in self._unsent for event in write_state_file(file, self._wanted[file])
+        ]
         return self.last_events

@@ -23,7 +23,12 @@ _CLOSED_S = 0.05  # The far side of a pseudo-terminal can miss a shorter close.
 
 class Wiring:
     def __init__(
-        self, hardware: Hardware, sim: SimProcess | None, period_ns: int, errands: Executor, lineage: Lineage
+        self,
+        hardware: Hardware,
+        sim: SimProcess | None,
+        period_ns: int,
+        background: Executor,
+        lineage: Lineage,
     ) -> None:
         """With an emulator, the ports that the config names are never opened."""
         robot, imu = hardware.robot, hardware.robot.imu
@@ -38,7 +43,7 @@ class Wiring:
 
         brc = None if robot.brc == "none" else move_brc
         self.baud = hardware.baud
-        self.guard = Guard(period_ns, hardware.baud, errands)
+        self.guard = Guard(period_ns, hardware.baud, background)
         self.base = Port("base", base_path, hardware.baud, self._base_changed, brc)
         self.imu = Port("imu", imu_path, imu.baud, self._imu_changed) if imu and imu_path else None
         self.lineage = lineage

@@ -16,11 +16,11 @@ import pytest
 from robotd.cli.control import last_key
 from robotd.daemon import realtime
 from robotd.daemon.control_client import ControlClient, NotRunningError, connect
-from robotd.daemon.control_server import MAX_CLIENTS, ControlServer, Desk, Reception
+from robotd.daemon.control_server import MAX_CLIENTS, ControlServer, RequestHandler, StartupHandler
 from robotd.daemon.port import SHORTEST_PULSE_NS, Port
 from robotd.daemon.realtime import Schedule
 from robotd.daemon.side_process import LogQueue
-from robotd.daemon.state_files import read_hold, write_note
+from robotd.daemon.state_files import read_hold, write_state_file
 from robotd.events import Event
 from robotd.processes import socket_address
 from robotd.robot.devices import Control
@@ -100,9 +100,9 @@ def test_a_port_that_takes_no_more_bytes_is_lost_rather_than_waited_for():
 
 
 @pytest.fixture
-def desk(tmp_path):
+def handler(tmp_path):
     server = ControlServer(tmp_path)
-    yield Desk(server, lambda: {"padding": "x" * 5000}, [])
+    yield RequestHandler(server, lambda: {"padding": "x" * 5000}, [])
     server.close()
 
 
@@ -114,42 +114,42 @@ def caller(folder):
     return client
 
 
-def test_idle_and_deaf_clients_neither_block_the_loop_nor_lock_out_a_pause(desk, tmp_path):
+def test_idle_and_deaf_clients_neither_block_the_loop_nor_lock_out_a_pause(handler, tmp_path):
     idle = []
     for _ in range(2 * MAX_CLIENTS):
         idle.append(caller(tmp_path))
-        desk.serve()
+        handler.serve()
     idle[-1].sendall(b'{"command": "status"}\n' * 1000)  # It never reads the replies.
     idle[-2].sendall(b'{"command": "sta')
     for _ in range(1100):
-        desk.serve()
+        handler.serve()
     with caller(tmp_path) as hasty:
         hasty.sendall(b'{"command": "pause"}\n')
-    desk.serve()
-    assert desk.take_controls() == [Control("pause", ("user",))]
+    handler.serve()
+    assert handler.take_controls() == [Control("pause", ("user",))]
 
 
 @pytest.mark.parametrize("line", [b'{"command": "resume"}', b'{"command": "drive", "left": 99, "right": 99}'])
-def test_a_request_whose_client_gave_up_on_a_hung_loop_moves_nothing(desk, tmp_path, line):
+def test_a_request_whose_client_gave_up_on_a_hung_loop_moves_nothing(handler, tmp_path, line):
     with caller(tmp_path) as client:
         client.sendall(line + b"\n")
-    desk.serve()
-    assert desk.take_controls() == []
+    handler.serve()
+    assert handler.take_controls() == []
     with caller(tmp_path) as client:
         client.sendall(line + b"\n")
-        desk.serve()
-    assert len(desk.take_controls()) == 1
+        handler.serve()
+    assert len(handler.take_controls()) == 1
 
 
 def test_a_pause_during_the_warm_up_cancels_an_earlier_resume_and_later_requests_await_the_loop(tmp_path):
     server = ControlServer(tmp_path)
-    reception = Reception(server, tmp_path / "no such folder" / "hold", None)
-    with closing(server), closing(reception), caller(tmp_path) as client, client.makefile() as replies:
+    startup = StartupHandler(server, tmp_path / "no such folder" / "hold", None)
+    with closing(server), closing(startup), caller(tmp_path) as client, client.makefile() as replies:
         client.sendall(b'{"command": "resume"}\n{"command": "pause"}\n{"command": "status"}\n')
         assert "warming up" in json.loads(replies.readline())["error"]
         assert "error" not in json.loads(replies.readline())
-        wait_for(lambda: reception._waiting, "the request to be read")
-        held, requests = reception.hand_over()
+        wait_for(lambda: startup._waiting, "the request to be read")
+        held, requests = startup.hand_over()
     assert (held, [request.fields for request in requests]) == ("user", [{"command": "status"}])
 
 
@@ -157,12 +157,12 @@ def test_a_pause_during_the_warm_up_cancels_an_earlier_resume_and_later_requests
     "line",
     [b"\xff", b"[" * 3000, b"[]", b'{"command": []}', b'{"command": "drive", "left": NaN, "right": 1e999}'],
 )
-def test_a_bad_request_gets_an_error_and_moves_nothing(desk, tmp_path, line):
+def test_a_bad_request_gets_an_error_and_moves_nothing(handler, tmp_path, line):
     with caller(tmp_path) as client:
         client.sendall(line + b"\n")
-        desk.serve()
+        handler.serve()
         assert "error" in json.loads(client.recv(4096))
-    assert desk.take_controls() == []
+    assert handler.take_controls() == []
 
 
 def test_a_user_finds_the_service_without_flags_but_never_runs_in_its_folder(tmp_path, monkeypatch):
@@ -181,7 +181,7 @@ def test_a_hold_outlives_a_cut_write(tmp_path):
     file = tmp_path / "hold"
     assert read_hold(file) is None
     for reason in ("overcurrent", "ledge"):
-        assert write_note(file, reason) == []
+        assert write_state_file(file, reason) == []
         assert read_hold(file) == reason
     file.write_bytes(b"")
     assert read_hold(file) == "user"
@@ -190,13 +190,13 @@ def test_a_hold_outlives_a_cut_write(tmp_path):
 def test_a_note_that_is_right_already_is_left_alone_since_it_may_be_another_users(tmp_path):
     (hold := tmp_path / "hold").write_text("user\n")
     os.utime(hold, (0, 0))
-    assert write_note(hold, "user") == []
+    assert write_state_file(hold, "user") == []
     assert hold.stat().st_mtime == 0
 
 
 def test_a_long_wait_is_logged_while_it_lasts(capfd):
-    with ThreadPoolExecutor(1) as errands:
-        log = LogQueue(errands)
+    with ThreadPoolExecutor(1) as background:
+        log = LogQueue(background)
         with log.while_waiting("warming_up", "Compiling.", every_s=0.05):
             wait_for(lambda: "Compiling." in capfd.readouterr().out, "a reminder")
         log.close()

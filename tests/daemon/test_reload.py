@@ -41,7 +41,7 @@ def test_a_daemon_whose_code_was_updated_under_it_refuses_to_reload(tmp_path, mo
     monkeypatch.setattr(reload, "code_id", lambda: "before the update")
     (tmp_path / "test.yaml").write_text(SMALL)
     run = Run(tmp_path)
-    with ThreadPoolExecutor(1) as errands, closing(reload.Reloader(run.core, run, errands)) as reloader:
+    with ThreadPoolExecutor(1) as background, closing(reload.Reloader(run.core, run, background)) as reloader:
         reloader.request()
         [event] = wait_for(lambda: reloader.advance(0) or run.core.events, "an answer")
     run.close()
