@@ -184,7 +184,7 @@ class Feed:
 
 
 class Telemetry:
-    """`tick` runs after each tick of the loop. With no dashboard attached, it only looks for one now and then."""
+    """The loop calls `tick`. With no dashboard attached, it only looks for one now and then."""
 
     def __init__(self, state_dir: Path, loop: Loop) -> None:
         self._path = state_dir / TELEMETRY_SOCKET
