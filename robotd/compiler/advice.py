@@ -10,6 +10,7 @@ from robotd.arrays import Floats, Indices
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.horde_inputs import UNUSED
 from robotd.compiler.layout import BEHAVIOR_ROW
+from robotd.compiler.method import rates_of
 from robotd.errors import Location
 from robotd.events import Event
 from robotd.expressions.program import STAGES, Machine
@@ -61,8 +62,7 @@ def advise(blueprint: Blueprint) -> list[Advice]:
 
 
 def _large_steps(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
-    shape = blueprint.shape
-    rate = blueprint.banks.alpha * shape.n_active * (1 + shape.shared**2)
+    rate = rates_of(blueprint.banks, blueprint.shape)
     leak = 1 - (1 - rest.beta) * rest.lam
     for bank, name, location in _by_family(blueprint, rate > MAX_TRACE_STEP * leak):
         cure = f"Use a rate under {MAX_TRACE_STEP * leak[bank]:.2g}, or" if leak[bank] else "Use"
@@ -84,7 +84,7 @@ def _surely_positive(blueprint: Blueprint, rest: AtRest) -> NDArray[np.bool_]:
 
 
 def _uncovered(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
-    if blueprint.hardware is None:  # A table brings its own behavior.
+    if not blueprint.environment.is_robot:
         return
     fresh, registers = blueprint.fresh_behavior, blueprint.policies.registers
     asked = (registers == UNUSED) | ~rest.constant[registers] | (rest.values[registers] > 0)
@@ -112,7 +112,7 @@ def _idle_learners(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
 
 def _free_waits(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
     """Where standing still costs nothing it ties with the best action, and any error can make it win."""
-    if blueprint.hardware is None or (0, 0) not in blueprint.wheel_speeds:
+    if not blueprint.environment.is_robot or (0, 0) not in blueprint.wheel_speeds:
         return
     r = blueprint.sources.r[blueprint.banks.first_target]
     free = (rest.beta == 0) & (r >= 0) & (rest.values[np.maximum(r, 0)] == 0)

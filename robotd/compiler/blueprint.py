@@ -5,13 +5,14 @@ from functools import cached_property
 
 from robotd.arrays import Indices, Keys
 from robotd.compiler.catalog import Catalog
+from robotd.compiler.environment import Environment, RobotEnvironment
 from robotd.compiler.horde_inputs import Policies, Probes, Sources
 from robotd.compiler.identity import Identity
 from robotd.compiler.layout import Pool
 from robotd.compiler.learners import LearnerSpec
 from robotd.config.loader import ConfigFile
 from robotd.expressions.program import Program
-from robotd.features.tiles import TileCoder
+from robotd.features.groups import Features
 from robotd.horde.banks import Banks, Shape
 from robotd.robot.hardware import Hardware
 
@@ -19,7 +20,7 @@ from robotd.robot.hardware import Hardware
 @dataclass(frozen=True)
 class Blueprint:
     config: ConfigFile
-    hardware: Hardware | None  # None for a table
+    environment: Environment
     # Actions are numbered in order of their wheel speeds, so that reordering a file changes nothing.
     actions: tuple[str, ...]
     wheel_speeds: tuple[tuple[int, int], ...]
@@ -30,8 +31,7 @@ class Blueprint:
     readings: dict[str, int]  # registers by name, like the next two
     agent_inputs: dict[str, int]
     signals: dict[str, int]
-    tiles: TileCoder
-    tiled: Indices
+    features: Features
 
     policies: Policies
     fresh_behavior: Indices  # the behavior's registers when it does not repeat
@@ -48,6 +48,13 @@ class Blueprint:
     demon_at: Indices  # by slot
     watched: Indices  # demons
     identity: Identity
+
+    @property
+    def hardware(self) -> Hardware:
+        """For code that only a robot reaches."""
+        if not isinstance(self.environment, RobotEnvironment):
+            raise TypeError("a table has no hardware")
+        return self.environment.hardware
 
     @property
     def n_demons(self) -> int:

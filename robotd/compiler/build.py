@@ -2,9 +2,6 @@
 
 from collections.abc import Container, Sequence
 from dataclasses import replace
-from functools import partial
-from math import prod
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,12 +9,12 @@ from numpy.typing import NDArray
 from robotd.arrays import Indices, Keys
 from robotd.compiler import scope as names
 from robotd.compiler.blueprint import Blueprint
-from robotd.compiler.catalog import Catalog
+from robotd.compiler.catalog import Catalog, spread
+from robotd.compiler.environment import Environment, RobotEnvironment, TableEnvironment
 from robotd.compiler.horde_inputs import (
     OPTION,
     TARGET,
     UNUSED,
-    Palette,
     Policies,
     Probes,
     Sources,
@@ -25,20 +22,22 @@ from robotd.compiler.horde_inputs import (
     random_options,
     random_targets,
 )
-from robotd.compiler.identity import Group, group_key, identify, ranged_key
-from robotd.compiler.layout import BEHAVIOR_ROW, Draw, Layout, Planner, Ranged, lay_out_pool
+from robotd.compiler.identity import identify
+from robotd.compiler.layout import BEHAVIOR_ROW, BankAssigner, BankLayout, lay_out_pool
 from robotd.compiler.learners import check_options_and_models, compile_learners, settle
+from robotd.compiler.method import method_columns, squared_norm
 from robotd.compiler.option_models import with_model_demons
 from robotd.compiler.scope import ACTION, Scope, Shares
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
-from robotd.features.groups import default_features
-from robotd.features.tiles import TileCoder, Tiling
+from robotd.features.groups import compile_features
 from robotd.hashing import key_of, mix
 from robotd.horde.banks import GREEDY, Banks, Shape
 from robotd.robot.hardware import Hardware, resolve_hardware
-from robotd.scoring.excursions import prepare_excursions
-from robotd.scoring.questions import spread
+
+MAX_DEMONS = 20_000_000
+LEARNED_POLICY_EXPLORE = 0.05
+DEFAULT_WATCHED = 8
 
 
 def build_for_robot(config: ConfigFile, *, port: str | None = None, emulated: bool = True) -> Blueprint:
@@ -58,7 +57,7 @@ def build_for_robot(config: ConfigFile, *, port: str | None = None, emulated: bo
 
 
 def build_for_hardware(config: ConfigFile, hardware: Hardware) -> Blueprint:
-    blueprint = compile_agent(config, _body(config, hardware, hardware.signals))
+    blueprint = compile_agent(config, _robot(config, hardware, hardware.signals))
     try:
         hardware.plan_stream(blueprint.readings)
     except InputError as error:
@@ -68,7 +67,6 @@ def build_for_hardware(config: ConfigFile, hardware: Hardware) -> Blueprint:
 
 def build_for_recording(config: ConfigFile, recorded: Blueprint, streamed: Sequence[str]) -> Blueprint:
     """New questions for old data. What the robot was and did comes from the recording."""
-    assert recorded.hardware is not None
     then, now = recorded.config.value, config.value
     given = now.model_fields_set
     if "actions" in given and sorted(now.actions.values()) != sorted(then.actions.values()):
@@ -86,116 +84,96 @@ def build_for_recording(config: ConfigFile, recorded: Blueprint, streamed: Seque
         behavior=now.behavior.model_copy(update={"decide_every": recorded.decide_every}),
         excursions=None,
     )
-    return compile_agent(config, _body(config, recorded.hardware, streamed))
+    return compile_agent(config, _robot(config, recorded.hardware, streamed))
 
 
 def build_for_table(config: ConfigFile, columns: Sequence[str], actions: Sequence[str]) -> Blueprint:
-    """Every row is a decision. With no actions named, there is one."""
+    """With no actions named, there is one."""
     if not actions:
         for name, declared in config.value.demons.items():
             if declared.pi not in ("behavior", ["behavior"]):
                 cause = "the table has no actions, so only 'pi: behavior' can be learned from it"
                 raise config.error(("demons", name, "pi"), cause, "Add 'action' and 'b_<action>' columns.")
-    names = sorted(actions) or ["(the only action)"]
     # `last_action` is compared with actions by number, and a column would number them in its own way.
     hidden = {*config.value.signals, ACTION, *(["last_action"] if actions else [])}
     sensors = [column for column in columns if column not in hidden]
     config = _with(config, excursions=None)
-    return compile_agent(config, Body(None, sensors, dict.fromkeys(names, (0, 0)), decide_every=1))
+    return compile_agent(config, TableEnvironment(sensors, actions))
 
 
-def _body(config: ConfigFile, hardware: Hardware, sensors: Sequence[str]) -> "Body":
+def _robot(config: ConfigFile, hardware: Hardware, sensors: Sequence[str]) -> RobotEnvironment:
     ordered = sorted(config.value.actions.items(), key=lambda action: (action[1], action[0]))
     actions = {name: (left, right) for name, (left, right) in ordered}
-    return Body(hardware, sensors, actions, config.value.behavior.decide_every)
+    return RobotEnvironment(sensors, actions, config.value.behavior.decide_every, hardware)
 
 
 def _with(config: ConfigFile, **sections: object) -> ConfigFile:
     return replace(config, value=config.value.model_copy(update=sections))
 
 
-MAX_DEMONS = 20_000_000
-MAX_FEATURES = 10_000_000
-LEARNED_POLICY_EXPLORE = 0.05
-DEFAULT_WATCHED = 8
-
-
-class Body(NamedTuple):
-    """What the agent senses and does."""
-
-    hardware: Hardware | None
-    sensors: Sequence[str]
-    actions: dict[str, tuple[int, int]]
-    decide_every: int
-
-    def explain_missing(self, name: str) -> str | None:
-        if self.hardware is not None and name in self.hardware.signals:
-            return "it was not streamed when this was recorded. Record with a config that uses it."
-        return self.hardware.missing(name) if self.hardware else None
-
-
-def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
-    config = with_model_demons(config, body.sensors)
+def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
+    config = with_model_demons(config, environment.sensors)
     value = config.value
     catalog = Catalog(value.demons)
-    _check_names(config, body, catalog)
-    scope = Scope(config, catalog, list(body.actions), body.sensors, body.explain_missing)
+    _check_names(config, environment, catalog)
+    scope = Scope(
+        config, catalog, list(environment.actions), environment.sensors, environment.explain_missing
+    )
     check_options_and_models(config, scope)
     signals = {name: scope.signal(name) for name in value.signals}
-    groups = _feature_groups(config, scope, body)
-    explore, fresh_behavior, behavior = _behavior(config, scope, body)
-    shared = value.learning.shared if len(body.actions) > 1 else 0.0
-    x_squared = max(1, sum(group.tilings for group in groups)) * (1 + shared**2)
-    tiled = [ranged for group in groups for ranged, _ in group.signals]
-    layout = Planner(config, scope, behavior, tiled, x_squared).lay_out(catalog)
+    groups = compile_features(config, environment.sensors, scope.formula)
+    explore, fresh_behavior, behavior = _behavior(config, scope, environment)
+    shared = value.learning.shared if len(environment.actions) > 1 else 0.0
+    x_squared = squared_norm(groups.n_active, shared)
+    layout = BankAssigner(config, scope, behavior, groups.signals, x_squared).lay_out(catalog)
     watched = _watched(config, catalog)
-    prepare_excursions(config, scope, catalog, watched)
-    free_share = (1 - explore) * (1 - value.behavior.repeat) if body.hardware else 0
-    learners = compile_learners(config, scope, catalog, body.sensors, free_share)
+    _prepare_excursions(config, scope, catalog, watched)
+    free_share = (1 - explore) * (1 - value.behavior.repeat) if environment.is_robot else 0
+    learners = compile_learners(config, scope, catalog, environment.sensors, free_share)
     program = scope.compiler.finish()
 
     banks, sources = _banks(layout)
     slot_of = np.empty_like(layout.demon_at)
     slot_of[layout.demon_at] = np.arange(catalog.count)
-    actions = list(body.actions.values() if body.hardware else body.actions)
-    setting = key_of(actions, body.decide_every, value.loop.period_ns, float(shared))
+    actions = environment.action_meanings
+    setting = key_of(actions, environment.decide_every, value.loop.period_ns, float(shared))
     identity = identify(scope, program, layout, groups, banks, sources, slot_of, setting, learners)
 
     # A greedy bank is one demon, and so is told apart by its target too.
     own_target = np.where(banks.policy == GREEDY, identity.target[banks.first_target], np.uint64(0))
     banks.key = mix(identity.question, identity.method, own_target, [part for *_, part in layout.banks])
-    tiles = _tile_coder(groups, identity.registers)
+    features = groups.arrange(identity.registers)
     shape = Shape(
-        tiles.n_features, tiles.n_active, len(actions), len(layout.policies), layout.n_targets, shared
+        features.n_features, features.n_active, len(actions), len(layout.policies), layout.n_targets, shared
     )
     targets = (
-        random_targets(_palette(draw, identity.registers), draw.seed, draw.numbers)
-        for draw in layout.target_draws
+        random_targets(rows.ordered_palette(identity.registers), rows.seed, rows.numbers)
+        for rows in layout.generated_targets
     )
-    probes = _probes(scope, banks, slot_of, len(body.actions))
-    palette_of = partial(_palette, keys=identity.registers)
+    probes = _probes(scope, banks, slot_of, len(environment.actions))
     blueprint = Blueprint(
         config=config,
-        hardware=body.hardware,
-        actions=tuple(body.actions),
-        wheel_speeds=tuple(body.actions.values()),
-        decide_every=body.decide_every,
+        environment=environment,
+        actions=tuple(environment.actions),
+        wheel_speeds=tuple(environment.actions.values()),
+        decide_every=environment.decide_every,
         period_ns=value.loop.period_ns,
         program=program,
         readings=scope.readings,
         agent_inputs=scope.agent_inputs,
         signals=signals,
-        tiles=tiles,
-        tiled=indices(ranged.register for ranged in tiled),
-        policies=_policies(layout, identity.registers, len(body.actions)),
+        features=features,
+        policies=_policies(layout, identity.registers, len(environment.actions)),
         fresh_behavior=indices(fresh_behavior),
         learners=tuple(
             settle(config, spec, key, identity.registers, shape)
             for spec, key in zip(learners, identity.learners, strict=True)
         ),
         sources=sources._replace(generated=np.concatenate([sources.generated, *targets])),
-        drawn_on={r.register: r.text for d in layout.option_draws + layout.target_draws for r in d.palette},
-        pool=lay_out_pool(config, catalog, layout, banks, sources, palette_of, probes.slots),
+        drawn_on={
+            r.register: r.text for d in layout.generated_options + layout.generated_targets for r in d.palette
+        },
+        pool=lay_out_pool(config, catalog, layout, banks, sources, identity.registers, probes.slots),
         probes=probes,
         banks=banks,
         shape=shape,
@@ -209,22 +187,21 @@ def compile_agent(config: ConfigFile, body: Body) -> Blueprint:
     return blueprint
 
 
-def _check_names(config: ConfigFile, body: Body, catalog: Catalog) -> None:
+def _check_names(config: ConfigFile, environment: Environment, catalog: Catalog) -> None:
     if catalog.count > MAX_DEMONS:
         cause = f"these are {catalog.count:,} demons, and the limit is {MAX_DEMONS:,}"
         raise config.error(("demons",), cause, "Declare fewer.")
     value = config.value
-    built_in = {"tick", *names.AGENT_SIGNALS, names.ACTION, *(body.hardware.signals if body.hardware else ())}
-    built_in.add(names.CURIOSITY)
+    built_in = {"tick", *names.AGENT_SIGNALS, names.ACTION, names.CURIOSITY, *environment.reserved_names}
     keywords = {names.BEHAVIOR, names.GREEDY}
     policies = {*value.policies, *value.options}
     taken: dict[str, dict[str, Container[str]]] = {
         "actions": {"a keyword": keywords},
-        "signals": {"a built-in signal": built_in, "an action": body.actions},
-        "policies": {"a keyword": keywords, "an action": body.actions},
-        "options": {"a keyword": keywords, "an action": body.actions, "a policy": value.policies},
-        "learners": {"a keyword": keywords, "an action": body.actions, "a policy": policies},
-        "demons": {"a built-in signal": built_in, "a signal": value.signals, "a column": body.sensors},
+        "signals": {"a built-in signal": built_in, "an action": environment.actions},
+        "policies": {"a keyword": keywords, "an action": environment.actions},
+        "options": {"a keyword": keywords, "an action": environment.actions, "a policy": value.policies},
+        "learners": {"a keyword": keywords, "an action": environment.actions, "a policy": policies},
+        "demons": {"a built-in signal": built_in, "a signal": value.signals, "a column": environment.sensors},
     }
     for section, kinds in taken.items():
         for name in getattr(value, section):
@@ -232,34 +209,21 @@ def _check_names(config: ConfigFile, body: Body, catalog: Catalog) -> None:
                 if name in others:
                     raise config.error((section, name), f"'{name}' is already {kind}", "Choose another name.")
     for name, declared in value.demons.items():
-        if declared.pi == names.GREEDY and name in {*keywords, *body.actions, *policies, *value.learners}:
+        if declared.pi == names.GREEDY and name in {
+            *keywords,
+            *environment.actions,
+            *policies,
+            *value.learners,
+        }:
             cause = f"a greedy demon is also a policy, and '{name}' is already one"
             raise config.error(("demons", name), cause, "Choose another name.")
         if "[" in name and any(f.axes and f.find(name) is not None for f in catalog.families.values()):
             raise config.error(("demons", name), "a family has a member of this name", "Choose another name.")
 
 
-def _feature_groups(config: ConfigFile, scope: Scope, body: Body) -> list[Group]:
-    declared = config.value.features
-    if declared is None:
-        declared = default_features(body.sensors)
-    count = sum(group.tilings * prod(group.bins_per_signal) for group in declared)
-    if count > MAX_FEATURES:
-        cause = f"these are {count:,} features, and the limit is {MAX_FEATURES:,}"
-        raise config.error(("features",), cause, "Tile fewer signals jointly, or with fewer bins.")
-    groups = []
-    for number, group in enumerate(declared):
-        signals = [
-            Ranged(scope.formula(text, ("features", number, "tiles", text)), float(low), float(high), text)
-            for text, (low, high) in group.tiles.items()
-        ]
-        groups.append(Group(list(zip(signals, group.bins_per_signal, strict=True)), group.tilings))
-    return groups
-
-
-def _behavior(config: ConfigFile, scope: Scope, body: Body) -> tuple[float, Shares, Shares]:
+def _behavior(config: ConfigFile, scope: Scope, environment: Environment) -> tuple[float, Shares, Shares]:
     """The exploration, and b(·|s) at a decision: without and with the chance of repeating the action."""
-    if body.hardware is None:  # A table states its own behavior.
+    if not environment.is_robot:
         return 0, scope.uniform(), scope.uniform()
     for name in config.value.policies:  # A mistake in an unused one is still a mistake.
         scope.policy(name, ("policies", name))
@@ -276,15 +240,13 @@ def _behavior(config: ConfigFile, scope: Scope, body: Body) -> tuple[float, Shar
     return explore, fresh, repeating
 
 
-def _banks(layout: Layout) -> tuple[Banks, Sources]:
+def _banks(layout: BankLayout) -> tuple[Banks, Sources]:
     specs = [spec for spec, *_ in layout.banks]
     banks = Banks(
         size=indices(size for _, _, size, _ in layout.banks),
         first_target=indices(first_target for _, first_target, _, _ in layout.banks),
         policy=indices(spec.policy for spec in specs),
-        alpha=np.array([spec.alpha for spec in specs], np.float64),
-        eta=np.array([spec.eta for spec in specs], np.float64),
-        rule=indices(spec.rule for spec in specs),
+        **method_columns([spec.method for spec in specs]),
         essential=np.zeros(len(specs), np.bool_),
         key=np.zeros(len(specs), np.uint64),
     )
@@ -300,25 +262,10 @@ def _banks(layout: Layout) -> tuple[Banks, Sources]:
     return banks, sources
 
 
-def _tile_coder(groups: Sequence[Group], keys: Keys) -> TileCoder:
-    """Features are ordered by meaning, so that reordering the file moves no weight."""
-    tilings = []
-    for group in sorted(groups, key=lambda group: group_key(group, keys)):
-        signals = sorted(group.signals, key=lambda signal: (ranged_key(signal[0], keys), signal[1]))
-        registers, lows, highs, _ = zip(*(ranged for ranged, _ in signals), strict=True)
-        tilings.append(Tiling(registers, lows, highs, tuple(bins for _, bins in signals), group.tilings))
-    return TileCoder(tilings)
-
-
-def _palette(draw: Draw, keys: Keys) -> Palette:
-    registers, lows, highs, _ = zip(*sorted(draw.palette, key=lambda r: ranged_key(r, keys)), strict=True)
-    return Palette(indices(registers), np.array(lows, np.float64), np.subtract(highs, lows, dtype=np.float64))
-
-
-def _policies(layout: Layout, keys: Keys, n_actions: int) -> Policies:
+def _policies(layout: BankLayout, keys: Keys, n_actions: int) -> Policies:
     options = [
-        random_options(_palette(draw, keys), draw.seed, draw.numbers, n_actions)
-        for draw in layout.option_draws
+        random_options(rows.ordered_palette(keys), rows.seed, rows.numbers, n_actions)
+        for rows in layout.generated_options
     ]
     return Policies(
         registers=np.array(
@@ -350,7 +297,7 @@ def _essential_banks(blueprint: Blueprint) -> NDArray[np.bool_]:
     essential = np.zeros(len(blueprint.banks), np.bool_)
     needed = set(blueprint.policies.registers[BEHAVIOR_ROW].tolist())
     for spec in blueprint.learners:
-        needed.update(spec.needs(), blueprint.tiled.tolist())
+        needed.update(spec.needs(), blueprint.features.inputs.tolist())
         slots = blueprint.slot_of[spec.demons.ravel()]
         essential[blueprint.banks.bank_of(slots)] = True
     waiting = set(range(len(probes.slots)))
@@ -368,7 +315,7 @@ def _essential_banks(blueprint: Blueprint) -> NDArray[np.bool_]:
             bank, target = blueprint.bank_of(demon), blueprint.target_of(demon)
             essential[bank] = True
             used = [sources.beta[bank], sources.lam[bank], sources.interest[bank], sources.r[target]]
-            used += [sources.z[target], *blueprint.tiled]
+            used += [sources.z[target], *blueprint.features.inputs]
             if sources.policy[bank] != GREEDY:
                 used += [*blueprint.policies.registers[sources.policy[bank]]]
             needed.update(int(register) for register in used if register >= 0)
@@ -389,3 +336,16 @@ def _watched(config: ConfigFile, catalog: Catalog) -> Indices:
                 ("watch", number), f"no demon is named '{name}'", suggest(name, catalog.some_names())
             )
     return indices(dict.fromkeys(demons))
+
+
+def _prepare_excursions(config: ConfigFile, scope: Scope, catalog: Catalog, watched: Indices) -> None:
+    """A greedy demon on trial steers the wheels. As an option, its weights go into every recording."""
+    if config.value.excursions is None:
+        return
+    policies = {demon: catalog.setting(demon, "pi") for demon in watched.tolist()}
+    for demon, pi in policies.items():
+        if pi == names.GREEDY:
+            scope.policy(catalog.name(demon), ("excursions",))
+    if all(pi == names.BEHAVIOR for pi in policies.values()):
+        cause = "excursions test the watched demons that have a policy of their own, and there is none"
+        raise config.error(("excursions",), cause, "Name one under 'watch'.")

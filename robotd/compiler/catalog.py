@@ -1,12 +1,13 @@
 """Demons' names. A million demons have no million strings: a name is derived from its number."""
 
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robotd.config.agent import DemonConfig, Generator, Span
 
@@ -142,3 +143,8 @@ class Catalog:
             for family in self._in_order
             for member in range(min(family.size, 8))
         ]
+
+
+def spread(demons: Sequence[int] | NDArray[np.integer], most: int) -> list[int]:
+    """All of them, or `most` at even steps."""
+    return [int(demons[round(at)]) for at in np.linspace(0, len(demons) - 1, min(len(demons), most))]

@@ -6,29 +6,23 @@ A *question* is what has a true answer: π, β, z and r, over given features and
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from robotd.arrays import Indices, Keys
 from robotd.compiler.horde_inputs import Sources
-from robotd.compiler.layout import Draw, Layout, Ranged
+from robotd.compiler.layout import BankLayout, GeneratedRows
 from robotd.compiler.learners import LearnerSpec, meanings
+from robotd.compiler.method import method_keys
 from robotd.compiler.scope import Scope
 from robotd.expressions.program import Program
+from robotd.features.groups import FeatureGroups
 from robotd.hashing import key_of, mix
 from robotd.horde.banks import Banks
 
 # Demons may depend on each other in cycles. Each round carries meaning one demon further; the count is
 # fixed, so that the keys in a cycle do not depend on what else the config holds.
 ROUNDS = 32
-
-
-class Group(NamedTuple):
-    """A tile group before its signals are put in order."""
-
-    signals: list[tuple[Ranged, int]]  # with its bins
-    tilings: int
 
 
 @dataclass(frozen=True)
@@ -46,26 +40,11 @@ class Identity:
         return mix(self.question[bank], self.target[target]), self.method[bank]
 
 
-def ranged_key(ranged: Ranged, registers: Keys) -> int:
-    return key_of(int(registers[ranged.register]), ranged.low, ranged.high)
-
-
-def group_key(group: Group, registers: Keys) -> int:
-    return key_of(
-        group.tilings, sorted((ranged_key(ranged, registers), bins) for ranged, bins in group.signals)
-    )
-
-
-def draw_key(draw: Draw, registers: Keys) -> int:
-    key = key_of(draw.seed, sorted(ranged_key(ranged, registers) for ranged in draw.palette))
-    return key_of(key, draw.copy) if draw.copy else key
-
-
 def identify(
     scope: Scope,
     program: Program,
-    layout: Layout,
-    groups: Sequence[Group],
+    layout: BankLayout,
+    groups: FeatureGroups,
     banks: Banks,
     sources: Sources,
     slot_of: Indices,
@@ -97,7 +76,7 @@ def identify(
         for demon in read:
             bank, target = banks.bank_of(slot_of[demon]), banks.target_of(slot_of[demon])
             demon_keys[demon] = int(mix(identity.question[bank], identity.target[target])[0])
-        features = key_of(sorted(group_key(group, registers) for group in groups))
+        features = key_of(groups.keys(registers))
         learner_keys = meanings(learners, registers, features)
         if demon_keys == before and learners_settled:
             break
@@ -105,26 +84,25 @@ def identify(
 
 
 def _from_registers(
-    registers: Keys, layout: Layout, groups: Sequence[Group], banks: Banks, sources: Sources, setting: int
+    registers: Keys, layout: BankLayout, groups: FeatureGroups, banks: Banks, sources: Sources, setting: int
 ) -> Identity:
-    def generated(draws: Sequence[Draw]) -> Keys:
-        rows = (mix(draw_key(draw, registers), draw.numbers) for draw in draws)
+    def generated(generators: Sequence[GeneratedRows]) -> Keys:
+        rows = (mix(each.key(registers), each.numbers) for each in generators)
         return np.concatenate([np.zeros(0, np.uint64), *rows])
 
-    options = generated(layout.option_draws)
+    options = generated(layout.generated_options)
     # The generated rows are reversed, so that the negative source ~row indexes them.
     betas = np.concatenate([registers, options[::-1]])
-    targets = np.concatenate([registers, generated(layout.target_draws)[::-1]])
+    targets = np.concatenate([registers, generated(layout.generated_targets)[::-1]])
     policies = [
         int(options[row]) if isinstance(row, int) else key_of(registers[list(row)].tolist())
         for row in layout.policies
     ]
     policy_keys = np.array([*policies, key_of("greedy")], np.uint64)  # GREEDY is -1: the last
-    context = key_of(setting, sorted(group_key(group, registers) for group in groups))
-    steps = (np.asarray(step, np.float64).view(np.uint64) for step in (banks.alpha, banks.eta))
+    context = key_of(setting, groups.keys(registers))
     return Identity(
         registers,
         question=mix(context, policy_keys[sources.policy], betas[sources.beta]),
-        method=mix(registers[sources.lam], registers[sources.interest], *steps, banks.rule),
+        method=method_keys(banks, registers[sources.lam], registers[sources.interest]),
         target=mix(targets[sources.r], targets[sources.z]),
     )

@@ -5,7 +5,7 @@ A bank or a target takes each value from a register or, if the number is negativ
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple, TypeVar
@@ -13,39 +13,32 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Indices
+from robotd.arrays import Indices, Keys
 from robotd.compiler import scope as names
 from robotd.compiler.catalog import Catalog, Family, span_values
-from robotd.compiler.horde_inputs import UNUSED, Palette, Sources
+from robotd.compiler.horde_inputs import UNUSED, Palette, Sources, indices
+from robotd.compiler.method import Method, resolve_method
 from robotd.compiler.scope import Scope, Shares
 from robotd.config.agent import DemonConfig, Generator, Span
 from robotd.config.loader import ConfigFile
 from robotd.config.yaml_reader import KeyPath
 from robotd.expressions.syntax import Op
-from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Banks, Rule
+from robotd.features.groups import RangedSignal
+from robotd.hashing import key_of
+from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Banks
 
 Value = TypeVar("Value", bound=float | str)
 
 MAX_BANKS = 100_000
-DEFAULT_RATE = 0.03
 BEHAVIOR_ROW = 0
 
 
-class Ranged(NamedTuple):
-    """A signal with the range in which it matters."""
-
-    register: int
-    low: float
-    high: float
-    text: str
-
-
-class Draw(NamedTuple):
+class GeneratedRows(NamedTuple):
     """A generator's rows."""
 
     seed: int
     size: int
-    palette: tuple[Ranged, ...]
+    palette: tuple[RangedSignal, ...]
     first: int = 0  # the number of its first row
     copy: int = 0  # above 0: one bank's own rows, which weeding may rewrite
 
@@ -53,18 +46,27 @@ class Draw(NamedTuple):
     def numbers(self) -> NDArray[np.int64]:
         return np.arange(self.first, self.first + self.size)
 
+    def key(self, registers: Keys) -> int:
+        key = key_of(self.seed, sorted(signal.key(registers) for signal in self.palette))
+        return key_of(key, self.copy) if self.copy else key
+
+    def ordered_palette(self, registers: Keys) -> Palette:
+        """In order of meaning, so that reordering the file changes no row."""
+        inputs, lows, highs, _ = zip(*sorted(self.palette, key=lambda s: s.key(registers)), strict=True)
+        return Palette(
+            indices(inputs), np.array(lows, np.float64), np.subtract(highs, lows, dtype=np.float64)
+        )
+
 
 class BankSpec(NamedTuple):
     policy: int
     beta: int
     lam: int
     interest: int
-    alpha: float
-    eta: float
-    rule: Rule
+    method: Method
 
 
-class Run(NamedTuple):
+class _DemonRange(NamedTuple):
     """Consecutive demons that ask about consecutive targets."""
 
     first_demon: int
@@ -73,10 +75,10 @@ class Run(NamedTuple):
 
 
 @dataclass
-class Layout:
+class BankLayout:
     policies: list[Shares | int]  # by row: registers, or the number of a generated option
-    option_draws: list[Draw] = field(default_factory=list)
-    target_draws: list[Draw] = field(default_factory=list)
+    generated_options: list[GeneratedRows] = field(default_factory=list)
+    generated_targets: list[GeneratedRows] = field(default_factory=list)
     r: list[Indices] = field(default_factory=list)
     z: list[Indices] = field(default_factory=list)
     n_targets: int = 0
@@ -85,44 +87,51 @@ class Layout:
     demon_at: Indices = field(default_factory=lambda: np.zeros(0, np.int32))
 
 
-class Planner:
+class BankAssigner:
+    """Gives every demon its place in a bank."""
+
     def __init__(
-        self, config: ConfigFile, scope: Scope, behavior: Shares, tiled: Sequence[Ranged], x_squared: float
+        self,
+        config: ConfigFile,
+        scope: Scope,
+        behavior: Shares,
+        palette: Sequence[RangedSignal],
+        x_squared: float,
     ) -> None:
         self._config, self._scope = config, scope
-        self._tiled = tuple({ranged[:3]: ranged for ranged in tiled}.values())
+        self._default_palette = tuple({ranged[:3]: ranged for ranged in palette}.values())
         self._x_squared = x_squared
-        self._layout = Layout([behavior])
+        self._layout = BankLayout([behavior])
         self._rows: dict[Shares, int] = {}
-        self._option_rows: dict[Draw, range] = {}
-        self._target_rows: dict[Draw, Indices] = {}
+        self._option_rows: dict[GeneratedRows, range] = {}
+        self._target_rows: dict[GeneratedRows, Indices] = {}
         self._n_options = self._n_generated = 0
         self._copies: Counter[object] = Counter()
         self._target_blocks: dict[int, tuple[Indices, Indices]] = {}
-        self._runs: dict[tuple[BankSpec, int], list[Run]] = {}
+        self._ranges: dict[tuple[BankSpec, int], list[_DemonRange]] = {}
 
-    def lay_out(self, catalog: Catalog) -> Layout:
+    def lay_out(self, catalog: Catalog) -> BankLayout:
         for family in catalog.families.values():
             self._add_family(family, self._config.value.demons[family.name])
         layout = self._layout
         r, z = (np.concatenate([np.zeros(0, np.int32), *sources]) for sources in (layout.r, layout.z))
-        demons = [layout.demon_at]
-        for (spec, _), runs in self._runs.items():
-            first_target, size = runs[0].first_target, sum(run.size for run in runs)
-            if len(runs) > 1:  # The kernel streams through a bank's targets, so they must be adjacent.
-                targets = np.concatenate([np.arange(run.size) + run.first_target for run in runs])
+        by_slot = [layout.demon_at]
+        for (spec, _), ranges in self._ranges.items():
+            first_target, size = ranges[0].first_target, sum(demons.size for demons in ranges)
+            if len(ranges) > 1:  # The kernel streams through a bank's targets, so they must be adjacent.
+                targets = np.concatenate([np.arange(demons.size) + demons.first_target for demons in ranges])
                 first_target = self._add_targets(r[targets], z[targets])
             for part, offset in enumerate(range(0, size, MAX_BANK_SIZE)):
                 layout.banks.append((spec, first_target + offset, min(MAX_BANK_SIZE, size - offset), part))
-            demons += [np.arange(run.size, dtype=np.int32) + run.first_demon for run in runs]
-        layout.demon_at = np.concatenate(demons)
+            by_slot += [np.arange(demons.size, dtype=np.int32) + demons.first_demon for demons in ranges]
+        layout.demon_at = np.concatenate(by_slot)
         return layout
 
     def _add_family(self, family: Family, declared: DemonConfig) -> None:
         path = ("demons", family.name)
         targets_each = int(np.prod([axis.size for axis in family.axes if axis.key in ("r", "z")]))
         greedy = names.GREEDY in (declared.pi if isinstance(declared.pi, list) else [declared.pi])
-        if len(self._runs) + family.size // (1 if greedy else targets_each) > MAX_BANKS:
+        if len(self._ranges) + family.size // (1 if greedy else targets_each) > MAX_BANKS:
             cause = f"the horde would need more than {MAX_BANKS:,} separate traces"
             raise self._config.error(path, cause, "Ask about more targets under fewer policies and betas.")
         r = self._targets(declared.r, (*path, "r"))
@@ -130,7 +139,7 @@ class Planner:
         endings = self._endings(declared, r, path)
         lams = self._chances(declared.lam, (*path, "lambda"))
         interests = self._chances(declared.interest, (*path, "interest"), may_test_action=True)
-        method = self._method(declared)
+        method = resolve_method(declared, self._config.value.learning, self._x_squared)
         if declared.weed and targets_each > MAX_BANK_SIZE:
             cause = f"a weeded family asks at most {MAX_BANK_SIZE:,} targets under each policy and beta"
             raise self._config.error((*path, "weed"), cause, "Split it into families with different seeds.")
@@ -142,35 +151,37 @@ class Planner:
                 option = self._layout.policies[row]
                 assert isinstance(option, int)
                 beta = ~option
-            spec = BankSpec(row, beta, lam, interest, *method)
+            spec = BankSpec(row, beta, lam, interest, method)
             if row == GREEDY:  # Each has a policy of its own, and so a trace of its own.
                 for j in range(targets_each):
-                    self._runs[spec, demon + j] = [Run(demon + j, first_target + j, 1)]
+                    self._ranges[spec, demon + j] = [_DemonRange(demon + j, first_target + j, 1)]
             else:
                 # A full bank gains nothing from company, and keeps its memory when neighbours are edited.
                 company = demon if declared.weed or targets_each >= MAX_BANK_SIZE // 4 else -1
-                self._runs.setdefault((spec, company), []).append(Run(demon, first_target, targets_each))
+                self._ranges.setdefault((spec, company), []).append(
+                    _DemonRange(demon, first_target, targets_each)
+                )
             demon += targets_each
 
     def _own_rows(
         self, declared: DemonConfig, path: KeyPath, row: int, number: int, beta: int | None, first_target: int
     ) -> tuple[int, int]:
         """A policy row and a first target for a bank that shares no generated row with another."""
-        draws = {
-            key: self._draw(generator, (*path, key))
+        generators = {
+            key: self._generated_rows(generator, (*path, key))
             for key in ("pi", "r", "z")
             if isinstance(generator := getattr(declared, key), Generator)
         }
         targets = dict(zip("rz", self._target_blocks[first_target], strict=True))
         alike = (row, beta, *(sources.tobytes() for sources in targets.values()))
         self._copies[alike] += 1  # Banks that start alike grow apart, so their identities must differ.
-        for key, draw in draws.items():
-            own = draw._replace(copy=self._copies[alike])
+        for key, generated in generators.items():
+            own = generated._replace(copy=self._copies[alike])
             if key == "pi":
                 row = self._add_options(own._replace(size=1, first=number))[0]
             else:
                 targets[key] = self._add_generated_targets(own)
-        return row, first_target if draws.keys() == {"pi"} else self._add_targets(*targets.values())
+        return row, first_target if generators.keys() == {"pi"} else self._add_targets(*targets.values())
 
     def _endings(self, declared: DemonConfig, r: Indices, path: KeyPath) -> list[tuple[int | None, int]]:
         """β's source (None: the generated option's own) and the first target, for each goal and beta."""
@@ -187,29 +198,20 @@ class Planner:
             endings += [(compiler.apply(Op.SELECT, goal, one, beta), first_target) for beta in betas]
         return endings
 
-    def _method(self, declared: DemonConfig) -> tuple[float, float, Rule]:
-        defaults = self._config.value.learning
-        step = declared if declared.rate or declared.alpha else defaults
-        alpha = step.alpha or (step.rate or DEFAULT_RATE) / self._x_squared
-        eta = defaults.eta if declared.eta is None else declared.eta
-        if (declared.algorithm or defaults.algorithm) == "watkins":
-            return alpha, eta, Rule.WATKINS
-        return alpha, eta, Rule.RAW if (declared.ratio or defaults.ratio) == "raw" else Rule.BOUNDED
-
     def _policy_rows(self, declared: DemonConfig, path: KeyPath) -> Sequence[int]:
         if not isinstance(declared.pi, Generator):
             return [self._policy_row(name, at) for name, at in _members(declared.pi, path)]
-        draw = self._draw(declared.pi, path)
-        if draw not in self._option_rows:
-            self._option_rows[draw] = self._add_options(draw)
-        return self._option_rows[draw]
+        generated = self._generated_rows(declared.pi, path)
+        if generated not in self._option_rows:
+            self._option_rows[generated] = self._add_options(generated)
+        return self._option_rows[generated]
 
-    def _add_options(self, draw: Draw) -> range:
+    def _add_options(self, generated: GeneratedRows) -> range:
         layout = self._layout
-        layout.policies += range(self._n_options, self._n_options + draw.size)
-        layout.option_draws.append(draw)
-        self._n_options += draw.size
-        return range(len(layout.policies) - draw.size, len(layout.policies))
+        layout.policies += range(self._n_options, self._n_options + generated.size)
+        layout.generated_options.append(generated)
+        self._n_options += generated.size
+        return range(len(layout.policies) - generated.size, len(layout.policies))
 
     def _policy_row(self, name: str, path: KeyPath) -> int:
         if name in (names.BEHAVIOR, names.GREEDY):
@@ -235,27 +237,27 @@ class Planner:
     def _targets(self, declared: float | str | Sequence[float | str] | Generator, path: KeyPath) -> Indices:
         if not isinstance(declared, Generator):
             return np.array([self._scope.formula(*member) for member in _members(declared, path)], np.int32)
-        draw = self._draw(declared, path)
-        if draw not in self._target_rows:
-            self._target_rows[draw] = self._add_generated_targets(draw)
-        return self._target_rows[draw]
+        generated = self._generated_rows(declared, path)
+        if generated not in self._target_rows:
+            self._target_rows[generated] = self._add_generated_targets(generated)
+        return self._target_rows[generated]
 
-    def _add_generated_targets(self, draw: Draw) -> Indices:
-        self._layout.target_draws.append(draw)
-        self._n_generated += draw.size
-        return ~np.arange(self._n_generated - draw.size, self._n_generated, dtype=np.int32)
+    def _add_generated_targets(self, generated: GeneratedRows) -> Indices:
+        self._layout.generated_targets.append(generated)
+        self._n_generated += generated.size
+        return ~np.arange(self._n_generated - generated.size, self._n_generated, dtype=np.int32)
 
-    def _draw(self, generator: Generator, path: KeyPath) -> Draw:
-        palette = self._tiled
+    def _generated_rows(self, generator: Generator, path: KeyPath) -> GeneratedRows:
+        palette = self._default_palette
         if generator.of is not None:
             palette = tuple(
-                Ranged(self._scope.formula(text, (*path, "of", text)), low, high, text)
+                RangedSignal(self._scope.formula(text, (*path, "of", text)), low, high, text)
                 for text, (low, high) in generator.of.items()
             )
         if not palette:
             cause = "a generator needs signals to draw on, and there are no features to take them from"
             raise self._config.error(path, cause, "List them under 'of', each with its range.")
-        return Draw(generator.seed, generator.random, palette)
+        return GeneratedRows(generator.seed, generator.random, palette)
 
     def _add_targets(self, r: Indices, z: Indices) -> int:
         layout = self._layout
@@ -308,10 +310,10 @@ class Pool(NamedTuple):
 def lay_out_pool(
     config: ConfigFile,
     catalog: Catalog,
-    layout: Layout,
+    layout: BankLayout,
     banks: Banks,
     sources: Sources,
-    palette_of: Callable[[Draw], Palette],
+    registers: Keys,
     read_slots: Indices,
 ) -> Pool | None:
     """Demons that the agent reads, or that `watch` names one by one, are protected."""
@@ -335,13 +337,16 @@ def lay_out_pool(
     plots["option_row"] = [row if isinstance(row, int) else UNUSED for row in policies]
 
     palettes: dict[object, tuple[int, Palette]] = {}
-    for kind, draws in (("target", layout.target_draws), ("option", layout.option_draws)):
-        for plot, draw, place in _drawn(plots, plots[f"{kind}_row"], draws):
-            if draw.palette not in palettes:
+    for kind, generators in (("target", layout.generated_targets), ("option", layout.generated_options)):
+        for plot, generated, place in _with_generated_rows(plots, plots[f"{kind}_row"], generators):
+            if generated.palette not in palettes:
                 start = sum(len(palette.lows) for _, palette in palettes.values())
-                palettes[draw.palette] = start, palette_of(draw)
-            plot[f"{kind}_seed"], plot[f"{kind}_number"] = draw.seed, draw.first + place
-            plot[f"{kind}_start"], plot[f"{kind}_count"] = palettes[draw.palette][0], len(draw.palette)
+                palettes[generated.palette] = start, generated.ordered_palette(registers)
+            plot[f"{kind}_seed"], plot[f"{kind}_number"] = generated.seed, generated.first + place
+            plot[f"{kind}_start"], plot[f"{kind}_count"] = (
+                palettes[generated.palette][0],
+                len(generated.palette),
+            )
     whole = Palette(*map(np.concatenate, zip(*(palette for _, palette in palettes.values()), strict=True)))
 
     pool = Pool(plots, whole, np.zeros(count, np.bool_))
@@ -350,12 +355,12 @@ def lay_out_pool(
     return pool
 
 
-def _drawn(
-    plots: NDArray[np.void], rows: NDArray[np.int64], draws: Sequence[Draw]
-) -> Iterable[tuple[np.void, Draw, int]]:
-    """Each plot that has a generated row, with the row's draw and its place in it."""
-    starts = np.cumsum([0, *(draw.size for draw in draws)])
+def _with_generated_rows(
+    plots: NDArray[np.void], rows: NDArray[np.int64], generators: Sequence[GeneratedRows]
+) -> Iterable[tuple[np.void, GeneratedRows, int]]:
+    """Each plot that has a generated row, with that row's generator and its place among its rows."""
+    starts = np.cumsum([0, *(generated.size for generated in generators)])
     for plot, row in zip(plots, rows.tolist(), strict=True):
         if row != UNUSED:
             number = int(np.searchsorted(starts, row, side="right")) - 1
-            yield plot, draws[number], row - int(starts[number])
+            yield plot, generators[number], row - int(starts[number])

@@ -16,6 +16,7 @@ from robotd.config.agent import LearnerConfig, OptionConfig
 from robotd.config.loader import ConfigFile
 from robotd.config.yaml_reader import KeyPath
 from robotd.expressions.syntax import Op
+from robotd.features.groups import expressions_of
 from robotd.hashing import key_of
 from robotd.horde.banks import Shape
 
@@ -88,7 +89,7 @@ def check_options_and_models(config: ConfigFile, scope: Scope) -> None:
         scope.formula(model.reward, ("models", name, "reward"))
         scope.probability(model.beta or 0, ("models", name, "beta"))
         for number, part in enumerate(model.state):
-            for text in [part] if isinstance(part, str) else part.tiles:
+            for text in [part] if isinstance(part, str) else expressions_of(part):
                 scope.formula(text, ("models", name, "state", number))
         for number, choice in enumerate(model.options):
             scope.policy(choice, ("models", name, "options", number))
@@ -172,7 +173,7 @@ def _spec(
         longest = [holds * hold_ticks] * len(options)
     reward = value.models[model].reward if model else declared.reward
     assert reward is not None
-    say = _Say(config, scope, name).within(value.behavior.policy if free_share else None)
+    say = _Influence(config, scope, name).within(value.behavior.policy if free_share else None)
     taps = Taps(
         reward=scope.formula(reward, (*path, "reward")),
         beta=scope.probability(declared.setting("beta") or 0.0, (*path, "beta")),
@@ -205,7 +206,7 @@ def _spec(
     )
 
 
-class _Say:
+class _Influence:
     """The share of a policy that comes from one learner, as a register."""
 
     def __init__(self, config: ConfigFile, scope: Scope, learner: str) -> None:

@@ -4,16 +4,15 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
-from math import prod
 from typing import Any, NamedTuple
 
 from robotd.compiler.catalog import Catalog
-from robotd.config.agent import DemonConfig, ModelConfig, OptionConfig, TileGroup
+from robotd.config.agent import DemonConfig, ModelConfig, OptionConfig
 from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
 from robotd.config.yaml_reader import Place
 from robotd.errors import suggest
-from robotd.features.tiles import tile_shifts
+from robotd.features.groups import count_features, tiling_expressions
 
 MAX_ELEMENTS = 4096
 AVERAGE = "average_reward"
@@ -62,17 +61,17 @@ def modelled_option(config: ConfigFile, model: str, name: str, sensors: Collecti
 
 def elements_of(config: ConfigFile, model: str, sensors: Collection[str]) -> Elements:
     state = config.value.models[model].state
-    count = sum(1 if isinstance(part, str) else part.tilings * prod(part.bins_per_signal) for part in state)
+    count = sum(1 if isinstance(part, str) else count_features(part) for part in state)
     if count > MAX_ELEMENTS:
         cause = f"these are {count:,} elements, and the limit is {MAX_ELEMENTS:,}"
         raise config.error(("models", model, "state"), cause, "Use fewer tilings or bins.")
     elements = Elements([part for part in state if isinstance(part, str)], {}, [])
-    for group in (part for part in state if isinstance(part, TileGroup)):
-        for tile in _tile_numbers(group, config.value, sensors):
+    for group in (part for part in state if not isinstance(part, str)):
+        for tile, n_tiles in tiling_expressions(group, lambda text: _operand(text, config.value, sensors)):
             signal, first = f"{model}.tile{len(elements.signals)}", len(elements.formulas)
             elements.signals[signal] = tile
             quoted = _quoted(model, signal)
-            elements.formulas.extend(f"{quoted} == {n}" for n in range(prod(group.bins_per_signal)))
+            elements.formulas.extend(f"{quoted} == {n}" for n in range(n_tiles))
             elements.tilings.append((first, len(elements.formulas)))
     if repeated := [formula for formula, count in Counter(elements.formulas).items() if count > 1]:
         raise config.error(("models", model, "state"), f"'{repeated[0]}' is already a tile", "Leave it out.")
@@ -143,20 +142,6 @@ def _average_reward(config: Config, model: str, sensors: Collection[str]) -> str
 
 def _quoted(model: str, signal: str) -> str:
     return signal if model.isidentifier() else f"`{signal}`"
-
-
-def _tile_numbers(group: TileGroup, config: Config, sensors: Collection[str]) -> Iterator[str]:
-    """The same tiles as under `features`, as an expression for each tiling."""
-    axes = sorted(zip(group.tiles.items(), group.bins_per_signal, strict=True))
-    for tiling in range(group.tilings):
-        terms, stride = [], 1
-        for ((text, (low, high)), bins), shift in zip(axes, tile_shifts(group.tilings), strict=False):
-            cells = (bins - 1) * group.tilings + 1
-            position = f"({_operand(text, config, sensors)} - {low!r}) * {cells} / {high - low!r}"
-            cell = f"floor(clip({position}, 0, {cells - 1}))"
-            terms.append(f"{stride} * floor(({cell} + {tiling * shift % group.tilings}) / {group.tilings})")
-            stride *= bins
-        yield " + ".join(terms)
 
 
 def _operand(formula: float | str, config: Config, sensors: Collection[str]) -> str:

@@ -183,7 +183,7 @@ Targets = Annotated[
 Goals = Annotated[
     str | list[str], one_of(text=str, sequence=_one_or_many(str), expected="a condition or a list of them")
 ]
-Policies = Annotated[
+PolicyNames = Annotated[
     str | list[str] | Generator,
     one_of(
         text=str,
@@ -197,7 +197,7 @@ Policies = Annotated[
 class DemonConfig(StepSize):
     """One demon, or a family: the product of every key that holds several values."""
 
-    pi: Policies = Field("behavior", validation_alias=AliasChoices("pi", "π"))
+    pi: PolicyNames = Field("behavior", validation_alias=AliasChoices("pi", "π"))
     beta: Chances | None = Field(None, validation_alias=AliasChoices("beta", "β"))
     z: Targets = 0.0
     r: Targets = 0.0

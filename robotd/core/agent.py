@@ -107,7 +107,7 @@ class Agent:
         if self._has_learners:
             self.learners.report()
         self.machine.run(SENSED)
-        self._has_features = blueprint.tiles.encode(values, horde.active)
+        self._has_features = blueprint.features.encode(values, horde.active)
         deciding = not self.ticks_to_decision
         if self._has_learners:
             self.learners.propose(deciding, self.steps, self.probe)

@@ -19,7 +19,6 @@ class Core:
     """Each tick: `act`, write the bytes that it returns, and then `learn`."""
 
     def __init__(self, blueprint: Blueprint, *, seed: int, started: bool) -> None:
-        assert blueprint.hardware is not None
         self.robot = Robot(blueprint.hardware, blueprint.readings, blueprint.period_ns, started=started)
         self.agent = Agent(blueprint, self.robot.signal_names, self.robot.readings, seed)
         self.events: list[Event] = []

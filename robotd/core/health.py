@@ -41,7 +41,7 @@ class Health:
         self._reset_names: list[str] = []
         self._next_reset_tick = 0
         sources = blueprint.sources
-        used = [blueprint.tiled, blueprint.policies.registers.ravel(), sources.beta, sources.lam]
+        used = [blueprint.features.inputs, blueprint.policies.registers.ravel(), sources.beta, sources.lam]
         used += [np.array(spec.needs(), np.int32) for spec in blueprint.learners]
         registers = np.unique(np.concatenate([*used, sources.interest, sources.r, sources.z]))
         palettes = [sources.generated["signals"].ravel(), blueprint.policies.rules["signals"].ravel()]

@@ -17,7 +17,7 @@ SURPRISE_QUIET_S = 10
 
 
 def _tracked(blueprint: Blueprint) -> progress.Tracked:
-    return blueprint.tiles.first_tilings if blueprint.config.value.curiosity.measure else ()
+    return blueprint.features.first_tilings if blueprint.config.value.curiosity.measure else ()
 
 
 def progress_bytes(blueprint: Blueprint) -> int:

@@ -57,7 +57,6 @@ class LiveRun:
 def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
     """The caller holds the state directory. True if the run must begin again, with the other lineage."""
     hardware = blueprint.hardware
-    assert hardware is not None
     background = realtime.background_thread("background")
     log = LogQueue(background)
     terminals = [stream for stream in range(3) if os.isatty(stream)]

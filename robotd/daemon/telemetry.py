@@ -102,7 +102,6 @@ class Feed:
     def _describe(self) -> None:
         core = self._loop.core
         self._agent, blueprint = core.agent, core.blueprint
-        assert blueprint.hardware is not None
         signals = list(blueprint.signals)[:MOST_SIGNALS]
         self._registers = np.array([blueprint.signals[name] for name in signals], np.intp)
         signals = [*core.robot.signal_names, *signals]

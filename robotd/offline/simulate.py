@@ -14,7 +14,6 @@ class Simulation:
 
     def __init__(self, blueprint: Blueprint, seed: int, *, started: bool = True) -> None:
         hardware = blueprint.hardware
-        assert hardware is not None
         self.emulator = build_emulator(blueprint.config, hardware.profile, seed)
         self.emulator.set_baud(hardware.baud)
         self.core = Core(blueprint, seed=seed, started=started)

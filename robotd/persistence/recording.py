@@ -110,7 +110,6 @@ class RecordMaker:
     ) -> None:
         """The core must be running `blueprint` by the first sync or tick."""
         self._core = core
-        assert blueprint.hardware is not None
         sample = np.array(sample_demons(blueprint), np.intp)
         self._sample_slots = blueprint.slot_of[sample].astype(np.intp)
         self._included_slots = included_slots(blueprint)

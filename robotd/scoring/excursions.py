@@ -2,12 +2,9 @@
 
 import numpy as np
 
-from robotd.arrays import Floats, Indices
+from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
-from robotd.compiler.catalog import Catalog
 from robotd.compiler.layout import BEHAVIOR_ROW
-from robotd.compiler.scope import Scope
-from robotd.config.loader import ConfigFile
 from robotd.events import Event
 from robotd.hashing import key_of, mix
 from robotd.horde.banks import GREEDY
@@ -21,19 +18,6 @@ KEPT_OUTCOMES = 50
 _PHASE, _TICKS, _DONE = range(3)
 # An excursion ends in the middle of a held action, and learning waits for the behavior's next decision.
 _HOME, _LEAVING, _AWAY, _RETURNING = range(4)
-
-
-def prepare_excursions(config: ConfigFile, scope: Scope, catalog: Catalog, watched: Indices) -> None:
-    """A greedy demon on trial steers the wheels. As an option, its weights go into every recording."""
-    if config.value.excursions is None:
-        return
-    policies = {demon: catalog.setting(demon, "pi") for demon in watched.tolist()}
-    for demon, pi in policies.items():
-        if pi == "greedy":
-            scope.policy(catalog.name(demon), ("excursions",))
-    if all(pi == "behavior" for pi in policies.values()):
-        cause = "excursions test the watched demons that have a policy of their own, and there is none"
-        raise config.error(("excursions",), cause, "Name one under 'watch'.")
 
 
 class Excursions:

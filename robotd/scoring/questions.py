@@ -1,6 +1,6 @@
 """Finds the demons that are to be checked, and where the horde keeps their questions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -44,11 +44,6 @@ class Renewals:
             return []
         targets, options = questions.targets[self._slots], questions.options[self._slots]
         return list(zip(targets.tolist(), options.tolist(), strict=True))
-
-
-def spread(demons: Sequence[int] | NDArray[np.integer], most: int) -> list[int]:
-    """All of them, or `most` at even steps."""
-    return [int(demons[round(at)]) for at in np.linspace(0, len(demons) - 1, min(len(demons), most))]
 
 
 def demons_named(blueprint: Blueprint, name: str) -> range:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from robotd.arrays import Floats
+from robotd.compiler.catalog import spread
 from robotd.core.agent import Agent
-from robotd.scoring.questions import SLOT, Renewals, demons_named, is_on_policy, places_of, spread
+from robotd.scoring.questions import SLOT, Renewals, demons_named, is_on_policy, places_of
 from robotd.scoring.returns import BETA, PREDICTION, R, Z, note_tick, true_returns
 
 MOST_DEMONS = 64

@@ -27,7 +27,7 @@ _LINEAGES: tuple[Lineage, ...] = ("robot", "emulator")
 
 def cost_lines(blueprint: Blueprint) -> Iterator[str]:
     demons, saves = demon_bytes(blueprint), checkpoint_cost(unused_agent(blueprint))
-    if blueprint.hardware is None:
+    if not blueprint.environment.is_robot:
         yield f"Memory:    {format_bytes(demons)} for the demons"
         return
     peak = format_bytes(demons + saves.peak_memory_bytes + PROGRAM_BYTES)
@@ -55,7 +55,7 @@ def recording_bytes_per_day(blueprint: Blueprint) -> float:
 
 def weight_lines(blueprint: Blueprint, given_state_dir: Path | None) -> Iterator[str]:
     config = blueprint.config.value.checkpoints
-    if blueprint.hardware is None or not config.enabled:
+    if not blueprint.environment.is_robot or not config.enabled:
         return
     state_dirs, told = known_state_dirs(given_state_dir), False
     for state_dir in state_dirs:

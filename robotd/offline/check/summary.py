@@ -40,7 +40,7 @@ def print_check(blueprint: Blueprint, state_dir: Path | None, console: Console) 
         *cost_lines(blueprint),
     ]
     warnings = [str(advice) for advice in advise(blueprint)]
-    if blueprint.hardware is not None:
+    if blueprint.environment.is_robot:
         cost_ms, budget_ms = tick_cost_ms(blueprint), loop.budget_ns / 1e6
         lines.append(f"Tick:      {cost_ms:.3g} ms on this computer; the budget is {budget_ms:g} ms")
         if cost_ms > budget_ms:

@@ -11,6 +11,7 @@ from rich.table import Table
 
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_robot
+from robotd.compiler.catalog import spread
 from robotd.config.loader import ConfigFile
 from robotd.console import plain, printable
 from robotd.errors import InputError, Location, suggest
@@ -19,7 +20,7 @@ from robotd.offline.progress import progress_bar
 from robotd.offline.simulate import Simulation
 from robotd.persistence.checkpoints import start_from
 from robotd.persistence.state import demon_keys
-from robotd.scoring.questions import demons_named, spread
+from robotd.scoring.questions import demons_named
 from robotd.scoring.trials import ACTUAL, PREDICTED, valid
 from robotd.status_text import brief_number, count
 from robotd.store.checkpoint.file import CheckpointFile

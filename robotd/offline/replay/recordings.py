@@ -179,7 +179,6 @@ class RecordingPlayback:
 
     def _build(self, setup: Setup) -> tuple[Robot, Blueprint]:
         recorded = self._recorded(setup)
-        assert recorded.hardware is not None
         link = RecordedLink if setup.is_outdated else Link
         robot = Robot(recorded.hardware, setup.streamed, recorded.period_ns, started=False, link=link)
         self._recorded_readings = recorded.readings

@@ -16,7 +16,7 @@ from robotd.config.schema import Config
 from robotd.core.agent import Agent
 from robotd.events import Event
 from robotd.expressions.syntax import ExpressionError, parse
-from robotd.features.groups import DEFAULT_FEATURES
+from robotd.features.groups import feature_expressions
 from robotd.store.table.cells import Decimal, Record
 from robotd.store.table.rows import Table
 from robotd.store.table.ticks import (
@@ -64,7 +64,7 @@ class TablePlayback:
 
         if not actions and ACTION in map(str.lower, columns):
             self._warn("table_actions_unused", "The action column goes unused without b_<action> columns.")
-        if not len(self.blueprint.tiled):
+        if not len(self.blueprint.features.inputs):
             self._warn("no_features", "The config has no features, so each demon can only learn a constant.")
 
     @property
@@ -122,7 +122,6 @@ class _Occurrences:
 
 def _names_used(config: Config) -> set[str]:
     """Every name that the config might want from a table. Its mistakes are left for the build to report."""
-    features = DEFAULT_FEATURES if config.features is None else config.features
     names: set[str] = set()
     sections = (
         config.signals,
@@ -132,7 +131,7 @@ def _names_used(config: Config) -> set[str]:
         config.models,
         config.demons,
     )
-    for text in _texts([features, *(list(section.values()) for section in sections)]):
+    for text in _texts([feature_expressions(config), *(list(section.values()) for section in sections)]):
         names.add(text)
         with suppress(ExpressionError):
             names.update(name for term in parse(text) for name in (term.name, term.argument) if name)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robotd.compiler.build import build_for_hardware
+from robotd.compiler.catalog import spread
 from robotd.config.loader import ConfigFile
 from robotd.core.agent import Agent
 from robotd.errors import RobotdError
@@ -20,7 +21,7 @@ from robotd.offline.replay.playback import TableOptions, open_playback
 from robotd.offline.simulate import Simulation
 from robotd.persistence.build_id import build_id, code_id
 from robotd.robot.hardware import Hardware
-from robotd.scoring.questions import demons_named, is_on_policy, spread
+from robotd.scoring.questions import demons_named, is_on_policy
 from robotd.scoring.scorer import WINDOW_S, Scorer
 from robotd.scoring.trials import ACTUAL, PREDICTED, valid
 

@@ -109,7 +109,7 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-class Layout(NamedTuple):
+class TableFormat(NamedTuple):
     separator: str
     header: Record
     first_data_line: int
@@ -162,9 +162,9 @@ def names_in(cells: Sequence[str]) -> list[str]:
     return names
 
 
-def find_layout(lines: Sequence[str], expected: Collection[str], file: str) -> Layout:
+def find_format(lines: Sequence[str], expected: Collection[str], file: str) -> TableFormat:
     """`expected` holds folded names that the header may have: they tell it from a title or from units."""
-    merits: list[tuple[tuple[bool, ...], Layout]] = []
+    merits: list[tuple[tuple[bool, ...], TableFormat]] = []
     for separator in _SEPARATORS:
         records = list(_sample_records(lines, separator, file))
         for position in _header_candidates(records):
@@ -174,11 +174,11 @@ def find_layout(lines: Sequence[str], expected: Collection[str], file: str) -> L
                 fits = 2 * sum(len(names_in(cells)) <= width <= len(cells) for cells in rows) > len(rows)
                 header = _best_of_stacked(records[: position + 1], expected)
                 known = _known_names(header, expected) > 0
-                layout = Layout(separator, header, records[position].line + 1)
+                found = TableFormat(separator, header, records[position].line + 1)
                 if fits and known:
-                    return layout
+                    return found
                 # Anything fits into one column, so that says little.
-                merits.append(((fits and width > 1, known, fits), layout))
+                merits.append(((fits and width > 1, known, fits), found))
     if merits:  # Reading the best will name the row that does not fit, or the column that is missing.
         return max(merits, key=lambda candidate: candidate[0])[1]
     cause = "found no header row of names with rows of numbers below it"

@@ -12,7 +12,7 @@ from robotd.store.table.cells import (
     Decimal,
     NumberReader,
     Record,
-    find_layout,
+    find_format,
     fold,
     is_value,
     names_in,
@@ -44,11 +44,11 @@ class Table:
         self._size = 0
         lines = self._lines()
         sample = list(islice(lines, SAMPLE_LINES))
-        self._layout = find_layout(sample, set(map(fold, expected)), self.file)
-        self.header_line = self._layout.header.line
-        self._written_names = names_in(self._layout.header.cells)
+        self._format = find_format(sample, set(map(fold, expected)), self.file)
+        self.header_line = self._format.header.line
+        self._written_names = names_in(self._format.header.cells)
         self.names = self._column_names(expected)
-        records = split_records(chain(sample, lines), self._layout.separator, self.file)
+        records = split_records(chain(sample, lines), self._format.separator, self.file)
         rows = (record for record in records if self._is_row(record))
         first_rows = list(islice(rows, SAMPLE_LINES))
         self._rows = chain(first_rows, rows)
@@ -61,7 +61,7 @@ class Table:
         self._labelled = labelled and not all(re.search(r"\d:\d", cells[0]) for cells in sample_cells[:2])
         self._fewest_cells = max(numeric, default=0) + 1
         # Semicolons come from spreadsheets in whose language 1.500 is a whole number.
-        self._numbers = NumberReader(sample_cells, decimal, doubt_points=self._layout.separator == ";")
+        self._numbers = NumberReader(sample_cells, decimal, doubt_points=self._format.separator == ";")
 
     @property
     def progress(self) -> float:
@@ -132,7 +132,7 @@ class Table:
 
     def _is_row(self, record: Record) -> bool:
         """Not so a title, or the header again, as in logs that were joined."""
-        if record.line < self._layout.first_data_line:
+        if record.line < self._format.first_data_line:
             return False
         first = record.cells[0].strip()
         return first != self._written_names[0] or names_in(record.cells) != self._written_names

@@ -10,12 +10,13 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from robotd.compiler.catalog import spread
 from robotd.core.agent import Agent
 from robotd.events import Event
 from robotd.offline.replay.playback import Playback
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.robot.devices import SECOND
-from robotd.scoring.questions import demons_named, spread
+from robotd.scoring.questions import demons_named
 from robotd.scoring.scorer import Score, Scorer
 from robotd.scoring.tap import TRACKS, Tap
 from robotd.store.recording.format import Tick

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robotd.compiler.build import Body, compile_agent
+from robotd.compiler.build import compile_agent
+from robotd.compiler.environment import RobotEnvironment
 from robotd.config.loader import parse_config
 from robotd.core.agent import Agent
 from robotd.robot.hardware import resolve_hardware
@@ -16,9 +17,9 @@ class Task:
     def __init__(self, text: str, senses: Sequence[str], actions: Sequence[str], seed: int) -> None:
         config = parse_config(text, "task.yaml")
         speeds = {name: (number, number) for number, name in enumerate(actions)}
-        body = Body(resolve_hardware(config), senses, speeds, config.value.behavior.decide_every)
+        robot = RobotEnvironment(senses, speeds, config.value.behavior.decide_every, resolve_hardware(config))
         self._readings = np.zeros(len(senses))
-        self.agent = Agent(compile_agent(config, body), senses, self._readings, seed)
+        self.agent = Agent(compile_agent(config, robot), senses, self._readings, seed)
 
     def step(self, *readings: float) -> int:
         """One tick. A reward among the readings is for the actions before it."""
