@@ -8,13 +8,13 @@ import mmap
 import os
 import pickle
 import struct
-import subprocess
-import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from robotd.config.loader import load_config
 from robotd.errors import RobotdError
+from robotd.processes import Child, memory_file
 
 if TYPE_CHECKING:
     from robotd.persistence.reload import ReloadPlan
@@ -28,18 +28,10 @@ class ReloadProcess:
     def __init__(self, config_file: Path, running: object, build: str) -> None:
         """Starting a process can block, so do this on a background thread."""
         # The plan's memory lasts as long as its config runs. That of the saved weights is soon given back.
-        self._plan, self._weights = _memory_file("plan"), _memory_file("weights")
-        descriptors = [self._plan.fileno(), self._weights.fileno()]
-        with _memory_file("running") as question:
-            pickle.dump(running, question)
-            question.seek(0)
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, config_file, build, *map(str, descriptors)],
-                stdin=question,
-                pass_fds=descriptors,
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,
-            )
+        self._plan, self._weights = files = memory_file("plan"), memory_file("weights")
+        # What runs stays pickled until the child has found its code to be the loop's.
+        work = partial(_prepare, config_file, pickle.dumps(running), build, *(f.fileno() for f in files))
+        self._process = Child("reload", work, files)
 
     def done(self) -> bool:
         return self._process.poll() is not None
@@ -57,14 +49,9 @@ class ReloadProcess:
 
     def close(self) -> None:
         """Giving much memory back takes a while, so do this on a background thread too."""
-        self._process.kill()
-        self._process.wait()
+        self._process.end()
         self._plan.close()
         self._weights.close()
-
-
-def _memory_file(name: str) -> BinaryIO:
-    return os.fdopen(os.memfd_create(name), "w+b")
 
 
 def _read(file: BinaryIO) -> Any:
@@ -74,36 +61,33 @@ def _read(file: BinaryIO) -> Any:
     return pickle.loads(data, buffers=[view[start:end] for start, end in spans])
 
 
-def _write(answer: object, descriptor: str) -> None:
+def _write(answer: object, descriptor: int) -> None:
     buffers: list[pickle.PickleBuffer] = []
     data, spans = pickle.dumps(answer, 5, buffer_callback=buffers.append), []
-    with os.fdopen(int(descriptor), "wb") as file:
+    with os.fdopen(descriptor, "wb") as file:
         for buffer in buffers:
             file.write(bytes(-file.tell() % _ALIGNMENT))
             spans.append((file.tell(), file.tell() + file.write(buffer.raw())))
         file.write(pickle.dumps((data, spans)) + _INDEX_AT.pack(file.tell()))
 
 
-def main() -> None:
+def _prepare(
+    config_file: Path, running: bytes, build: str, plan_file: int, weights_file: int, _channel: object
+) -> None:
     os.nice(_NICENESS)
     with contextlib.suppress(OSError):  # If memory runs out, the loop must not be what dies.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    config_file, build, plan_file, weights_file = sys.argv[1:]
     try:
-        config = load_config(Path(config_file))  # A typo is told before numba has loaded.
+        config = load_config(config_file)  # A typo is told before numba has loaded.
         from robotd.persistence.build_id import code_id
         from robotd.persistence.reload import plan_reload
 
         if code_id() != build:  # As after a `git pull`. This code's objects could crash the loop's.
             raise RobotdError("robotd's code has changed since the daemon started", "Restart robotd.")
-        plan = plan_reload(pickle.load(sys.stdin.buffer), config)
+        plan = plan_reload(pickle.loads(running), config)
     except RobotdError as error:
         _write(error, plan_file)
     else:
         _write(plan.later_loads, weights_file)
         plan.later_loads.clear()
         _write(plan, plan_file)
-
-
-if __name__ == "__main__":
-    main()

@@ -4,19 +4,19 @@ import contextlib
 import os
 import pickle
 import select
-import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
+from functools import partial
 from typing import Protocol
 
 from robotd.console import render
 from robotd.events import Event
+from robotd.processes import Child
 
 MAX_MESSAGE_BYTES = 1 << 21  # More than the queue can hold, so nothing is ever cut short.
 _POLL_INTERVAL_S = 0.1
@@ -36,7 +36,10 @@ class Worker(Protocol):
     def close(self) -> list[Event]: ...
 
 
-def serve(worker: Worker, channel: socket.socket) -> None:
+def _serve(make_worker: Callable[[], Worker], channel: socket.socket) -> None:
+    """The far end: hands each message to the worker, until the loop closes the queue or dies."""
+    worker = make_worker()
+
     def tell(events: list[Event]) -> None:
         for event in events:
             # Waiting here could deadlock with a loop that is waiting to send.
@@ -60,17 +63,6 @@ def serve(worker: Worker, channel: socket.socket) -> None:
     tell(worker.close())
 
 
-def main() -> None:
-    # systemd signals every process of the service; the work must outlast the loop's.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.SIG_IGN)
-    make_worker = pickle.load(sys.stdin.buffer)
-    serve(make_worker(), socket.socket(fileno=int(sys.argv[2])))
-
-
-_Child = tuple[subprocess.Popen[bytes], socket.socket]
-
-
 class SideProcess:
     """Runs `make_worker()` in a new interpreter, and replaces the process if it dies.
 
@@ -81,11 +73,11 @@ class SideProcess:
     def __init__(self, name: str, make_worker: Callable[[], Worker], background: Executor) -> None:
         self.name = name
         self.on_replaced: Callable[[], None] | None = None
-        self._recipe = pickle.dumps(make_worker)
+        self._make_worker = make_worker
         self._background = background
         self._buffer = bytearray(MAX_MESSAGE_BYTES)
-        self._child: _Child | None = self._spawn()
-        self._replacement: Future[_Child] | None = None
+        self._child: Child | None = self._spawn()
+        self._replacement: Future[Child] | None = None
         self._retry_at_ns = 0
         self._retry_wait_ns = _FIRST_RETRY_NS
 
@@ -94,7 +86,7 @@ class SideProcess:
         if self._child is None:
             return False
         try:
-            self._child[1].send(message)
+            self._child.channel.send(message)
         except OSError:
             return False
         return True
@@ -103,11 +95,10 @@ class SideProcess:
         """What the worker has to tell."""
         if self._child is None:
             return self._replace(now_ns)
-        events, alive = self._receive(self._child[1])
+        events, alive = self._receive(self._child.channel)
         if not alive:
-            process, channel = self._child
-            channel.close()
-            self._background.submit(process.wait)
+            self._child.channel.close()
+            self._background.submit(self._child.wait)
             self._child = None
             self._put_off_retry(now_ns)
             message = f"The {self.name} process died, and will be replaced. The robot carries on."
@@ -117,7 +108,7 @@ class SideProcess:
     def revive(self) -> list[Event]:
         """Replaces a dead process without delay, for the last work of a run. This waits."""
         events = []
-        while self._child and self._child[0].poll() is not None:
+        while self._child and self._child.poll() is not None:
             events += self.poll(time.monotonic_ns())
         if self._child is None:
             self._replacement = self._replacement or self._background.submit(self._spawn)
@@ -129,17 +120,17 @@ class SideProcess:
         """Waits for the worker to empty its queue. One that takes longer is left to finish by itself."""
         if self._child is None:
             return []
-        (process, channel), self._child = self._child, None
+        child, self._child = self._child, None
         events: list[Event] = []
         deadline = time.monotonic() + patience_s
-        with channel, contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        with child.channel as channel, contextlib.suppress(OSError, subprocess.TimeoutExpired):
             channel.shutdown(socket.SHUT_WR)
             alive = True
             while alive and (left_s := deadline - time.monotonic()) > 0:
                 select.select([channel], [], [], left_s)
                 more, alive = self._receive(channel)
                 events += more
-            process.wait(max(0, deadline - time.monotonic()))
+            child.wait(max(0, deadline - time.monotonic()))
         return events
 
     def _receive(self, channel: socket.socket) -> tuple[list[Event], bool]:
@@ -175,21 +166,11 @@ class SideProcess:
         self._retry_at_ns = now_ns + self._retry_wait_ns
         self._retry_wait_ns = min(2 * self._retry_wait_ns, _LONGEST_RETRY_NS)
 
-    def _spawn(self) -> _Child:
-        ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-        ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _QUEUE_BYTES)
-        ours.setblocking(False)
-        with theirs, os.fdopen(os.memfd_create(self.name), "w+b") as recipe:
-            recipe.write(self._recipe)
-            recipe.seek(0)
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "robotd.daemon.side_process", self.name, str(theirs.fileno())],
-                stdin=recipe,
-                pass_fds=[theirs.fileno()],
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"},
-                start_new_session=True,  # Ctrl-C is for the loop, which then lets this one drain.
-            )
-        return process, ours
+    def _spawn(self) -> Child:
+        child = Child(self.name, partial(_serve, self._make_worker))
+        child.channel.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _QUEUE_BYTES)
+        child.channel.setblocking(False)
+        return child
 
 
 class LogWriter:
@@ -270,7 +251,3 @@ class LogQueue:
         while self._backlog and self._writer.send(self._backlog[0]):
             self._backlog.popleft()
         return not self._backlog
-
-
-if __name__ == "__main__":
-    main()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from robotd.errors import InputError
 from robotd.events import Event
+from robotd.store.files import sync_folder
 
 
 class SavedPort(NamedTuple):
@@ -63,11 +64,7 @@ def write_state_file(file: Path, text: str | None) -> list[Event]:
             with os.fdopen(os.open(file, os.O_WRONLY | os.O_CREAT, 0o644), "wb", buffering=0) as opened:
                 opened.truncate(opened.write(f"{text}\n".encode()))
                 os.fsync(opened.fileno())
-        folder = os.open(file.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+        sync_folder(file.parent)
     except OSError as error:
         message = f"Cannot write {file}: {error.strerror}."
         return [Event("state_not_saved", "warning", {"message": message})]

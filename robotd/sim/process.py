@@ -1,17 +1,19 @@
 """The emulator as a child process, for a daemon or a test to drive. Imports numba only in the child."""
 
+import contextlib
 import os
 import pickle
 import signal
-import subprocess
-import sys
+import socket
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from robotd.config.loader import ConfigFile
 from robotd.errors import RobotdError
+from robotd.processes import Child
 from robotd.protocol.profile import load_profile
-from robotd.sim.remote import BASE_LINK, IMU_LINK, Remote
+from robotd.sim.remote import BASE_LINK, IMU_LINK, MAX_MESSAGE_BYTES, Remote
 
 EXIT_WAIT_S = 5
 
@@ -23,41 +25,24 @@ class SimProcess:
         self.base_port = str(folder / BASE_LINK)
         self.imu_port = str(folder / IMU_LINK) if config.value.robot.imu else None
         self.remote = Remote(folder)
-        # In a file, so that a long config cannot make this wait for the child to start reading.
-        with os.fdopen(os.memfd_create("robotd-sim"), "w+b") as orders:
-            pickle.dump((config, seed, folder, os.getpid()), orders)
-            orders.seek(0)
-            # In a session of its own: Ctrl-C must not end it before the daemon has stopped its wheels.
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__],
-                stdin=orders,
-                stdout=subprocess.PIPE,
-                start_new_session=True,
-            )
+        self._child = Child("emulator", partial(_emulate, config, seed, folder, os.getpid()))
         self.pid = self._child.pid
 
     def wait_ready(self) -> None:
-        assert self._child.stdout
-        if self._child.stdout.closed:
+        if self._child.channel.fileno() < 0:
             return
-        with self._child.stdout as news:
-            try:
-                error = pickle.load(news)
-            except EOFError:
-                error = RobotdError("the emulator's process ended before it was ready")
+        with self._child.channel as channel:
+            news = channel.recv(MAX_MESSAGE_BYTES)
+        error = (
+            pickle.loads(news) if news else RobotdError("the emulator's process ended before it was ready")
+        )
         if error:
             self.close()
             raise error
 
     def close(self) -> None:
         self._child.send_signal(signal.SIGUSR1)
-        try:
-            self._child.wait(EXIT_WAIT_S)
-        except subprocess.TimeoutExpired:
-            self._child.kill()
-            self._child.wait()
-        assert self._child.stdout
-        self._child.stdout.close()
+        self._child.end(EXIT_WAIT_S)
 
     def __enter__(self) -> Self:
         return self
@@ -66,18 +51,13 @@ class SimProcess:
         self.close()
 
 
-def _main() -> None:
-    # A service manager signals all its processes, and the robot must outlive the daemon's last bytes.
-    for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ignored, signal.SIG_IGN)
-    config, seed, folder, parent = pickle.load(sys.stdin.buffer)
-
+def _emulate(config: ConfigFile, seed: int, folder: Path, parent: int, channel: socket.socket) -> None:
     from robotd.sim.emulator import build_emulator
     from robotd.sim.terminals import Server
 
     def tell(error: RobotdError | None) -> None:
-        if os.getppid() == parent:
-            os.write(sys.stdout.fileno(), pickle.dumps(error))
+        with contextlib.suppress(OSError):  # The parent has gone.
+            channel.send(pickle.dumps(error))
 
     closing: list[int] = []
     try:
@@ -91,7 +71,3 @@ def _main() -> None:
                 server.serve(lambda: not closing and os.getppid() == parent)
     except RobotdError as error:
         tell(error)
-
-
-if __name__ == "__main__":
-    _main()
