@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robotd.arrays import Floats, Indices
+from robotd.arrays import Floats, Indices, Mask
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.horde_inputs import UNUSED
 from robotd.compiler.layout import BEHAVIOR_ROW
@@ -72,9 +71,9 @@ def _large_steps(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
         yield Advice(location, f"{cause}. {cure} a lower lambda.")
 
 
-def _surely_positive(blueprint: Blueprint, rest: AtRest) -> NDArray[np.bool_]:
+def _surely_positive(blueprint: Blueprint, rest: AtRest) -> Mask:
     """By register, for those that hold an action's probability: above 0 whichever rule decides."""
-    positive: NDArray[np.bool_] = rest.constant & (rest.values > 0)
+    positive: Mask = rest.constant & (rest.values > 0)
     for index, (op, operands, *_) in enumerate(blueprint.program.registers):
         if op == Op.ADD:
             positive[index] = any(positive[operand] for operand in operands)
@@ -130,7 +129,7 @@ def _capped_speeds(blueprint: Blueprint) -> Iterator[Advice]:
             yield Advice(config.locate("actions", name), message)
 
 
-def _by_family(blueprint: Blueprint, banks: NDArray[np.bool_]) -> Iterator[tuple[int, str, Location]]:
+def _by_family(blueprint: Blueprint, banks: Mask) -> Iterator[tuple[int, str, Location]]:
     """The first demon of each declaration that has one in these banks."""
     affected = np.sort(blueprint.demon_at[np.repeat(banks, blueprint.banks.size)])
     for family in blueprint.catalog.families.values():

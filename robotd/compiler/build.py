@@ -4,9 +4,8 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robotd.arrays import Indices, Keys
+from robotd.arrays import Indices, Keys, Mask
 from robotd.compiler import scope as names
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.catalog import Catalog, spread
@@ -291,7 +290,7 @@ def _probes(scope: Scope, banks: Banks, slot_of: Indices, n_actions: int) -> Pro
     return Probes(slots, policy, greedy, values)
 
 
-def _essential_banks(blueprint: Blueprint) -> NDArray[np.bool_]:
+def _essential_banks(blueprint: Blueprint) -> Mask:
     """The banks that the behavior depends on, directly or through other demons and the features."""
     probes, sources = blueprint.probes, blueprint.sources
     essential = np.zeros(len(blueprint.banks), np.bool_)

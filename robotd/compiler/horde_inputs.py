@@ -8,16 +8,15 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from robotd.arrays import Floats, Indices
+from robotd.arrays import Floats, Indices, Integers, Records, Singles
 from robotd.hashing import uniforms
 from robotd.horde.banks import GREEDY
 from robotd.jit import njit
 
-Registers = NDArray[np.int32]
 # For each row, the start and the length of the part of a palette that it draws on. None is all of it.
-Window = tuple[NDArray[np.int64], NDArray[np.int64]] | None
+Window = tuple[Integers, Integers] | None
 
 SHORTEST_BETA, LONGEST_BETA = 0.2, 0.005
 
@@ -31,35 +30,35 @@ OPTION = np.dtype([("signals", np.int32, 2), ("levels", np.float64, 2), ("beta",
 class Palette(NamedTuple):
     """The signals that a generator draws on."""
 
-    registers: Registers
+    registers: Indices
     lows: Floats
     widths: Floats
 
 
 class Options(NamedTuple):
-    rules: NDArray[np.void]  # OPTION
+    rules: Records  # OPTION
     shares: Floats  # [option, below or above the level, action]
 
 
-def _draws(seed: ArrayLike, stream: int, numbers: NDArray[np.int64], count: int) -> Floats:
+def _draws(seed: ArrayLike, stream: int, numbers: Integers, count: int) -> Floats:
     return uniforms(np.reshape(seed, (-1, 1)), stream, numbers[:, None], np.arange(count))
 
 
-def _picks(palette: Palette, draws: Floats, window: Window) -> NDArray[np.int64]:
+def _picks(palette: Palette, draws: Floats, window: Window) -> Integers:
     start, count = window or (0, len(palette.registers))
     return start + (draws[:, :2] * count).astype(np.int64)
 
 
-def target_draws(seed: ArrayLike, numbers: NDArray[np.int64]) -> Floats:
+def target_draws(seed: ArrayLike, numbers: Integers) -> Floats:
     """For each target, five numbers in [0, 1): two choose signals, two weigh them, and one is the offset."""
     return _draws(seed, 0, numbers, 5)
 
 
-def random_targets(palette: Palette, seed: int, numbers: NDArray[np.int64]) -> NDArray[np.void]:
+def random_targets(palette: Palette, seed: int, numbers: Integers) -> Records:
     return targets_from(palette, target_draws(seed, numbers))
 
 
-def targets_from(palette: Palette, draws: Floats, window: Window = None) -> NDArray[np.void]:
+def targets_from(palette: Palette, draws: Floats, window: Window = None) -> Records:
     picks = _picks(palette, draws, window)
     targets = np.zeros(len(draws), TARGET)
     targets["signals"] = palette.registers[picks]
@@ -69,7 +68,7 @@ def targets_from(palette: Palette, draws: Floats, window: Window = None) -> NDAr
 
 
 def random_options(
-    palette: Palette, seed: ArrayLike, numbers: NDArray[np.int64], n_actions: int, window: Window = None
+    palette: Palette, seed: ArrayLike, numbers: Integers, n_actions: int, window: Window = None
 ) -> Options:
     draws = _draws(seed, 1, numbers, 5)
     picks = _picks(palette, draws, window)
@@ -112,7 +111,7 @@ class Policies(NamedTuple):
 
     registers: Indices  # [row, action]
     option: Indices  # the generated option that stands in for the registers, or UNUSED
-    rules: NDArray[np.void]  # by option
+    rules: Records  # by option
     shares: Floats  # by option
 
 
@@ -125,7 +124,7 @@ class Sources(NamedTuple):
     interest: Indices
     r: Indices  # by target, like z
     z: Indices
-    generated: NDArray[np.void]
+    generated: Records
 
 
 class Probes(NamedTuple):
@@ -215,8 +214,8 @@ def _probability(value: float) -> float:
 @njit(cache=True)
 def gather(
     beta_from: Indices, lam_from: Indices, interest_from: Indices, r_from: Indices, z_from: Indices,
-    generated: NDArray[np.void], rules: NDArray[np.void], values: Floats,
-    beta: Floats, lam: Floats, interest: Floats, r: NDArray[np.float32], z: NDArray[np.float32],
+    generated: Records, rules: Records, values: Floats,
+    beta: Floats, lam: Floats, interest: Floats, r: Singles, z: Singles,
 ) -> None:  # fmt: skip
     """It takes the Sources one by one, since typing a named tuple costs numba more than all the rest."""
     for bank in range(len(beta)):

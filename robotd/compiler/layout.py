@@ -11,9 +11,8 @@ from itertools import product
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robotd.arrays import Indices, Keys
+from robotd.arrays import Indices, Integers, Keys, Mask, Records, Slots
 from robotd.compiler import scope as names
 from robotd.compiler.catalog import Catalog, Family, span_values
 from robotd.compiler.horde_inputs import UNUSED, Palette, Sources, indices
@@ -43,7 +42,7 @@ class GeneratedRows(NamedTuple):
     copy: int = 0  # above 0: one bank's own rows, which weeding may rewrite
 
     @property
-    def numbers(self) -> NDArray[np.int64]:
+    def numbers(self) -> Integers:
         return np.arange(self.first, self.first + self.size)
 
     def key(self, registers: Keys) -> int:
@@ -290,20 +289,20 @@ PLOT = np.dtype(
 
 
 class Pool(NamedTuple):
-    plots: NDArray[np.void]
+    plots: Records
     palette: Palette  # those of all its generators, end to end
-    protected: NDArray[np.bool_]  # by member
+    protected: Mask  # by member
 
     @property
-    def plot_of(self) -> NDArray[np.intp]:
+    def plot_of(self) -> Slots:
         """By member."""
         return np.repeat(np.arange(len(self.plots)), self.plots["size"])
 
     @property
-    def slots(self) -> NDArray[np.int64]:
+    def slots(self) -> Integers:
         """By member."""
         offsets = self.plots["first_slot"] - self.plots["first_member"]
-        slots: NDArray[np.int64] = np.arange(len(self.protected)) + offsets[self.plot_of]
+        slots: Integers = np.arange(len(self.protected)) + offsets[self.plot_of]
         return slots
 
 
@@ -356,7 +355,7 @@ def lay_out_pool(
 
 
 def _with_generated_rows(
-    plots: NDArray[np.void], rows: NDArray[np.int64], generators: Sequence[GeneratedRows]
+    plots: Records, rows: Integers, generators: Sequence[GeneratedRows]
 ) -> Iterable[tuple[np.void, GeneratedRows, int]]:
     """Each plot that has a generated row, with that row's generator and its place among its rows."""
     starts = np.cumsum([0, *(generated.size for generated in generators)])

@@ -173,11 +173,11 @@ def _spec(
         longest = [holds * hold_ticks] * len(options)
     reward = value.models[model].reward if model else declared.reward
     assert reward is not None
-    say = _Influence(config, scope, name).within(value.behavior.policy if free_share else None)
+    influence = _Influence(config, scope, name).within(value.behavior.policy if free_share else None)
     taps = Taps(
         reward=scope.formula(reward, (*path, "reward")),
         beta=scope.probability(declared.setting("beta") or 0.0, (*path, "beta")),
-        say=compiler.apply(Op.MUL, compiler.constant(free_share), say),
+        say=compiler.apply(Op.MUL, compiler.constant(free_share), influence),
         endings=indices(ends for ends, _ in conditions),
         initiation=indices(starts for _, starts in conditions),
         shares=np.array([scope.policy(choice, path) for choice in chances], np.int32).reshape(
@@ -187,7 +187,7 @@ def _spec(
         longest_ticks=indices(longest),
     )
     if "beta" in declared.model_fields_set and compiler.constant_value(taps.beta) == 0:
-        raise config.error((*path, "beta"), "a sum that never ends has no value", "Give 0.005, say.")
+        raise config.error((*path, "beta"), "a sum that never ends has no value", "Give 0.005, influence.")
     delay = round((declared.delay_s or 0) * value.loop.rate_hz / hold_ticks)
     spec = LearnerSpec(name, declared, tuple(chances), taps, indices(()), delay)
     if not model:
@@ -228,14 +228,14 @@ class _Influence:
         declared = config.policies.get(name, {})
         if not isinstance(declared, list):
             return self._blend(declared)
-        say = self._known[None]
+        influence = self._known[None]
         for rule in reversed(declared):
             then = self.within(rule.do) if isinstance(rule.do, str) else self._blend(rule.do)
-            if rule.condition is not None and then != say:
+            if rule.condition is not None and then != influence:
                 holds = self._scope.formula(rule.condition, ("policies", name))
-                then = compiler.apply(Op.SELECT, holds, then, say)
-            say = then
-        return say
+                then = compiler.apply(Op.SELECT, holds, then, influence)
+            influence = then
+        return influence
 
     def _blend(self, shares: Mapping[str, float]) -> int:
         return self._sum({name: self._compiler.constant(share) for name, share in shares.items()})

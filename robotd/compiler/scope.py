@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.option_models import choices_of
-from robotd.config.agent import Rule
+from robotd.config.agent import PolicyRule
 from robotd.config.loader import ConfigFile
 from robotd.config.yaml_reader import KeyPath
 from robotd.errors import InputError, suggest
@@ -161,7 +161,7 @@ class Scope:
     def _distribution(self, shares: Mapping[str, float], path: KeyPath) -> Shares:
         return self.blend([(share, self.policy(name, (*path, name))) for name, share in shares.items()])
 
-    def _rule_list(self, rules: Sequence[Rule], path: KeyPath) -> Shares:
+    def _rule_list(self, rules: Sequence[PolicyRule], path: KeyPath) -> Shares:
         otherwise: Shares = ()
         for number, rule in reversed(list(enumerate(rules))):
             at = (*path, number, "do")

@@ -61,7 +61,7 @@ def _sums_to_one(shares: dict[str, float]) -> dict[str, float]:
 Distribution = Annotated[dict[str, Probability], AfterValidator(_sums_to_one)]
 
 
-class Rule(Section):
+class PolicyRule(Section):
     condition: str | None = Field(None, alias="if")
     do: Annotated[
         str | dict[str, float],
@@ -69,7 +69,7 @@ class Rule(Section):
     ]
 
 
-def _ends_with_default(rules: list[Rule]) -> list[Rule]:
+def _ends_with_default(rules: list[PolicyRule]) -> list[PolicyRule]:
     if not rules or rules[-1].condition is not None:
         raise ValueError("a rule list must end with a rule that has no 'if', so that some rule always holds")
     if any(rule.condition is None for rule in rules[:-1]):
@@ -78,10 +78,10 @@ def _ends_with_default(rules: list[Rule]) -> list[Rule]:
 
 
 Policy = Annotated[
-    dict[str, float] | list[Rule],
+    dict[str, float] | list[PolicyRule],
     one_of(
         mapping=Distribution,
-        sequence=Annotated[list[Rule], AfterValidator(_ends_with_default)],
+        sequence=Annotated[list[PolicyRule], AfterValidator(_ends_with_default)],
         expected="a distribution over actions or a list of rules",
     ),
 ]

@@ -10,8 +10,8 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from robotd.arrays import Floats, Indices
 from robotd.expressions.syntax import COMMUTATIVE, Op
 from robotd.jit import njit
 
@@ -88,7 +88,7 @@ def calculate(op: int, a: float, b: float, c: float) -> float:
 
 
 @njit(cache=True, error_model="numpy")
-def execute(code: NDArray[np.int32], values: NDArray[np.float64], memory: NDArray[np.float64]) -> None:
+def execute(code: Indices, values: Floats, memory: Floats) -> None:
     """Runs rows of (operation, result register, three operand registers, first memory cell).
 
     An operation's first cell is zero until it has run. A delay keeps its place in its ring there, counted

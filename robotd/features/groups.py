@@ -54,6 +54,11 @@ def feature_expressions(config: Config) -> list[str]:
     return [text for group in declared for text in expressions_of(group)]
 
 
+def declared_ranges(config: Config) -> list[dict[str, list[float]]]:
+    """For each group that the config writes out, the range of each of its expressions."""
+    return [group.tiles for group in config.features or ()]
+
+
 def expressions_of(group: TileGroup) -> list[str]:
     return list(group.tiles)
 

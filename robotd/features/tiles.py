@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from robotd.arrays import Floats, Indices
 from robotd.errors import InputError
 from robotd.jit import njit
 
@@ -55,7 +55,7 @@ class TileCoder:
         self._axes = np.array(axes, dtype=np.int32).reshape(-1, 6)
         self._scales = np.array(scales, dtype=np.float64).reshape(-1, 2)
 
-    def encode(self, values: NDArray[np.float64], out: NDArray[np.int32]) -> bool:
+    def encode(self, values: Floats, out: Indices) -> bool:
         """Writes the active features in rising order; leaves `out` alone if a tiled value is not finite."""
         encoded: bool = _encode(self._axes, self._scales, self._first_features, values, out)
         return encoded
@@ -71,11 +71,11 @@ def tile_shifts(tilings: int) -> Iterator[int]:
 
 @njit(cache=True, error_model="numpy")
 def _encode(
-    axes: NDArray[np.int32],
-    scales: NDArray[np.float64],
-    first_features: NDArray[np.int32],
-    values: NDArray[np.float64],
-    out: NDArray[np.int32],
+    axes: Indices,
+    scales: Floats,
+    first_features: Indices,
+    values: Floats,
+    out: Indices,
 ) -> bool:
     for axis in range(len(axes)):
         if not np.isfinite(values[axes[axis, 0]]):

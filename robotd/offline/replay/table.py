@@ -17,7 +17,7 @@ from robotd.core.agent import Agent
 from robotd.events import Event
 from robotd.expressions.syntax import ExpressionError, parse
 from robotd.features.groups import feature_expressions
-from robotd.store.table.cells import Decimal, Record
+from robotd.store.table.cells import Decimal, Row
 from robotd.store.table.rows import Table
 from robotd.store.table.ticks import (
     ACTION,
@@ -60,7 +60,7 @@ class TablePlayback:
         self.signal_names = (*shown, *self.blueprint.signals)
         self._shown_columns = [columns[name] for name in shown]
         self._signal_registers = np.array(list(self.blueprint.signals.values()), np.intp)
-        self._row = Record(0, [])
+        self._row = Row(0, [])
 
         if not actions and ACTION in map(str.lower, columns):
             self._warn("table_actions_unused", "The action column goes unused without b_<action> columns.")
@@ -115,7 +115,7 @@ class _Occurrences:
     count = 0
     first_line = 0
 
-    def add(self, row: Record) -> None:
+    def add(self, row: Row) -> None:
         self.count += 1
         self.first_line = self.first_line or row.line
 

@@ -14,6 +14,7 @@ from robotd.config.loader import ConfigFile, parse_config
 from robotd.config.schema import Config
 from robotd.config.yaml_reader import KeyPath, Node, Place, about, read_tree, read_values
 from robotd.errors import InputError, suggest
+from robotd.features.groups import declared_ranges
 
 EVERY = "*"
 
@@ -209,7 +210,7 @@ def asked(config: Config, families: Sequence[str], *, emulated: bool) -> str:
         parts |= {name: sections[name] for name in ("behavior", "actions", "sim", "robot", "safety")}
     # A generator that names no signals draws on those of the features.
     if any(isinstance(part, dict) and part.get("of", {}) is None for part in _values(parts["demons"])):
-        parts["palette"] = [group["tiles"] for group in sections["features"] or ()]
+        parts["palette"] = declared_ranges(config)
     unused = {
         (section, name): definition
         for section, entries in (sections | {"demons": demons}).items()

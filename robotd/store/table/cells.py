@@ -104,14 +104,14 @@ _SEPARATORS = ("\t", ";", ",", SPACES, ONE_COLUMN)
 _MAX_LINES_IN_A_CELL = 100
 
 
-class Record(NamedTuple):
+class Row(NamedTuple):
     line: int
     cells: list[str]
 
 
 class TableFormat(NamedTuple):
     separator: str
-    header: Record
+    header: Row
     first_data_line: int
 
 
@@ -120,7 +120,7 @@ def is_comment(line: str) -> bool:
     return line.startswith(("# ", "##", "#\n"))
 
 
-def split_records(lines: Iterable[str], separator: str, file: str) -> Iterator[Record]:
+def split_rows(lines: Iterable[str], separator: str, file: str) -> Iterator[Row]:
     """The rows that are neither blank nor comments."""
     numbered = enumerate(lines, 1)
     for number, line in numbered:
@@ -131,7 +131,7 @@ def split_records(lines: Iterable[str], separator: str, file: str) -> Iterator[R
         else:
             cells = line.split() if separator == SPACES else line.rstrip("\n").split(separator)
         if any(map(str.strip, cells)):
-            yield Record(number, cells)
+            yield Row(number, cells)
 
 
 def _split_quoted(text: str, following: Iterator[str], separator: str, location: Location) -> list[str]:
@@ -185,16 +185,16 @@ def find_format(lines: Sequence[str], expected: Collection[str], file: str) -> T
     raise InputError(cause, "Give a recording, or a table whose columns are named.", Location(file))
 
 
-def _sample_records(lines: Sequence[str], separator: str, file: str) -> Iterator[Record]:
+def _sample_records(lines: Sequence[str], separator: str, file: str) -> Iterator[Row]:
     """Without comments, but for the last of those at the top, which is where numpy writes its header."""
     top = len(list(takewhile(is_comment, lines)))
     lines = [line[1:] if number == top else line for number, line in enumerate(lines, 1)]
     # The sample may end inside a quoted cell. A quote that is truly open is reported when it is read.
     with suppress(InputError):
-        yield from split_records(lines, separator, file)
+        yield from split_rows(lines, separator, file)
 
 
-def _header_candidates(records: Sequence[Record]) -> list[int]:
+def _header_candidates(records: Sequence[Row]) -> list[int]:
     """Rows of mere words with data below. Those with the most data directly below come first."""
     # A dash also stands for "no unit".
     is_data = [any(is_value(cell) and cell.strip() != "-" for cell in record.cells) for record in records]
@@ -205,11 +205,11 @@ def _header_candidates(records: Sequence[Record]) -> list[int]:
     return sorted(first_of_each.values(), key=lambda position: not all(is_data[position + 1 : position + 4]))
 
 
-def _known_names(record: Record, expected: Collection[str]) -> int:
+def _known_names(record: Row, expected: Collection[str]) -> int:
     return sum(fold(name) in expected for name in names_in(record.cells))
 
 
-def _best_of_stacked(records: Sequence[Record], expected: Collection[str]) -> Record:
+def _best_of_stacked(records: Sequence[Row], expected: Collection[str]) -> Row:
     """The last of the rows, unless it gives the units of the one above it."""
     last, above = records[-1], records[-2:][0]
     is_units = len(above.cells) == len(last.cells) and not _known_names(last, expected)

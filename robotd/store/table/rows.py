@@ -11,12 +11,12 @@ from robotd.errors import InputError, Location, suggest
 from robotd.store.table.cells import (
     Decimal,
     NumberReader,
-    Record,
+    Row,
     find_format,
     fold,
     is_value,
     names_in,
-    split_records,
+    split_rows,
 )
 
 MAX_LINE_CHARACTERS = 2**20
@@ -48,7 +48,7 @@ class Table:
         self.header_line = self._format.header.line
         self._written_names = names_in(self._format.header.cells)
         self.names = self._column_names(expected)
-        records = split_records(chain(sample, lines), self._format.separator, self.file)
+        records = split_rows(chain(sample, lines), self._format.separator, self.file)
         rows = (record for record in records if self._is_row(record))
         first_rows = list(islice(rows, SAMPLE_LINES))
         self._rows = chain(first_rows, rows)
@@ -67,7 +67,7 @@ class Table:
     def progress(self) -> float:
         return min(self._read_characters / self._size, 1.0) if self._size else 0.0
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[Row]:
         """Each row, once, with a cell for every column."""
         width = len(self.names)
         for row in self._rows:
@@ -85,7 +85,7 @@ class Table:
             return names.index(name)
         raise self.error(self.header_line, f"no column is named '{name}'", suggest(name, self.names))
 
-    def number(self, row: Record, column: int) -> float:
+    def number(self, row: Row, column: int) -> float:
         """NaN if the cell is empty."""
         try:
             return self._numbers.read(row.cells[column], column)
@@ -94,7 +94,7 @@ class Table:
                 row.line, f"column '{self.names[column]}': {error.cause}", error.next_step
             ) from None
 
-    def number_unless_text(self, row: Record, column: int) -> float:
+    def number_unless_text(self, row: Row, column: int) -> float:
         try:
             return self._numbers.read(row.cells[column], column)
         except InputError:
@@ -130,14 +130,14 @@ class Table:
             raise self.error(self.header_line, f"two columns are named '{twice}'", "Rename one of them.")
         return respell(written, expected)
 
-    def _is_row(self, record: Record) -> bool:
+    def _is_row(self, record: Row) -> bool:
         """Not so a title, or the header again, as in logs that were joined."""
         if record.line < self._format.first_data_line:
             return False
         first = record.cells[0].strip()
         return first != self._written_names[0] or names_in(record.cells) != self._written_names
 
-    def _fit(self, row: Record) -> None:
+    def _fit(self, row: Row) -> None:
         """Only blank cells may be added at the end of a row, and only text may be left off."""
         width, cells = len(self.names), row.cells
         if len(cells) > width and not any(map(str.strip, cells[width:])):

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from robotd.errors import suggest
-from robotd.store.table.cells import Record, fold, is_value
+from robotd.store.table.cells import Row, fold, is_value
 from robotd.store.table.rows import Table, respell
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
@@ -24,7 +24,7 @@ _CLOCK = re.compile(r"(?:(\d{1,6}):(?=\d\d:)|(?=\d\d?:\d\d[.,]))(\d\d?):(\d\d(?:
 
 
 class TableTick(NamedTuple):
-    row: Record
+    row: Row
     is_new: bool = True  # the tick before had another row
     after_gap: bool = False
 
@@ -51,7 +51,7 @@ def resample(table: Table, column: int, unit: TimeUnit, rate_hz: float) -> Itera
         held_s = time_s
 
 
-def _timed_rows(table: Table, column: int, unit: TimeUnit) -> Iterator[tuple[Record, float]]:
+def _timed_rows(table: Table, column: int, unit: TimeUnit) -> Iterator[tuple[Row, float]]:
     latest_s = -math.inf
     for row in table:
         cell = row.cells[column].strip()
@@ -108,7 +108,7 @@ class ActionReader:
         self._numbers |= {fold(name): number for number, name in enumerate(order)}
         self._numbers |= {name: number for number, name in enumerate(order)}
 
-    def read(self, row: Record) -> tuple[int, list[float]]:
+    def read(self, row: Row) -> tuple[int, list[float]]:
         """The action's place in `order`, and the probability of each action."""
         table = self._table
         name = " ".join(row.cells[self._action_column].split())
