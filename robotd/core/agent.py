@@ -20,9 +20,8 @@ from robotd.footprint import require_memory
 from robotd.hashing import uniform
 from robotd.horde.horde import Horde
 from robotd.parts import Keepsakes, Tape
-from robotd.scoring.excursions import Excursions
-from robotd.scoring.trials import warm_up_trials
-from robotd.scoring.watch import Watch
+from robotd.scoring.scorers import Watch
+from robotd.scoring.trials import Excursions, warm_up_trials
 
 # Overrides the behavior at a decision: given the horde and the registers, it rewrites b in place.
 Pilot = Callable[[Horde, horde_inputs.Floats, horde_inputs.Floats], None]
@@ -67,6 +66,8 @@ class Agent:
         self.learners = Learners(blueprint, horde, self.machine.values, self.keepsakes, seed)
         self._has_learners = bool(blueprint.learners)
         self.steps = 0
+        self.follows_on = False  # the latest step followed from the one before it
+        self._interrupted = True
         self.listen(reading_names, readings)
 
         n_actions, probes = len(blueprint.actions), blueprint.probes
@@ -124,6 +125,7 @@ class Agent:
             self.ticks_to_decision = blueprint.decide_every
         self.ticks_to_decision = max(self.ticks_to_decision - 1, 0)
         self.steps += 1
+        self.follows_on, self._interrupted = not self._interrupted, False
         return self.choice.action
 
     def pose_questions(self) -> None:
@@ -157,7 +159,7 @@ class Agent:
         limit = horde.step(action, decision, deadline_ns, limit)
         if self._has_learners and self._has_features and not self.frozen:
             self.learners.learn(self.tape, deadline_ns)
-        self.watch.record(horde)
+        self.watch.record(horde, self.follows_on)
         if len(diverged := self.health.check(horde, self.machine.values, decision and not self.frozen)):
             self.curiosity.meter.forget(diverged)
             self.training.restart(diverged)
@@ -168,7 +170,7 @@ class Agent:
     def interrupt(self) -> None:
         """Ticks were lost: the next one does not follow from the last."""
         self.horde.cut()
-        self.watch.cut()
+        self._interrupted = True
         if self.weeding:
             self.weeding.interrupt()
         self.learners.cut()

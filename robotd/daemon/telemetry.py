@@ -127,8 +127,7 @@ class Feed:
         self._outbox.put(about)
 
     def _follow(self, demons: list[int]) -> None:
-        self._tap = Tap(self._agent, demons)
-        self._history = np.zeros((len(demons), 4, len(self._robot)))
+        self._tap = Tap.on(self._agent, demons, len(self._robot))
 
     def _note(self) -> None:
         core, row = self._loop.core, self._robot[self._rows]
@@ -142,14 +141,14 @@ class Feed:
             )
             row[first_reading:first_signal] = core.robot.readings
             row[first_signal:] = core.agent.machine.values[self._registers] if core.learning else np.nan
-        self._tap.note(self._history, self._rows)
+        self._tap.note(self._agent, self._rows)
         self._rows += 1
 
     def _put_ticks(self) -> None:
         head = {"ticks": self._rows, "demons": self._tap.demons, "status": self._loop.status()}
         head["learners"] = self._agent.learners.status()
         with np.errstate(over="ignore"):
-            history = self._history.astype(np.float32)
+            history = self._tap.tracks.astype(np.float32)
         self._outbox.put(encode("ticks", head, self._robot.tobytes(), history.tobytes()))
         self._rows = 0
 

@@ -1,33 +1,24 @@
-"""True returns: what a demon's question turned out to be worth, computed after the fact."""
+"""True returns: what a demon's question turned out to be worth, and the score of its predictions."""
+
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robotd.arrays import Floats
+from robotd.arrays import Floats, Slots
 from robotd.jit import njit
 
+# What is noted of a demon on every tick.
+TRACKS = ("prediction", "r", "z", "beta")
+PREDICTION, R, Z, BETA = range(4)
 # A return counts as known once no more than this share of it lies beyond the data.
 UNKNOWN_SHARE = 0.01
-PREDICTION, R, Z, BETA = range(4)
-
-
-@njit(cache=True)
-def note_tick(
-    history: Floats,
-    at: int,
-    places: NDArray[np.int32],
-    predictions: NDArray[np.float32],
-    r: NDArray[np.float32],
-    z: NDArray[np.float32],
-    beta: Floats,
-) -> None:
-    """Fills history[demon, :, at] from the horde's arrays."""
-    for k in range(len(places)):
-        slot, bank, target = places[k, 0], places[k, 1], places[k, 2]
-        history[k, PREDICTION, at] = predictions[slot]
-        history[k, R, at] = r[target]
-        history[k, Z, at] = z[target]
-        history[k, BETA, at] = beta[bank]
+WINDOW_S = 10.0
+SUMS = _COUNT, _RETURN, _RETURN_SQUARED, _ERROR, _ERROR_SQUARED = range(5)
+# A variance below this share of the mean square may be only the rounding of the sums.
+_LEAST_VARIANCE = 1e-11
+# Sums that forget, so as to show progress, span a quarter of the run so far, within these bounds.
+SHORTEST_SCORE_TICKS, LONGEST_SCORE_TICKS = 500, 6000
 
 
 @njit(cache=True)
@@ -49,9 +40,103 @@ def true_returns(r: Floats, z: Floats, beta: Floats) -> Floats:
     return returns
 
 
-def variance_explained(predictions: Floats, returns: Floats) -> float:
-    """1 − MSE / variance, over the known returns: 1 is perfect, and 0 no better than the best constant."""
-    known = np.isfinite(returns)
-    if not known.any() or (variance := returns[known].var()) == 0:
-        return np.nan
-    return float(1 - np.mean((predictions[known] - returns[known]) ** 2) / variance)
+@njit(cache=True)
+def _add(sums: Floats, prediction: float, actual: float, memory_ticks: float) -> None:
+    error = prediction - actual
+    for column, term in enumerate((1.0, actual, actual**2, error, error**2)):
+        sums[column] += term - (sums[column] / memory_ticks if memory_ticks else 0.0)
+        if abs(sums[column]) < 1e-100:  # It would decay into denormals.
+            sums[column] = 0.0
+
+
+@njit(cache=True)
+def add_known_returns(ring: Floats, first: int, end: int, sums: Floats, windows: Slots, forgets: bool) -> int:
+    """Scores the ticks from `first` whose return is known, and returns the first that is still to be scored.
+
+    ring[:, at] has a demon's TRACKS, and windows[at] the row of `sums`, where at = tick % len(windows).
+    """
+    tracks = np.empty((len(ring), end - first))
+    for track in range(len(ring)):
+        for tick in range(first, end):
+            tracks[track, tick - first] = ring[track, tick % len(windows)]
+    returns = true_returns(tracks[R], tracks[Z], tracks[BETA])
+    unscored = first
+    for tick in range(first, end):
+        actual = returns[tick - first]
+        if np.isfinite(actual):
+            memory_ticks = min(max(tick / 4, SHORTEST_SCORE_TICKS), LONGEST_SCORE_TICKS) if forgets else 0.0
+            _add(sums[windows[tick % len(windows)]], tracks[PREDICTION, tick - first], actual, memory_ticks)
+            unscored = tick + 1
+    return unscored
+
+
+@dataclass
+class Score:
+    """How one demon's predictions compare with its known returns."""
+
+    windows: Floats = field(default_factory=lambda: np.zeros((1, len(SUMS))))  # SUMS for each WINDOW_S
+
+    @classmethod
+    def of(cls, predictions: Floats, returns: Floats) -> "Score":
+        score = cls()
+        for prediction, actual in zip(predictions.tolist(), returns.tolist(), strict=True):
+            _add(score.windows[0], prediction, actual, 0.0)
+        return score
+
+    @property
+    def ticks(self) -> int:
+        return int(self.windows[:, _COUNT].sum())
+
+    @property
+    def mse(self) -> float:
+        return self._mean(_ERROR_SQUARED)
+
+    @property
+    def error(self) -> float:
+        return math.sqrt(self.mse)
+
+    @property
+    def bias(self) -> float:
+        return self._mean(_ERROR)
+
+    @property
+    def mean_return(self) -> float:
+        return self._mean(_RETURN)
+
+    @property
+    def variance(self) -> float:
+        """Of the return, and so the squared error of the best constant."""
+        squares = self._mean(_RETURN_SQUARED)
+        variance = squares - self.mean_return**2
+        return 0.0 if variance <= _LEAST_VARIANCE * squares else variance
+
+    @property
+    def explained(self) -> float:
+        """1 is perfect, and 0 no better than the best constant. NaN if the return never varied."""
+        return 1 - self.mse / self.variance if self.variance else math.nan
+
+    def after(self, seconds: float) -> "Score":
+        """Without the windows that begin earlier."""
+        windows = self.windows.copy()
+        windows[: math.ceil(seconds / WINDOW_S)] = 0
+        return Score(windows)
+
+    def curve(self, points: int) -> list[tuple[float, "Score"]]:
+        """The run cut into at most so many spans, each with the second at which it ends."""
+        length = int(np.flatnonzero(self.windows[:, _COUNT]).max(initial=-1)) + 1
+        step = max(1, math.ceil(length / points))
+        ends = [(at, min(at + step, length)) for at in range(0, length, step)]
+        return [(end * WINDOW_S, Score(self.windows[at:end])) for at, end in ends]
+
+    def fields(self) -> dict[str, float]:
+        return {**for_log(error=self.error, bias=self.bias, explained=self.explained), "ticks": self.ticks}
+
+    def _mean(self, column: int) -> float:
+        return (
+            float(self.windows[:, column].sum() / self.windows[:, _COUNT].sum()) if self.ticks else math.nan
+        )
+
+
+def for_log(**figures: float) -> dict[str, float]:
+    """To four digits, and without those that have no value."""
+    return {name: float(f"{value:.4g}") for name, value in figures.items() if math.isfinite(value)}

@@ -1,66 +1,128 @@
-"""Reads a few demons out of an agent on every tick, with what their true returns are made of."""
+"""Reads a few demons out of the horde on every tick, with what their true returns are made of."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robotd.arrays import Floats
+from robotd.arrays import Floats, Indices, Mask, Singles, Slots
+from robotd.behavior.choice import Choice
+from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
-from robotd.core.agent import Agent
+from robotd.curiosity.weeding import Weeding
 from robotd.horde.banks import GREEDY
-from robotd.scoring.questions import BANK, SLOT, Renewals, places_of
-from robotd.scoring.returns import BETA, note_tick
+from robotd.horde.horde import Horde
+from robotd.jit import njit
+from robotd.scoring.returns import BETA, PREDICTION, TRACKS, R, Z
 
-TRACKS = ("prediction", "r", "z", "beta")
+SLOT, BANK, TARGET = range(3)
+
+
+class Tapped(Protocol):
+    """What a tap sees of an agent."""
+
+    blueprint: Blueprint
+    horde: Horde
+    weeding: Weeding | None
+    choice: Choice
+    steps: int
+    follows_on: bool
+
+
+def places_of(blueprint: Blueprint, demons: Iterable[int]) -> Indices:
+    """A row for each demon: its slot, its bank and its target."""
+    places = [(blueprint.slot_of[d], blueprint.bank_of(d), blueprint.target_of(d)) for d in demons]
+    return np.array(places, np.int32).reshape(-1, 3)
+
+
+def is_on_policy(blueprint: Blueprint) -> Mask:
+    """By demon."""
+    by_slot = np.repeat(blueprint.sources.policy == BEHAVIOR_ROW, blueprint.banks.size)
+    return by_slot[blueprint.slot_of]
+
+
+def demons_named(blueprint: Blueprint, name: str) -> range:
+    """One demon, a whole family, or none."""
+    if (demon := blueprint.catalog.find(name)) is not None:
+        return range(demon, demon + 1)
+    family = blueprint.catalog.families.get(name)
+    return range(family.first, family.first + family.size) if family else range(0)
+
+
+@njit(cache=True)
+def _copy(
+    tracks: Floats, at: int, places: Indices, predictions: Singles, r: Singles, z: Singles, beta: Floats
+) -> None:
+    for k in range(len(places)):
+        tracks[k, PREDICTION, at] = predictions[places[k, SLOT]]
+        tracks[k, R, at] = r[places[k, TARGET]]
+        tracks[k, Z, at] = z[places[k, TARGET]]
+        tracks[k, BETA, at] = beta[places[k, BANK]]
 
 
 class Tap:
-    """β is noted as NaN wherever the stream stops answering a demon's question.
+    """Fills tracks[demon, :, at] with the TRACKS. β is NaN wherever the data stops answering a question.
 
     That is at a break in the data and, for an off-policy demon, at each decision that its π would not surely
     have made. So a return is known only where it is a true sample of the one that the demon predicts.
     Where weeding changes the question, every track has a gap.
     """
 
-    def __init__(self, agent: Agent, demons: Sequence[int], *, after_a_tick: bool = False) -> None:
-        """`after_a_tick`: the first note is of a tick that has already run."""
+    def __init__(self, blueprint: Blueprint, demons: Sequence[int], ticks: int) -> None:
         self.demons = demons
-        self._agent = agent
-        self._places = places_of(agent.blueprint, demons)
+        self.tracks = np.zeros((len(demons), len(TRACKS), ticks))
+        self._places = places_of(blueprint, demons)
         self.slots = self._places[:, SLOT].copy()
-        self.renewed: list[int] = []  # the places whose question weeding changed on the last tick noted
-        self._renewals = Renewals(agent.weeding, self.slots)
-        policies = agent.blueprint.sources.policy[self._places[:, BANK]]
+        self.weeded: list[int] = []  # the places in `demons` whose question changed on the last tick noted
+        policies = blueprint.sources.policy[self._places[:, BANK]]
         self._greedy = np.flatnonzero(policies == GREEDY)
         self._fixed = np.flatnonzero((policies != GREEDY) & (policies != BEHAVIOR_ROW))
         self._policy_rows = policies[self._fixed]
-        self._action_values = np.zeros((len(self._greedy), len(agent.blueprint.actions)))
-        self._steps = -1 if after_a_tick and agent.steps else agent.steps
-        self._cuts = -1 if after_a_tick else agent.watch.cuts
+        self._action_values = np.zeros((len(self._greedy), len(blueprint.actions)))
+        self._steps = 0
+        self._questions: list[tuple[int, int]] = []
 
-    def note(self, history: Floats, at: int) -> bool:
-        """Fills history[demon, :, at] with the TRACKS. False, and NaN, if the agent did not step."""
-        agent, horde = self._agent, self._agent.horde
-        self.renewed = self._renewals.take()
+    @classmethod
+    def on(cls, agent: Tapped, demons: Sequence[int], ticks: int, *, after_a_step: bool = False) -> "Tap":
+        """For use with `note`. `after_a_step`: the first note is of a step that has already run."""
+        tap = cls(agent.blueprint, demons, ticks)
+        tap._steps = -1 if after_a_step and agent.steps else agent.steps
+        tap._questions = tap._read_questions(agent.weeding)
+        return tap
+
+    def copy(self, horde: Horde, at: int, follows_on: bool) -> None:
+        """The part of `note` that is cheap enough for the agent's own step. It heeds only breaks."""
+        _copy(self.tracks, at, self._places, horde.predictions, horde.r, horde.z, horde.beta)
+        if not follows_on:
+            self.tracks[:, BETA, at] = np.nan
+
+    def note(self, agent: Tapped, at: int) -> bool:
+        """After every tick. False, and NaN, if the agent did not step on it."""
+        tracks, earlier = self.tracks, self._questions
+        self._questions = now = self._read_questions(agent.weeding)
+        self.weeded = [] if now == earlier else [k for k, asked in enumerate(earlier) if asked != now[k]]
         if agent.steps == self._steps:
-            history[:, :, at] = np.nan
+            tracks[:, :, at] = np.nan
             return False
-        note_tick(history, at, self._places, horde.predictions, horde.r, horde.z, horde.beta)
-        if agent.watch.cuts != self._cuts:
-            history[:, BETA, at] = np.nan
-        elif agent.choice.behavior is not None:
-            strayed = self._strayed(agent.choice.action)
+        self.copy(agent.horde, at, agent.follows_on and self._steps >= 0)
+        self._steps = agent.steps
+        if agent.choice.behavior is not None and (len(self._fixed) or len(self._greedy)):
+            strayed = self._strayed(agent.horde, agent.choice.action)
             # The action does not matter to a question that ends on this very tick.
-            history[strayed[history[strayed, BETA, at] < 1], BETA, at] = np.nan
-        if self.renewed:
-            history[self.renewed, :, at] = np.nan
-        self._steps, self._cuts = agent.steps, agent.watch.cuts
+            tracks[strayed[tracks[strayed, BETA, at] < 1], BETA, at] = np.nan
+        if self.weeded:
+            tracks[self.weeded, :, at] = np.nan
         return True
 
-    def _strayed(self, action: int) -> NDArray[np.intp]:
-        horde, values = self._agent.horde, self._action_values
-        strayed: NDArray[np.intp] = self._fixed[horde.policies[self._policy_rows, action] < 1 - 1e-9]
+    def _read_questions(self, weeding: Weeding | None) -> list[tuple[int, int]]:
+        if not weeding:
+            return []
+        targets, options = weeding.questions.targets[self.slots], weeding.questions.options[self.slots]
+        return list(zip(targets.tolist(), options.tolist(), strict=True))
+
+    def _strayed(self, horde: Horde, action: int) -> Slots:
+        values = self._action_values
+        strayed: Slots = self._fixed[horde.policies[self._policy_rows, action] < 1 - 1e-9]
         if not len(values):
             return strayed
         horde.action_values(self.slots[self._greedy], values)

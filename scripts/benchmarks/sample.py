@@ -10,8 +10,8 @@ import re
 
 import numpy as np
 
-from robotd.scoring.questions import demons_named
-from robotd.scoring.scorer import Scorer
+from robotd.scoring.scorers import Scorer
+from robotd.scoring.tap import demons_named
 from scripts.benchmarks.scaling import fewer_banks, smaller_million
 from scripts.experiments.support.robots import run, simulation_of, ticks
 from tests.support.gq import OracleDemon

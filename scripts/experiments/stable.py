@@ -64,15 +64,13 @@ def _run(blueprints: dict[str, Blueprint], seed: int, seconds: float) -> Iterato
         for name, blueprint in blueprints.items()
         if name != first and set(blueprint.readings) <= set(robot.signal_names)
     }
-    cuts = 0
     for ran in ticks(simulation, seconds):
         if ran:
             for agent in passengers.values():
-                if driver.watch.cuts != cuts:
+                if not driver.follows_on:
                     agent.interrupt()
                 agent.act(driver.choice)
                 agent.learn()
-            cuts = driver.watch.cuts
     for name, agent in {first: driver, **passengers}.items():
         agent.horde.close()
         yield {

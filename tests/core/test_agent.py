@@ -3,8 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from robotd.scoring.returns import true_returns
-from robotd.scoring.watch import LONGEST_SCORE_TICKS, SHORTEST_SCORE_TICKS
+from robotd.scoring.returns import LONGEST_SCORE_TICKS, SHORTEST_SCORE_TICKS, true_returns
 from tests.support.agents import Rig
 
 ONE_FEATURE = "features: []\n"

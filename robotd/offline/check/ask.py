@@ -14,7 +14,7 @@ from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
 from robotd.offline.check.summary import build_for_check
 from robotd.persistence.state import demon_keys, unused_agent, write_traits
-from robotd.scoring.questions import demons_named
+from robotd.scoring.tap import demons_named
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.checkpoint.folder import CheckpointStore, copy_weights
 from robotd.store.checkpoint.matching import FRESH

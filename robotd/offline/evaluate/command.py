@@ -20,7 +20,7 @@ from robotd.offline.progress import progress_bar
 from robotd.offline.simulate import Simulation
 from robotd.persistence.checkpoints import start_from
 from robotd.persistence.state import demon_keys
-from robotd.scoring.questions import demons_named
+from robotd.scoring.tap import demons_named
 from robotd.scoring.trials import ACTUAL, PREDICTED, valid
 from robotd.status_text import brief_number, count
 from robotd.store.checkpoint.file import CheckpointFile

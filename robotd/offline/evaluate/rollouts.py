@@ -44,16 +44,16 @@ class Start:
     def follow(self, pilot: Pilot | None, seconds: float) -> Iterator[Simulation]:
         """Yields the branch after its first tick, and after each in the next `seconds`.
 
-        None follows the behavior. It ends early where learning would have been cut: at a pause, say.
+        None follows the behavior. It ends early where learning would have broken off: at a pause, say.
         """
         self.rewind()
         branch = copy.copy(self.simulation)
         branch.emulator = copy.deepcopy(branch.emulator)
         core, agent = branch.core, branch.core.agent
-        agent.pilot, cuts = pilot, agent.watch.cuts
-        for _ in range(round(seconds * SECOND / branch.period_ns) + 1):
+        agent.pilot = pilot
+        for tick in range(round(seconds * SECOND / branch.period_ns) + 1):
             branch.act()
-            if not core.learning or agent.watch.cuts != cuts:
+            if not core.learning or (tick and not agent.follows_on):
                 return
             agent.pose_questions()
             yield branch

@@ -19,7 +19,7 @@ from robotd.offline.replay.playback import Playback, TableOptions, open_playback
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.offline.replay.verify import Clipper, Verifier
 from robotd.persistence.checkpoints import save_now, start_from
-from robotd.scoring.scorer import Scorer
+from robotd.scoring.scorers import Scorer
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.files import has_receipt
 from robotd.store.state_dir import Lineage, combined

@@ -18,7 +18,7 @@ from robotd import __version__
 from robotd.compiler.blueprint import Blueprint
 from robotd.errors import InputError
 from robotd.offline.replay.playback import Playback, require_demons
-from robotd.scoring.questions import demons_named
+from robotd.scoring.tap import demons_named
 
 # A spreadsheet has 16,384 columns.
 MAX_DEMONS = 16_000

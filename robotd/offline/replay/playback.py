@@ -11,7 +11,7 @@ from robotd.errors import InputError, Location, suggest
 from robotd.events import Event
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.offline.replay.table import TablePlayback
-from robotd.scoring.questions import demons_named
+from robotd.scoring.tap import demons_named
 from robotd.store.recording.reader import is_recording
 from robotd.store.table.cells import Decimal
 from robotd.store.table.ticks import TimeUnit

@@ -21,9 +21,10 @@ from robotd.offline.replay.playback import TableOptions, open_playback
 from robotd.offline.simulate import Simulation
 from robotd.persistence.build_id import build_id, code_id
 from robotd.robot.hardware import Hardware
-from robotd.scoring.questions import demons_named, is_on_policy
-from robotd.scoring.scorer import WINDOW_S, Scorer
-from robotd.scoring.trials import ACTUAL, PREDICTED, valid
+from robotd.scoring.returns import WINDOW_S
+from robotd.scoring.scorers import Scorer
+from robotd.scoring.tap import demons_named, is_on_policy
+from robotd.scoring.trials import score_of
 
 # Following policies costs several times what learning does, so the effort keeps pace with the run's length.
 SECONDS_PER_START, FEWEST_STARTS, MOST_OFF_POLICY = 5, 10, 16
@@ -147,8 +148,6 @@ def _score_off_policy(simulation: Simulation, names: Sequence[str], learned_s: f
         return {}
     scores = {}
     for name, verdict in evaluate(simulation, demons, starts=starts, against_random=False).items():
-        if len(trials := valid(verdict.own)) >= FEWEST_STARTS:
-            predicted, actual = trials[:, PREDICTED], trials[:, ACTUAL]
-            varied = actual.var() > 1e-12 * np.mean(actual**2)
-            scores[name] = float(np.mean((predicted - actual) ** 2)), float(actual.var() * varied)
+        if (score := score_of(verdict.own)).ticks >= FEWEST_STARTS:
+            scores[name] = score.mse, score.variance
     return scores

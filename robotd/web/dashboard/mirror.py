@@ -16,8 +16,7 @@ from robotd.config.emulator import Furnishing
 from robotd.config.loader import ConfigFile, parse_config
 from robotd.daemon.telemetry import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS, Kind, encode_request
 from robotd.errors import RobotdError
-from robotd.scoring.returns import true_returns
-from robotd.scoring.tap import TRACKS
+from robotd.scoring.returns import TRACKS, true_returns
 from robotd.sim.mechanics.world import load_world, scenes_of
 from robotd.sim.remote import Remote
 from robotd.store.state_dir import EMULATOR

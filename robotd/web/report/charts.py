@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotd.arrays import Floats
-from robotd.scoring.returns import true_returns
-from robotd.scoring.scorer import Score
+from robotd.scoring.returns import Score, true_returns
 from robotd.web.pages import Question
 from robotd.web.report.collect import Spool
 
@@ -169,7 +168,7 @@ class Charts:
 def ranking(scores: Mapping[str, Score], length_s: float) -> dict[str, Any]:
     explained = {name: score.explained for name, score in scores.items() if math.isfinite(score.explained)}
     rows = [
-        [name, explained[name], scores[name].after(length_s / 2).explained, math.sqrt(scores[name].mse)]
+        [name, explained[name], scores[name].after(length_s / 2).explained, scores[name].error]
         for name in sorted(explained, key=lambda name: -explained[name])
     ]
     half = (len(rows) + 1) // 2

@@ -16,9 +16,9 @@ from robotd.events import Event
 from robotd.offline.replay.playback import Playback
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.robot.devices import SECOND
-from robotd.scoring.questions import demons_named
-from robotd.scoring.scorer import Score, Scorer
-from robotd.scoring.tap import TRACKS, Tap
+from robotd.scoring.returns import TRACKS, Score
+from robotd.scoring.scorers import Scorer
+from robotd.scoring.tap import Tap, demons_named
 from robotd.store.recording.format import Tick
 from robotd.web.pages import Question, question_of
 
@@ -91,8 +91,8 @@ class Collector:
         for scorer in self._scorers:
             scorer.add(agent)
         signals, stopwatch = playback.signal_values(), self._stopwatch
-        learning = self._tap.note(self._history, self._rows)
-        for place in self._tap.renewed:
+        learning = self._tap.note(agent, self._rows)
+        for place in self._tap.weeded:
             self.asked_from[list(self._plotted)[place]] = self.spool.ticks + self._rows
         self._robot[self._rows] = (
             stopwatch.tick_ms,
@@ -134,8 +134,7 @@ class Collector:
         self._event_places = {name: names.index(name) for name in self._wanted_events if name in names}
         self.events = list(dict.fromkeys([*self.events, *self._event_places]))
         stepped = not isinstance(playback, RecordingPlayback) or playback.core.learning
-        self._tap = Tap(playback.agent, list(self._plotted.values()), after_a_tick=stepped)
-        self._history = np.empty((len(self._plotted), len(TRACKS), _BLOCK_TICKS))
+        self._tap = Tap.on(playback.agent, list(self._plotted.values()), _BLOCK_TICKS, after_a_step=stepped)
         self._robot = np.empty((_BLOCK_TICKS, len(_ROBOT_TRACKS) + len(self._event_places)))
 
     def _flush(self) -> None:
@@ -143,7 +142,7 @@ class Collector:
             return
         keys = [*_ROBOT_TRACKS, *(f"signal/{name}" for name in self._event_places)]
         tracks = dict(zip(keys, self._robot[:rows].T, strict=True))
-        for name, history in zip(self._plotted, self._history, strict=True):
+        for name, history in zip(self._plotted, self._tap.tracks, strict=True):
             tracks |= {f"{track}/{name}": row[:rows] for track, row in zip(TRACKS, history, strict=True)}
         self.spool.append(rows, tracks)
         self._rows = 0

@@ -3,9 +3,10 @@ import pytest
 
 from robotd.offline.replay.command import Replay, replay
 from robotd.offline.replay.recordings import RecordingPlayback
-from robotd.scoring import scorer as scoring
+from robotd.scoring import scorers as scoring
 from robotd.scoring.returns import true_returns
-from robotd.scoring.scorer import Scorer
+from robotd.scoring.scorers import Scorer
+from robotd.scoring.trials import ACTUAL, Trial, score_of
 from tests.support.agents import Rig
 from tests.support.recordings import AGENT, SMALL, Run
 
@@ -25,7 +26,7 @@ def score_playback(playback):
 
 
 def test_scores_are_those_of_the_whole_series_however_small_the_buffer(monkeypatch):
-    monkeypatch.setattr(scoring, "_MOST_ROWS", 700)
+    monkeypatch.setattr(scoring, "_MOST_TICKS", 700)
     rig, scorer = Rig(CONFIG), Scorer()
     wave = np.sin(np.arange(6000) / 80)
     predictions = []
@@ -63,3 +64,32 @@ def test_a_replay_ends_with_the_scores_of_the_whole_run(tmp_path):
     assert told["speed[beta=0.1]"]["explained"] == pytest.approx(score.explained, rel=1e-3)
     assert told["speed[beta=0.1]"]["ticks"] == score.ticks > 800
     assert told["ahead"].keys() == {"prediction"}
+
+
+def test_a_trial_adds_up_the_same_return_as_the_tracks():
+    rig, wave = Rig(CONFIG), np.sin(np.arange(30) / 3)
+    trial = Trial(rig.agent.blueprint, [0])
+    rig.step(wall=wave[0])
+    trial.begin(rig.agent.horde, rig.agent.choice.action)
+    ticks = 1
+    for value in wave[1:]:
+        rig.step(wall=value)
+        ticks += 1
+        if not trial.advance(rig.agent.horde):
+            break
+    returns = true_returns(np.full(ticks, 0.1), wave[:ticks], np.full(ticks, 0.2))
+    assert np.isfinite(returns).sum() == 1
+    assert trial.outcomes[0, ACTUAL] == pytest.approx(returns[0])
+
+
+@pytest.mark.parametrize("ripple", [0, 2])
+def test_every_score_agrees_on_whether_a_return_varied(ripple):
+    """A barometer's reading: its changes are tiny beside its size."""
+    rig, scorer = Rig("features: [{tiles: {bump: [0, 1]}}]\ndemons: {d: {beta: 0.3, z: wall}}"), Scorer()
+    pascals = 101_325.3 + ripple * np.sin(np.arange(8000) / 50)
+    for value in pascals:
+        rig.step(wall=value)
+        scorer.add(rig.agent)
+    outcomes = np.stack([pascals, pascals], axis=1)
+    assert ("explained" in rig.agent.watch.report()["d"]) == bool(ripple)
+    assert bool(scorer.finish()["d"].variance) == bool(score_of(outcomes).variance) == bool(ripple)
