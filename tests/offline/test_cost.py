@@ -3,16 +3,16 @@ import pytest
 from robotd.compiler.build import build_for_robot
 from robotd.config.loader import PACKAGED, load_config
 from robotd.footprint import demon_bytes
-from robotd.offline.check.summary import costs as cost
+from robotd.offline.check import costs
 
 
 @pytest.mark.parametrize("name", ["million", "nexting", "weed", "planner"])
 def test_a_horde_too_large_to_try_is_measured_on_a_part(name, monkeypatch):
     blueprint = build_for_robot(load_config(PACKAGED / f"{name}.yaml"))
-    monkeypatch.setattr(cost, "SAMPLE_BYTES", min(demon_bytes(blueprint) // 3, 20_000_000))
-    monkeypatch.setattr(cost, "TICKS", 10)
-    assert 0 < cost._sample(blueprint).n_demons < blueprint.n_demons
-    assert cost.tick_cost_ms(blueprint) > 0
+    monkeypatch.setattr(costs, "SAMPLE_BYTES", min(demon_bytes(blueprint) // 3, 20_000_000))
+    monkeypatch.setattr(costs, "TICKS", 10)
+    assert 0 < costs._sample(blueprint).n_demons < blueprint.n_demons
+    assert costs.tick_cost_ms(blueprint) > 0
 
 
 @pytest.mark.parametrize(("name", "size"), [("nexting", (6000, 6000, 450)), ("million", (1_000_000, 128, 8))])
