@@ -10,7 +10,7 @@ from typing import Any
 import serial
 
 from robotd.daemon.control_client import ControlClient, NoAnswerError, NotRunningError
-from robotd.daemon.state_files import is_saved, read_port, write_state_file
+from robotd.daemon.state_files import SavedPort, is_saved, read_port, write_state_file
 from robotd.errors import RobotdError
 from robotd.robot.open_interface.bare_port import UnseenStopError, halt
 from robotd.robot.serial_line import USUAL_BAUD_RATES, PortError, open_line
@@ -61,8 +61,8 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
     saved_bauds: dict[str, int] = {}
     with contextlib.ExitStack() as clients:
         for state_dir in known_state_dirs(given_state_dir):
-            if note := read_port(port_file(state_dir, emulated=False)):
-                saved_bauds[os.path.realpath(note.path)] = note.baud
+            last_ports = _last_ports(state_dir)
+            saved_bauds |= {os.path.realpath(last.path): last.baud for last in last_ports}
             try:
                 daemon = clients.enter_context(ControlClient(state_dir, _ANSWER_PATIENCE_S))
                 paused.append((daemon, daemon.ask("pause")))
@@ -70,13 +70,13 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
                 done.append(
                     f"The daemon in {state_dir} does not answer. It will be paused when it next runs."
                 )
-                hung_paths += (noted := _hold_hung_daemon(state_dir, failures))
-                if not noted and not port:
+                hung_paths += (found := _hold_hung_daemon(state_dir, failures))
+                if not found and not port:
                     failures.append(UnseenStopError(f"the hung daemon in {state_dir} has noted no port"))
             except RobotdError as error:
                 if not isinstance(error, NotRunningError):
                     failures.append(error)
-                idle_paths += [note.path] if note else []
+                idle_paths += [last.path for last in last_ports]
 
         paused_ports = {os.path.realpath(reply["port"]) for _, reply in paused if reply["port"]}
         paths = [port] if port else [] if paused_ports else idle_paths
@@ -103,6 +103,12 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
     return done
 
 
+def _last_ports(state_dir: Path) -> list[SavedPort]:
+    """The robot's, and then that of a separate emulator which is still there."""
+    robot, emulator = (read_port(port_file(state_dir, emulated=emulated)) for emulated in (False, True))
+    return ([robot] if robot else []) + ([emulator] if emulator and leads_to_emulator(emulator.path) else [])
+
+
 def _raise_all(failures: list[RobotdError]) -> None:
     """As one error, with the wheels first."""
     failures.sort(key=lambda failure: not isinstance(failure, UnseenStopError))
@@ -120,14 +126,14 @@ def _unsaved(state_dir: Path) -> RobotdError:
 
 def _hold_hung_daemon(state_dir: Path, failures: list[RobotdError]) -> list[str]:
     """Its port. The pause is also put on disk, since the daemon may be killed before it reads its socket."""
-    for emulated in (True, False):  # A real run removes the note of an emulated one.
-        if note := read_port(port_file(state_dir, emulated=emulated)):
-            hold = hold_file(state_dir, emulated=emulated or leads_to_emulator(note.path))
+    for emulated in (True, False):  # A real run removes the file of an emulated one.
+        if saved := read_port(port_file(state_dir, emulated=emulated)):
+            hold = hold_file(state_dir, emulated=emulated or leads_to_emulator(saved.path))
             if not is_saved(hold):
                 write_state_file(hold, "user")
             if not is_saved(hold):
                 failures.append(_unsaved(state_dir))
-            return [note.path]
+            return [saved.path]
     failures.append(_unsaved(state_dir))
     return []
 

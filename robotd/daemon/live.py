@@ -20,7 +20,7 @@ from robotd.daemon.loop import Loop, Services
 from robotd.daemon.realtime import Notifier
 from robotd.daemon.reload import Reloader
 from robotd.daemon.side_process import LogQueue
-from robotd.daemon.state_files import SavedPort, write_state_file
+from robotd.daemon.state_files import SavedPort, read_port, write_state_file
 from robotd.daemon.storage import Storage
 from robotd.daemon.telemetry import Telemetry
 from robotd.daemon.wiring import Wiring
@@ -60,6 +60,8 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
     background = realtime.background_thread("background")
     log = LogQueue(background)
     terminals = [stream for stream in range(3) if os.isatty(stream)]
+    robots_port_file = port_file(run.state_dir, emulated=False)
+    robots_port = read_port(robots_port_file)
     loop: Loop | None = None
     try:
         with contextlib.ExitStack() as cleanup:
@@ -110,6 +112,8 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             _obey_signals(loop, reloader, terminals)
             loop.stop_reason = loop.stop_reason or run.startup.late_signal
             _drive(loop, services, run)
+            if loop.stop_reason == _OTHER_LINEAGE:  # An absent port was taken for the robot's.
+                log.add(write_state_file(robots_port_file, robots_port.to_text() if robots_port else None))
             reloader.close()
             log.add(storage.finish())
             log.add(core.events)
@@ -182,10 +186,9 @@ def _obey_signals(loop: Loop, reloader: Reloader, terminals: list[int]) -> None:
 
 def _save_port(run: LiveRun, wiring: Wiring) -> list[Event]:
     text = SavedPort.of(wiring.base.path, wiring.baud).to_text()
-    events = write_state_file(port_file(run.state_dir, emulated=run.emulated), text)
-    return (
-        events if run.emulated else events + write_state_file(port_file(run.state_dir, emulated=True), None)
-    )
+    emulated = run.lineage == "emulator"
+    events = write_state_file(port_file(run.state_dir, emulated=emulated), text)
+    return events if emulated else events + write_state_file(port_file(run.state_dir, emulated=True), None)
 
 
 def _give_up_on_port(loop: Loop, wiring: Wiring) -> Callable[[int], None]:

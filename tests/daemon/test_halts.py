@@ -1,5 +1,6 @@
 """A stop is reported only once it was seen, judged from the robot's side."""
 
+import json
 import signal
 
 import pytest
@@ -115,3 +116,19 @@ def test_where_no_pause_can_be_saved_it_is_said_and_autostart_waits(tmp_path, ba
             assert result.returncode == 1 and "could not be saved" in result.stderr
             assert LIFT not in result.stderr
         wait_for(base.is_still, "the wheels to stop")
+
+
+@pytest.mark.parametrize("late", [False, True])
+def test_a_separate_emulator_does_not_take_the_robots_place_for_robotd_stop(tmp_path, base, late):
+    (tmp_path / "state").mkdir()
+    robot, emulator = tmp_path / "robot", tmp_path / "emulator"
+    (tmp_path / "state" / "port.json").write_text(json.dumps({"path": str(robot), "baud": 115200}))
+    if not late:
+        emulator.symlink_to(base.port)
+    with Daemon(tmp_path, "--port", emulator, "--wait-for-port") as daemon:
+        if late:
+            daemon.wait_for_event("fault_began", fault="port_absent")
+            emulator.symlink_to(base.port)
+        daemon.wait_for_event("connected")
+    unplugged = robotd("stop", "--state-dir", daemon.state_dir)
+    assert unplugged.returncode == 1 and str(robot) in unplugged.stderr
