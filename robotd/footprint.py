@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from robotd.compiler.blueprint import Blueprint
-from robotd.curiosity.progress import progress_bytes
-from robotd.curiosity.weeding import pool_bytes
+from robotd.core.agent import PARTS
 from robotd.horde.banks import memory_bytes
 
 # Python, numba and the side processes need room too.
@@ -40,7 +39,9 @@ def available_bytes(root: Path = Path("/")) -> int:
 
 
 def demon_bytes(blueprint: Blueprint) -> int:
-    return memory_bytes(blueprint.banks, blueprint.shape) + progress_bytes(blueprint) + pool_bytes(blueprint)
+    return memory_bytes(blueprint.banks, blueprint.shape) + sum(
+        kind.memory_bytes(blueprint) for kind in PARTS
+    )
 
 
 def require_memory(blueprint: Blueprint, reused_bytes: int = 0) -> None:

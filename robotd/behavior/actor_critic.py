@@ -132,7 +132,7 @@ class ActorCritic(Learner):
         traces, directions = np.zeros(TRACED_TRIALS), np.zeros((TRACED_TRIALS, self.n_choices))
         self._traced = (self._newest, traces, self._features, directions)
         self.learned |= {"critic": self.critic, "actor": self.actor, "errors": words(self._errors)}
-        self.passing |= zip(("newest", "traces", "features", "directions"), self._traced, strict=True)
+        self.transient |= zip(("newest", "traces", "features", "directions"), self._traced, strict=True)
 
     def mend(self) -> None:
         super().mend()

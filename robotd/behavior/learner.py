@@ -187,7 +187,7 @@ def scatter(values: Floats, places: Indices, source: Floats) -> None:
 class Learner(ABC):
     """Call `observe` on every tick. At a decision, also `propose`, draw the action from b, and `commit`.
 
-    Then call `learn`, which alone changes the arrays of `learned`. All other state is in `passing`.
+    Then call `learn`, which alone changes the arrays of `learned`. All other state is in `transient`.
     """
 
     def __init__(self, taps: Taps, *, explore: float, decide_every: int, seed: int) -> None:
@@ -203,7 +203,7 @@ class Learner(ABC):
         self.allowed = np.ones(self.n_choices, np.bool_)
         self.reports = np.zeros(FIRST_CHOICE + self.n_choices)
         self.learned: Arrays = {"average": words(self.average)}
-        self.passing: Arrays = {
+        self.transient: Arrays = {
             "course": words(self.course),
             "offered": self.offered,
             "reports": self.reports,

@@ -94,10 +94,10 @@ class Reinforced(Learner):
         self.memo = np.zeros(memo_size)
         self._memos = np.zeros((delay_decisions + 1, memo_size))
         self.learned["scale"] = words(self._scale)
-        self.passing["memo"] = self.memo
+        self.transient["memo"] = self.memo
         # Named by the delay, so that after a reload that changes it they all start empty.
         queue: Arrays = {"judged": words(self._judged), "waiting": self._waiting, "memos": self._memos}
-        self.passing |= {f"{name}_{delay_decisions}": array for name, array in queue.items()}
+        self.transient |= {f"{name}_{delay_decisions}": array for name, array in queue.items()}
 
     def warm_up(self) -> None:
         self._reinforce(0, self._memos[0], 1.0)

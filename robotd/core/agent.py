@@ -1,33 +1,104 @@
 """The agent: readings in, an action out, and then learning. It knows nothing of bytes."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from robotd.arrays import Floats, Slots
 from robotd.behavior.choice import Choice, draw_action
 from robotd.compiler import horde_inputs
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.compiler.scope import ACTION, CHOSEN, SENSED, VALUED
 from robotd.core.health import Health, Training
-from robotd.core.learners import Learners, warm_up_learners
+from robotd.core.learners import Learners
 from robotd.curiosity.progress import Curiosity
-from robotd.curiosity.weeding import Weeding, warm_up_weeding, with_own_questions
-from robotd.events import Event
+from robotd.curiosity.weeding import Weeding, with_own_questions
 from robotd.expressions.program import Machine
-from robotd.footprint import require_memory
+from robotd.expressions.syntax import Op
 from robotd.hashing import uniform
 from robotd.horde.horde import Horde
-from robotd.parts import Keepsakes, Tape
+from robotd.parts import AgentView, Arrays, Deadline, Part, SomePart, States
 from robotd.scoring.scorers import Watch
 from robotd.scoring.trials import Excursions, warm_up_trials
 
-# Overrides the behavior at a decision: given the horde and the registers, it rewrites b in place.
-Pilot = Callable[[Horde, horde_inputs.Floats, horde_inputs.Floats], None]
+
+class Scores(Part):
+    """The watched demons' scores, and the excursions that test them."""
+
+    def __init__(self, agent: AgentView) -> None:
+        tested = agent.blueprint.config.value.excursions is not None
+        self.excursions = Excursions(agent.blueprint, agent.events) if tested else None
+        self.watch = Watch(agent.blueprint, self.excursions)
+        if self.excursions:
+            agent.pilot, self.states = self.excursions.steer, self.excursions.states
+
+    @classmethod
+    def warm_up(cls, agent: AgentView) -> None:
+        if scores := agent.part(cls):
+            scores.watch.warm_up(agent.horde)
+        warm_up_trials(agent.horde)
+
+    def observe(self, agent: AgentView) -> None:
+        if self.excursions:
+            action = agent.choice.action
+            agent.frozen = self.excursions.observe(agent.horde, action, action == agent.own_choice.action)
+
+    def after_step(self, agent: AgentView) -> None:
+        self.watch.record(agent.horde, agent.follows_on)
+
+    def interrupt(self) -> None:
+        if self.excursions:
+            self.excursions.interrupt()
+
+    def forget(self, slots: Slots, *, replaced: bool) -> None:
+        if replaced:
+            self.watch.forget(slots)
 
 
-class Agent:
+# In the order in which they are built, called and stored.
+PARTS: list[type[Part]] = [Training, Curiosity, Weeding, Scores, Learners, Health]
+
+
+class Inheritance(NamedTuple):
+    """What goes where at a reload. Pairs are of a place in the new agent and one in the old."""
+
+    slots: tuple[Slots, Slots]
+    registers: tuple[Slots, Slots]
+    memory: list[tuple[slice, slice]]
+    probes: list[tuple[int, int]]
+
+    @classmethod
+    def of(cls, old: Blueprint, new: Blueprint, sources: Slots) -> "Inheritance":
+        """`sources` holds, for each new slot, the old one whose weights it takes, or -1."""
+        heirs = np.flatnonzero(sources >= 0)
+        _, new_registers, old_registers = np.intersect1d(
+            new.identity.registers, old.identity.registers, return_indices=True
+        )
+        old_cells = dict(_memory_cells(old))
+        old_probes = {slot: probe for probe, slot in enumerate(old.probes.slots.tolist())}
+        probed = enumerate(sources[new.probes.slots].tolist())
+        return cls(
+            (heirs, sources[heirs]),
+            (new_registers, old_registers),
+            [(cells, old_cells[key]) for key, cells in _memory_cells(new) if key in old_cells],
+            [(probe, old_probes[slot]) for probe, slot in probed if slot in old_probes],
+        )
+
+
+def _memory_cells(blueprint: Blueprint) -> list[tuple[int, slice]]:
+    """The meaning and the cells of each operation that remembers."""
+    program, keys = blueprint.program, blueprint.identity.registers
+    rows = np.concatenate(program.code).tolist()
+    starts = sorted({(cell, register) for op, register, *_, cell in rows if op >= Op.AVERAGE})
+    ends = [cell for cell, _ in starts[1:]] + [program.memory_size]
+    return [
+        (int(keys[register]), slice(cell, end)) for (cell, register), end in zip(starts, ends, strict=False)
+    ]
+
+
+class Agent(AgentView):
     """Call `act` and then `learn` once a tick, after filling `readings` in place.
 
     Expressions see predictions as they were one tick earlier, so demons may depend on each other in cycles.
@@ -42,39 +113,33 @@ class Agent:
         horde: Horde | None = None,
     ) -> None:
         if horde is None:
-            require_memory(blueprint)
             horde = Horde(blueprint.banks, blueprint.shape, threads=blueprint.config.value.loop.threads)
         self.blueprint = blueprint = with_own_questions(blueprint)
-        self.seed = seed
-        self.horde = horde
-        self.keepsakes = Keepsakes()
-        self.training = Training(horde, blueprint.period_ns)
-        self.tape = Tape()
-        self.machine = Machine(blueprint.program)
-        self.events: list[Event] = []
-        self.health = Health(blueprint, self.events)
-        self.curiosity = Curiosity(blueprint, self.machine.values, self.keepsakes, self.tape, self.events)
-        shared = self.curiosity.meter, self.keepsakes, self.tape, self.events
-        self.weeding = Weeding(blueprint, seed, *shared) if blueprint.pool else None
-        tested = blueprint.config.value.excursions is not None
-        self.excursions = Excursions(blueprint, self.keepsakes, self.events) if tested else None
-        self.watch = Watch(blueprint, self.excursions)
-        if self.weeding:
-            self.weeding.forgetters += [self.watch.forget, self.training.restart]
-        self.pilot: Pilot | None = self.excursions.steer if self.excursions else None
-        self.frozen = False  # on this tick an excursion is driving, and nothing learns
-        self.learners = Learners(blueprint, horde, self.machine.values, self.keepsakes, seed)
-        self._has_learners = bool(blueprint.learners)
-        self.steps = 0
-        self.follows_on = False  # the latest step followed from the one before it
-        self._interrupted = True
+        self.seed, self.horde, self.machine = seed, horde, Machine(blueprint.program)
+        self.events, self.notes, self.parts = [], {}, []
+        for kind in PARTS:
+            if kind.wanted(blueprint):
+                self.parts.append(kind(self))
+        self.states = States(state for part in self.parts for state in part.states)
+        self._sense, self._propose, self._commit, self._observe, self._before_step, self._after_step = (
+            [
+                getattr(part, hook)
+                for part in self.parts
+                if getattr(type(part), hook) is not getattr(Part, hook)
+            ]
+            for hook in ("sense", "propose", "commit", "observe", "before_step", "after_step")
+        )
+        # For those who report on the agent.
+        self.training, self.health = self._required(Training), self._required(Health)
+        self.curiosity, self.weeding = self._required(Curiosity), self.part(Weeding)
+        self.watch = self._required(Scores).watch
+        self.learners = self.part(Learners) or Learners(self)
         self.listen(reading_names, readings)
 
         n_actions, probes = len(blueprint.actions), blueprint.probes
         self._rest = min(range(n_actions), key=lambda a: sum(map(abs, blueprint.wheel_speeds[a])))
         self._held = [Choice(action) for action in range(n_actions)]
-        self.choice = self._held[self._rest]  # what was done
-        self.own_choice = self.choice  # what this config chose; it differs only under `follow`
+        self.choice = self.own_choice = self._held[self._rest]
         self.ticks_to_decision = 0  # on the coming tick
         self._own_behavior = np.zeros(n_actions)
         self._scratch = np.zeros(n_actions)
@@ -86,7 +151,7 @@ class Agent:
         self._action = blueprint.agent_inputs[ACTION]
         self._countdown = blueprint.agent_inputs["ticks_to_decision"]
         self._has_stage = [blueprint.program.has_stage(stage) for stage in (SENSED, VALUED, CHOSEN)]
-        self._has_features = False
+        self._has_features, self._interrupted = False, True
 
     def listen(self, reading_names: Sequence[str], readings: Any) -> None:
         """Takes readings from this buffer of float64, which holds one for each name."""
@@ -97,21 +162,21 @@ class Agent:
 
     def act(self, follow: Choice | None = None) -> int:
         blueprint, horde, values = self.blueprint, self.horde, self.machine.values
-        self.tape.notes.clear()
+        self.notes.clear()
+        self.follows_on, self._interrupted = not self._interrupted, False
         horde_inputs.load(values, self._reading_registers, self._readings, self._reading_places)
         values[self._last_action] = self.choice.action
         values[self._countdown] = self.ticks_to_decision
-        self.curiosity.offer()
         probed = len(self._action_values) > 0
         if probed:
             horde_inputs.load(values, self._probe_registers, self._probe_values.ravel(), self._probe_places)
-        if self._has_learners:
-            self.learners.report()
+        for sense in self._sense:
+            sense(self)
         self.machine.run(SENSED)
         self._has_features = blueprint.features.encode(values, horde.active)
-        deciding = not self.ticks_to_decision
-        if self._has_learners:
-            self.learners.propose(deciding, self.steps, self.probe)
+        self.deciding = deciding = not self.ticks_to_decision
+        for propose in self._propose:
+            propose(self)
         if probed:
             self.probe()
         elif self._has_stage[VALUED]:
@@ -119,13 +184,13 @@ class Agent:
 
         self.own_choice = self._decide() if deciding else self._held[self.choice.action]
         self.choice = follow or self.own_choice
-        if deciding and self._has_learners:
-            self.learners.commit(self.choice.action, self._own_behavior, self.steps)
+        if deciding:
+            for commit in self._commit:
+                commit(self)
         if self.choice.behavior is not None:
             self.ticks_to_decision = blueprint.decide_every
         self.ticks_to_decision = max(self.ticks_to_decision - 1, 0)
         self.steps += 1
-        self.follows_on, self._interrupted = not self._interrupted, False
         return self.choice.action
 
     def pose_questions(self) -> None:
@@ -143,39 +208,30 @@ class Agent:
             horde_inputs.fill_policies(blueprint.policies, values, horde.behavior, horde.policies)
             horde_inputs.drop_undefined_policies(bank_policy, horde.policies, horde.beta)
 
-    def learn(self, deadline_ns: int | None = None, limit: int | None = None) -> int:
+    def learn(self, deadline: Deadline | None = None, limit: int | None = None) -> int:
         """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
-        horde, (action, behavior) = self.horde, self.choice
+        horde, (action, behavior), self.deadline = self.horde, self.choice, deadline
         self.pose_questions()
-        if self.excursions:
-            self.frozen = self.excursions.observe(horde, action, action == self.own_choice.action)
-        if self.frozen or not self._has_features:  # Every bank sits the tick out.
+        for observe in self._observe:
+            observe(self)
+        self.learns = self._has_features and not self.frozen
+        if not self.learns:  # Every bank sits the tick out.
             horde.beta[:] = np.nan
-        else:
-            self.curiosity.observe(horde, action)
-        decision = behavior is not None
-        if self.weeding:
-            self.weeding.step(horde, action, decision, self.steps)
-        limit = horde.step(action, decision, deadline_ns, limit)
-        if self._has_learners and self._has_features and not self.frozen:
-            self.learners.learn(self.tape, deadline_ns)
-        self.watch.record(horde, self.follows_on)
-        if len(diverged := self.health.check(horde, self.machine.values, decision and not self.frozen)):
-            self.curiosity.meter.forget(diverged)
-            self.training.restart(diverged)
+        for before_step in self._before_step:
+            before_step(self)
+        limit = horde.step(action, behavior is not None, deadline.at_ns if deadline else None, limit)
+        for after_step in self._after_step:
+            after_step(self)
         if not self._has_features:  # Nor is there a state for the next tick to follow from.
             horde.cut()
         return limit
 
     def interrupt(self) -> None:
         """Ticks were lost: the next one does not follow from the last."""
-        self.horde.cut()
         self._interrupted = True
-        if self.weeding:
-            self.weeding.interrupt()
-        self.learners.cut()
-        if self.excursions:
-            self.excursions.interrupt()
+        self.horde.cut()
+        for part in self.parts:
+            part.interrupt()
 
     def restart(self) -> None:
         """After a long break the past says nothing about the present. What was learned stays."""
@@ -187,24 +243,21 @@ class Agent:
 
     def warm_up(self) -> None:
         """Compiles everything that a tick calls, and changes nothing."""
-        before = self.snapshot()
-        kept = {name: array.copy() for name, array in self.keepsakes.arrays(passing=True).items()}
+        before, interrupted = self.snapshot(), self._interrupted
+        kept = {name: array.copy() for name, array in self.states.arrays(transient=True).items()}
         self.horde.warm_up()
         self.probe()
         self.ticks_to_decision = 0
         self.act()
         self.pose_questions()
         self.restore(before)
-        self.keepsakes.fill(kept)
-        warm_up_learners()
-        self.curiosity.meter.warm_up(self.horde)
-        warm_up_weeding(self.horde)
-        self.watch.warm_up(self.horde)
-        warm_up_trials(self.horde)
-        self.health.warm_up(self.horde, self.machine.values)
+        self.states.fill(kept)
+        self._interrupted = interrupted
+        for kind in PARTS:
+            kind.warm_up(self)
 
     def snapshot(self) -> dict[str, Any]:
-        """Everything but the horde and the keepsakes."""
+        """Everything but the horde and the parts."""
         return {
             "steps": self.steps,
             "last_action": self.choice.action,
@@ -222,8 +275,29 @@ class Agent:
         self._probe_values[:] = np.reshape(snapshot["predictions"], self._probe_values.shape)
         self.horde.active[:] = snapshot["features"]
 
+    def read_traits(self, slots: Slots) -> Arrays:
+        return {name: array for part in self.parts for name, array in part.read_traits(slots).items()}
+
+    def write_traits(self, slots: Slots, saved: Arrays) -> None:
+        for part in self.parts:
+            part.write_traits(slots, saved)
+
+    def prepare_to_inherit(self, old: "Agent", inheritance: Inheritance) -> Iterator[None]:
+        for part in self.parts:
+            yield from part.prepare_to_inherit(old.part(type(part)), *inheritance.slots)
+
+    def inherit(self, old: "Agent", inheritance: Inheritance) -> None:
+        """After the old agent's last tick, once this one's horde has taken over from its."""
+        for part in self.parts:
+            if earlier := old.part(type(part)):
+                part.inherit(earlier)
+        self._inherit_snapshot(old, inheritance)
+        heirs, sources = inheritance.slots
+        self.write_traits(heirs, old.read_traits(sources))
+        if not len(heirs):
+            self.interrupt()
+
     def probe(self) -> None:
-        """Reads the demons that the config's expressions and policies use."""
         probes, policies, values = self.blueprint.probes, self.blueprint.policies, self.machine.values
         self.horde.action_values(probes.slots, self._action_values)
         horde_inputs.load_greedy(probes, self._action_values, values, self._scratch)
@@ -233,7 +307,7 @@ class Agent:
             probes, policies, self._action_values, values, self._scratch, self._probe_values
         )
 
-    def revalue(self, behavior: horde_inputs.Floats) -> None:
+    def revalue(self, behavior: Floats) -> None:
         """After `act` on data from another behavior than the config's, which `pi: behavior` then means."""
         if len(self._action_values):
             on_policy = self.blueprint.probes.policy == BEHAVIOR_ROW
@@ -245,3 +319,30 @@ class Agent:
         if self.pilot:
             self.pilot(self.horde, self.machine.values, behavior)
         return Choice(draw_action(behavior, uniform(self.seed, self.steps), self._rest), behavior)
+
+    def _required(self, kind: type[SomePart]) -> SomePart:
+        part = self.part(kind)
+        assert part is not None
+        return part
+
+    def _inherit_snapshot(self, old: "Agent", inheritance: Inheritance) -> None:
+        was, now = old.blueprint, self.blueprint
+        before, state = old.snapshot(), self.snapshot()
+        state["steps"] = before["steps"]
+        if (speeds := was.wheel_speeds[before["last_action"]]) in now.wheel_speeds:
+            same = was.wheel_speeds == now.wheel_speeds
+            state["last_action"] = before["last_action"] if same else now.wheel_speeds.index(speeds)
+            state["ticks_to_decision"] = min(before["ticks_to_decision"], now.decide_every - 1)
+        if (was.shape.n_features, was.shape.n_active) == (now.shape.n_features, now.shape.n_active):
+            state["features"] = before["features"]
+        for cells, old_cells in inheritance.memory:
+            state["memory"][cells] = before["memory"][old_cells]
+        self.machine.values[inheritance.registers[0]] = old.machine.values[inheritance.registers[1]]
+        if len(inheritance.probes) < len(now.probes.slots):
+            # A demon that is read for the first time would otherwise seem to have predicted 0.
+            self.restore(state)
+            self.probe()
+            state["predictions"] = self.snapshot()["predictions"]
+        for probe, old_probe in inheritance.probes:
+            state["predictions"][probe] = before["predictions"][old_probe]
+        self.restore(state)

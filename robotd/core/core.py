@@ -7,6 +7,7 @@ from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
 from robotd.events import Event
+from robotd.parts import Deadline
 from robotd.robot.devices import Control
 from robotd.robot.robot import Robot
 
@@ -62,9 +63,9 @@ class Core:
         left, right = agent.blueprint.wheel_speeds[agent.act(follow)]
         return robot.command(left, right) if autonomous else robot.command(0, 0)
 
-    def learn(self, deadline_ns: int | None = None, limit: int | None = None) -> int:
+    def learn(self, deadline: Deadline | None = None, limit: int | None = None) -> int:
         """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
-        limit = self.agent.learn(deadline_ns, limit) if self.learning else 0
+        limit = self.agent.learn(deadline, limit) if self.learning else 0
         self.tick += 1
         for events in (self.robot.events, self.agent.events):
             if events:

@@ -3,15 +3,16 @@
 from collections.abc import Iterable
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
-from robotd.arrays import Floats
-from robotd.compiler.blueprint import Blueprint
+from robotd.arrays import Floats, Slots
 from robotd.compiler.horde_inputs import count_non_finite
 from robotd.events import Event, Level
 from robotd.horde.horde import Horde
 from robotd.jit import njit
+from robotd.parts import AgentView, Arrays, Part
 
+TRAINED = "trained_s"  # as checkpoints name it
 MOST_NAMES = 8
 # A fault counts as over, and may be told again, only after this long; one that flickers is told once.
 QUIET_TICKS = 1000
@@ -31,10 +32,12 @@ def _add_uncovered(policies: Floats, behavior: Floats, uncovered: Floats) -> Non
                     uncovered[row] += policies[row, a]
 
 
-class Health:
-    def __init__(self, blueprint: Blueprint, events: list[Event]) -> None:
-        self._blueprint = blueprint
-        self._events = events
+class Health(Part):
+    """Tells of diverged demons, non-finite signals and uncovered policies."""
+
+    def __init__(self, agent: AgentView) -> None:
+        self._blueprint = blueprint = agent.blueprint
+        self._events = agent.events
         self._ticks = 0
         self.resets = 0
         self._untold_resets = 0
@@ -51,8 +54,8 @@ class Health:
         self._uncovered = np.zeros(blueprint.shape.n_policies + 1)
         self._told_uncovered = np.zeros(len(blueprint.banks), np.bool_)
 
-    def check(self, horde: Horde, values: Floats, decision: bool) -> NDArray[np.int64]:
-        """Gives the slots of the demons that diverged on this tick."""
+    def after_step(self, agent: AgentView) -> None:
+        horde, values = agent.horde, agent.machine.values
         self._ticks += 1
         if count_non_finite(values, self._used):
             if self._non_finite_until is None:
@@ -63,16 +66,22 @@ class Health:
             self._tell("signals_finite", "info", "every signal has a value again")
         if len(slots := horde.take_resets()) or self._untold_resets:
             self._note_resets(slots)
-        if decision:
+        if agent.choice.behavior is not None and not agent.frozen:
             _add_uncovered(horde.policies, horde.behavior, self._uncovered)
             self._decisions += 1
             if self._decisions == COVERAGE_DECISIONS:
                 self._judge_coverage()
-        return slots
+        if len(slots):
+            agent.forget(slots, replaced=False)
 
-    def warm_up(self, horde: Horde, values: Floats) -> None:
-        count_non_finite(values, self._used)
-        _add_uncovered(horde.policies, horde.behavior, self._uncovered.copy())
+    @classmethod
+    def warm_up(cls, agent: AgentView) -> None:
+        horde = agent.horde
+        count_non_finite(agent.machine.values, np.zeros(0, np.int32))
+        _add_uncovered(horde.policies, horde.behavior, np.zeros(len(horde.policies) + 1))
+
+    def inherit(self, old: "Health") -> None:
+        self.resets = old.resets
 
     def _tell_non_finite(self, horde: Horde, values: Floats) -> None:
         blueprint = self._blueprint
@@ -126,20 +135,26 @@ class Health:
         self._events.append(Event(name, level, {"message": message, **fields}))
 
 
-class Training:
+class Training(Part):
     """In seconds, by slot; NaN where unknown. The kernel counts by bank, so a tick costs nothing a demon."""
 
-    def __init__(self, horde: Horde, period_ns: int) -> None:
-        self._ticks, self._period_s = horde.learned_steps, period_ns / 1e9
+    def __init__(self, agent: AgentView) -> None:
+        horde = agent.horde
+        self._ticks, self._period_s = horde.learned_steps, agent.blueprint.period_ns / 1e9
         self._bank_of = np.repeat(np.arange(len(horde.banks), dtype=np.int32), horde.banks.size)
         self._before_s = np.zeros(len(self._bank_of))
 
-    def seconds(self, slots: NDArray[np.integer]) -> NDArray[np.float64]:
+    def seconds(self, slots: Slots) -> Floats:
         return self._before_s[slots] + self._banks_seconds(slots)
 
-    def restart(self, slots: NDArray[np.integer], seconds: ArrayLike = 0.0) -> None:
-        self._before_s[slots] = np.subtract(seconds, self._banks_seconds(slots))
+    def read_traits(self, slots: Slots) -> Arrays:
+        return {TRAINED: self.seconds(slots)}
 
-    def _banks_seconds(self, slots: NDArray[np.integer]) -> NDArray[np.float64]:
-        seconds: NDArray[np.float64] = self._ticks[self._bank_of[slots]] * self._period_s
-        return seconds
+    def write_traits(self, slots: Slots, saved: Arrays) -> None:
+        self._before_s[slots] = saved.get(TRAINED, np.nan) - self._banks_seconds(slots)
+
+    def forget(self, slots: Slots, *, replaced: bool) -> None:
+        self._before_s[slots] = 0.0 - self._banks_seconds(slots)
+
+    def _banks_seconds(self, slots: Slots) -> Floats:
+        return (self._ticks[self._bank_of[slots]] * self._period_s).astype(np.float64, copy=False)

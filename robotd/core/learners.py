@@ -1,7 +1,5 @@
 """An agent's learners at work: each tick's calls, their planning, and what is kept of them."""
 
-import time
-from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -18,67 +16,79 @@ from robotd.config.agent import KEYS, LearnerConfig
 from robotd.hashing import key_of
 from robotd.horde.banks import Shape
 from robotd.horde.horde import Horde
-from robotd.parts import Keepsake, Keepsakes, Tape
+from robotd.parts import AgentView, Part, State
 
 
-class Learners:
-    def __init__(
-        self, blueprint: Blueprint, horde: Horde, values: Floats, keepsakes: Keepsakes, seed: int
-    ) -> None:
-        self._specs, self._horde, self._values = blueprint.learners, horde, values
+class Learners(Part):
+    def __init__(self, agent: AgentView) -> None:
+        blueprint, seed = agent.blueprint, agent.seed
+        self._specs, self._values, self._active = blueprint.learners, agent.machine.values, agent.horde.active
         self.by_name: dict[str, Learner] = {}
         for spec in self._specs:
             answers = np.zeros((spec.demons.size, blueprint.shape.n_actions))
-            ask = partial(self._ask, blueprint.slot_of[spec.demons.ravel()], answers)
-            learner = self.by_name[spec.name] = _build(
-                spec, blueprint.shape, blueprint.decide_every, seed, ask
-            )
-            keepsakes.parts.append(Keepsake(spec.name, spec.key, learner.learned, learner.passing))
-            keepsakes.after_restore.append(learner.mend)
+            ask = partial(_ask, agent.horde, blueprint.slot_of[spec.demons.ravel()], answers)
+            self.by_name[spec.name] = _build(spec, blueprint.shape, blueprint.decide_every, seed, ask)
         self._all = list(self.by_name.values())
         self._planners_last = sorted(self._all, key=lambda learner: isinstance(learner, Planner))
         pairs = list(zip(self._specs, self._all, strict=True))
+        self.states = [State(spec.name, spec.key, one.learned, one.transient) for spec, one in pairs]
         self._read = [(spec.reports, learner.reports) for spec, learner in pairs if spec.reports.max() >= 0]
         self._planners = [
             (learner, spec.config.setting("backups"))
             for spec, learner in pairs
             if isinstance(learner, Planner)
         ]
-        keepsakes.after_restore.append(self._write_chances)
         self._write_chances()
 
-    def report(self) -> None:
-        """Before the tick's expressions are computed."""
+    @classmethod
+    def wanted(cls, blueprint: Blueprint) -> bool:
+        return bool(blueprint.learners)
+
+    @classmethod
+    def warm_up(cls, agent: AgentView) -> None:
+        _run_toys()
+
+    def sense(self, agent: AgentView) -> None:
         for registers, reports in self._read:
             scatter(self._values, registers, reports)
 
-    def propose(self, decision: bool, step: int, update_policies: Callable[[], None]) -> None:
+    def propose(self, agent: AgentView) -> None:
         for learner in self._planners_last:
             learner.observe(self._values)
-            if decision:
+            if agent.deciding:
                 if isinstance(learner, Planner):  # It reads its options' π, which may be learned too.
-                    update_policies()
-                learner.propose(self._values, self._horde.active, step)
+                    agent.probe()
+                learner.propose(self._values, self._active, agent.steps)
 
-    def commit(self, action: int, behavior: Floats, step: int) -> None:
+    def commit(self, agent: AgentView) -> None:
+        behavior = agent.own_choice.behavior
+        assert behavior is not None
         for learner in self._all:
-            learner.commit(self._values, action, behavior, step)
+            learner.commit(self._values, agent.choice.action, behavior, agent.steps)
 
-    def learn(self, tape: Tape, deadline_ns: int | None) -> None:
-        """After the demons. Planning takes the time that they left, and the tape says what did not fit."""
+    def after_step(self, agent: AgentView) -> None:
+        """Planning takes the time that the demons left, and a note says what did not fit."""
+        if not agent.learns:
+            return
         for learner in self._all:
-            learner.learn(self._values, self._horde.active)
+            learner.learn(self._values, self._active)
+        deadline, replayed = agent.deadline, agent.replayed_notes
         for number, (planner, most) in enumerate(self._planners):
             note, done = f"backups{number}", 0
-            wanted = most if tape.replayed is None else min(most, tape.replayed.get(note, most))
-            while done < wanted and (deadline_ns is None or time.monotonic_ns() < deadline_ns):
+            wanted = most if replayed is None else min(most, replayed.get(note, most))
+            while done < wanted and (deadline is None or deadline.clock() < deadline.at_ns):
                 done += planner.think(wanted - done)
             if done < most:
-                tape.notes[note] = done
+                agent.notes[note] = done
 
-    def cut(self) -> None:
+    def interrupt(self) -> None:
         for learner in self._all:
             learner.cut()
+
+    def loaded(self, agent: AgentView) -> None:
+        for learner in self._all:
+            learner.mend()
+        self._write_chances()
 
     def status(self) -> dict[str, dict[str, Any]]:
         told = {}
@@ -99,9 +109,10 @@ class Learners:
         for learner in self._all:
             scatter(self._values, learner.taps.chances, learner.offered)
 
-    def _ask(self, slots: Indices, answers: Floats, features: Indices) -> Floats:
-        self._horde.action_values(slots, answers, features)
-        return answers
+
+def _ask(horde: Horde, slots: Indices, answers: Floats, features: Indices) -> Floats:
+    horde.action_values(slots, answers, features)
+    return answers
 
 
 def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: Any) -> Learner:
@@ -128,7 +139,7 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
 
 
 @cache
-def warm_up_learners() -> None:
+def _run_toys() -> None:
     """Runs a toy of each kind, whatever the config holds, since a reload may add any."""
     one, values, shape = np.zeros(1, np.int32), np.ones(1), Shape(1, 1, 1, 1, 0, 0.0)
     taps = Taps(0, 0, 0, one, one, np.zeros((1, 1), np.int32), one, one + 1)

@@ -1,15 +1,16 @@
 """The agent's side of learning progress: the `curiosity` signal, and surprises in the log."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from robotd.arrays import Floats
+from robotd.arrays import Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.scope import CURIOSITY
 from robotd.events import Event
 from robotd.hashing import key_of
 from robotd.horde import progress
-from robotd.horde.horde import Horde
-from robotd.parts import Keepsake, Keepsakes, Tape
+from robotd.parts import AgentView, Part, State
 
 # A larger history could not be copied within a tick. It is rebuilt in a few visits to each cell.
 MAX_KEPT_BYTES = 600_000
@@ -20,17 +21,12 @@ def _tracked(blueprint: Blueprint) -> progress.Tracked:
     return blueprint.features.first_tilings if blueprint.config.value.curiosity.measure else ()
 
 
-def progress_bytes(blueprint: Blueprint) -> int:
-    return progress.memory_bytes(blueprint.n_demons, len(blueprint.actions), _tracked(blueprint))
-
-
-class Curiosity:
+class Curiosity(Part):
     """`progress` and `surprise` are by slot, and `value` is the intrinsic reward."""
 
-    def __init__(
-        self, blueprint: Blueprint, values: Floats, keepsakes: Keepsakes, tape: Tape, events: list[Event]
-    ) -> None:
-        self._blueprint, self._values, self._tape, self._events = blueprint, values, tape, events
+    def __init__(self, agent: AgentView) -> None:
+        self._blueprint = blueprint = agent.blueprint
+        self._values, self._events = agent.machine.values, agent.events
         config = blueprint.config.value
         self._measures = config.curiosity.measure and blueprint.n_demons > 0
         self.meter = progress.Progress(
@@ -40,34 +36,59 @@ class Curiosity:
         self._value = np.zeros(1)
         self._register = blueprint.agent_inputs.get(CURIOSITY)
         self._quiet_ticks, self._ticks_to_tell = round(SURPRISE_QUIET_S * config.loop.rate_hz), 0
+        self._unused_pages = self.meter.fault_in()
         if self._measures:
-            self._register_with(keepsakes)
+            self._declare_state()
+
+    @classmethod
+    def memory_bytes(cls, blueprint: Blueprint) -> int:
+        return progress.memory_bytes(blueprint.n_demons, len(blueprint.actions), _tracked(blueprint))
+
+    @classmethod
+    def warm_up(cls, agent: AgentView) -> None:
+        if curiosity := agent.part(cls):
+            curiosity.meter.warm_up(agent.horde)
 
     @property
     def value(self) -> float:
         return float(self._value[0])
 
-    def offer(self) -> None:
-        """Before the tick's expressions run."""
+    def sense(self, agent: AgentView) -> None:
         if self._register is not None:
             self._values[self._register] = self._value[0]
 
-    def observe(self, horde: Horde, action: int) -> None:
-        """Just before the horde's step, on a tick that it learns from."""
-        if not self._measures:
+    def before_step(self, agent: AgentView) -> None:
+        if not (self._measures and agent.learns):
             return
-        value = self.meter.step(horde, action)
+        value = self.meter.step(agent.horde, agent.choice.action)
         if self._register is not None:
             # It depends on every demon, and a recording holds the weights of only a sample.
-            if self._tape.replayed is not None:
-                value = float(self._tape.replayed.get(CURIOSITY, self._value[0]))
+            if agent.replayed_notes is not None:
+                value = float(agent.replayed_notes.get(CURIOSITY, self._value[0]))
             if value != self._value[0]:
-                self._tape.notes[CURIOSITY] = value
+                agent.notes[CURIOSITY] = value
         self._value[0] = value
         if self._ticks_to_tell:
             self._ticks_to_tell -= 1
         elif self.meter.surprised.item():
             self._tell_surprise()
+
+    def forget(self, slots: Slots, *, replaced: bool) -> None:
+        self.meter.forget(slots)
+
+    def loaded(self, agent: AgentView) -> None:
+        if self._measures:
+            self.meter.mend(len(self._blueprint.banks))
+
+    def prepare_to_inherit(self, old: "Curiosity | None", heirs: Slots, sources: Slots) -> Iterator[None]:
+        assert old is not None
+        yield from self._unused_pages
+        self._handover = progress.ProgressHandover(old.meter, self.meter, heirs, sources)
+        yield from self._handover.copy()
+
+    def inherit(self, old: "Curiosity") -> None:
+        self._handover.finish()
+        del self._handover  # It holds the old history.
 
     def _tell_surprise(self) -> None:
         count = self.meter.surprised.item()
@@ -76,11 +97,11 @@ class Curiosity:
         self._events.append(Event("surprise", "info", {"message": message, "count": count, "demons": demons}))
         self._ticks_to_tell = self._quiet_ticks
 
-    def _register_with(self, keepsakes: Keepsakes) -> None:
-        blueprint = self._blueprint
-        keepsakes.by_demon["progress"] = self.progress
-        keepsakes.parts.append(Keepsake(CURIOSITY, key_of(CURIOSITY), {}, {"value": self._value}))
-        if progress_bytes(blueprint) <= MAX_KEPT_BYTES:
-            key = key_of("progress", blueprint.keys()[0].tobytes())
-            keepsakes.parts.append(Keepsake("learning progress", key, self.meter.history()))
-        keepsakes.after_restore.append(lambda: self.meter.mend(len(blueprint.banks)))
+    def _declare_state(self) -> None:
+        self.traits = {"progress": self.progress}
+        self.states = [State(CURIOSITY, key_of(CURIOSITY), {}, {"value": self._value})]
+        if self.memory_bytes(self._blueprint) <= MAX_KEPT_BYTES:
+            key = key_of("progress", self._blueprint.keys()[0].tobytes())
+            self.states.append(State("learning progress", key, self.meter.history()))
+            for _ in self._unused_pages:  # Later, this would write zeros over a loaded history.
+                pass

@@ -9,22 +9,20 @@ holds two of the generator's numbers: one for its policy, one for its end.
 """
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Floats
+from robotd.arrays import Floats, Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.horde_inputs import UNUSED, random_options, target_draws, targets_from
 from robotd.compiler.layout import PLOT
 from robotd.events import Event
 from robotd.hashing import key_of, uniforms
 from robotd.horde import exam
-from robotd.horde.horde import Horde
-from robotd.horde.progress import Progress
-from robotd.parts import Keepsakes, Tape
+from robotd.parts import AgentView, Arrays, Part
 
 Codes = NDArray[np.int64]
 
@@ -127,83 +125,107 @@ _MARKING_TICKS = exam.SAMPLES * exam.MARKING_STRIDE
 _STAYING = ("kept", "learning", "untested")
 
 
-def pool_bytes(blueprint: Blueprint) -> int:
-    if blueprint.pool is None:
-        return 0
-    return exam.Exam.memory_bytes(blueprint.pool.plots, blueprint.shape) + 25 * blueprint.n_demons
-
-
-def warm_up_weeding(horde: Horde) -> None:
-    """Even without a pool, since a reload may bring one."""
-    exam.Exam(np.zeros(0, PLOT), horde.shape).warm_up(horde)
-
-
-class Weeding:
-    def __init__(
-        self, blueprint: Blueprint, seed: int, progress: Progress, keepsakes: Keepsakes, tape: Tape,
-        events: list[Event],
-    ) -> None:  # fmt: skip
+class Weeding(Part):
+    def __init__(self, agent: AgentView) -> None:
+        blueprint = agent.blueprint
         assert blueprint.pool is not None
-        self._pool, self._tape, self._events = blueprint.pool, tape, events
+        self._pool, self._events = blueprint.pool, agent.events
         self._plot_of, self._slots = self._pool.plot_of, self._pool.slots
         config = blueprint.config.value
-        self._config, self._seed = config.weeding, key_of(WEEDED, seed) >> 2
+        self._config, self._seed = config.weeding, key_of(WEEDED, agent.seed) >> 2
         self._every = max(1, round(self._config.round_s * config.loop.rate_hz / exam.SAMPLES))
         self._collecting_ticks = self._every * (exam.SAMPLES + 1)
         self.questions = Questions(blueprint)
-        self.forgetters: list[Callable[[Codes], None]] = [progress.forget]  # told of each replaced slot
         # By slot: the share of variance explained, the widest range of the target, and whether it is proven.
         self.merit, self._range = np.zeros((2, blueprint.n_demons), np.float32)
         self.kept = np.zeros(blueprint.n_demons, np.bool_)
-        keepsakes.by_demon |= {"target": self.questions.targets, "option": self.questions.options}
-        keepsakes.by_demon |= {"merit": self.merit, "range": self._range, "kept": self.kept}
-        keepsakes.after_restore.append(self._refresh)
+        posed: Arrays = {"target": self.questions.targets, "option": self.questions.options}
+        self.traits = {**posed, "merit": self.merit, "range": self._range, "kept": self.kept}
 
         self._exam = exam.Exam(self._pool.plots, blueprint.shape)
         self._barren = np.zeros(len(self._pool.plots), np.int64)
         self._strays = self._slots[:0]
         self._tally: Counter[str] = Counter()
         self._tick, self._thrives = 0, False
+        self._inherits_round = False
 
-    def step(self, horde: Horde, action: int, decision: bool, steps: int) -> None:
-        """Just before the horde's step."""
+    @classmethod
+    def wanted(cls, blueprint: Blueprint) -> bool:
+        return blueprint.pool is not None
+
+    @classmethod
+    def memory_bytes(cls, blueprint: Blueprint) -> int:
+        if blueprint.pool is None:
+            return 0
+        return exam.Exam.memory_bytes(blueprint.pool.plots, blueprint.shape) + 25 * blueprint.n_demons
+
+    @classmethod
+    def warm_up(cls, agent: AgentView) -> None:
+        exam.Exam(np.zeros(0, PLOT), agent.horde.shape).warm_up(agent.horde)
+
+    def before_step(self, agent: AgentView) -> None:
         if len(self._strays):
-            self._start_afresh(horde, self._strays)
+            self._start_afresh(agent, self._strays)
             self._strays = self._slots[:0]
-        if self._tape.replayed is not None:
-            for replacement in self._tape.replayed.get(WEEDED, ()):
-                self._replace(horde, *replacement)
+        if agent.replayed_notes is not None:
+            for replacement in agent.replayed_notes.get(WEEDED, ()):
+                self._replace(agent, *replacement)
             return
         if self._config.paused:
             return
         tick = self._tick
         self._tick += 1
         if tick < self._collecting_ticks:
-            self._exam.collect(horde, action, decision, tick, self._every, self._seed + steps - tick)
+            (action, behavior), seed = agent.choice, self._seed + agent.steps - tick
+            self._exam.collect(agent.horde, action, behavior is not None, tick, self._every, seed)
         elif (tick := tick - self._collecting_ticks) < _MARKING_TICKS:
-            self._exam.mark(horde, tick)
+            self._exam.mark(agent.horde, tick)
         elif (member := tick - _MARKING_TICKS) < len(self._slots):
-            self._tend(horde, member, steps)
+            self._tend(agent, member)
         else:
             self._end_round()
 
     def interrupt(self) -> None:
         self._exam.interrupt()
 
-    def take_over(self, old: "Weeding") -> None:
+    def loaded(self, agent: AgentView) -> None:
+        """A checkpoint may catch a bank as its option changes, and a reload may add to it."""
+        options, plots = self.questions.options, self._pool.plots
+        shared = np.maximum.reduceat(options[self._slots], plots["first_member"])[self._plot_of]
+        self._strays = np.union1d(self._strays, self._slots[options[self._slots] != shared])
+        if not self._inherits_round:
+            self._tick = 0
+            self._tally.clear()
+            self.interrupt()
+        self._inherits_round = False
+        options[self._slots] = shared
+        self.questions.pose(np.arange(len(self._slots)))
+        self.questions.pose_options(np.arange(len(plots)))
+
+    def prepare_to_inherit(self, old: "Weeding | None", heirs: Slots, sources: Slots) -> Iterator[None]:
         """At a reload that leaves the pool's members and their banks alone, the round goes on."""
-        if self._every == old._every:
+        if old and old._every == self._every and len(heirs):
+            at = np.searchsorted(heirs, self._slots).clip(max=len(heirs) - 1)
+            self._inherits_round = (
+                np.array_equal(self._pool.plots["size"], old._pool.plots["size"])
+                and np.array_equal(heirs[at], self._slots)
+                and np.array_equal(sources[at], old._slots)
+            )
+        yield
+
+    def inherit(self, old: "Weeding") -> None:
+        if self._inherits_round:
             self._exam, self._barren = old._exam, old._barren
             self._tally, self._tick, self._thrives = old._tally, old._tick, old._thrives
 
-    def _tend(self, horde: Horde, member: int, steps: int) -> None:
+    def _tend(self, agent: AgentView, member: int) -> None:
         index = self._plot_of[member]
         plot = self._pool.plots[index]
         verdict = self._judge(member, plot)
         self._tally[verdict] += 1
         self._thrives |= verdict in _STAYING
         if verdict not in _STAYING and plot["target_row"] != UNUSED:
-            self._replace(horde, member, self.questions.new_target(*self._breed(plot, steps, 0)), 0)
+            self._replace(agent, member, self.questions.new_target(*self._breed(plot, agent.steps, 0)), 0)
         if member == plot["first_member"] + plot["size"] - 1:
             self._barren[index] = 0 if self._thrives else self._barren[index] + 1
             self._thrives = False
@@ -211,7 +233,7 @@ class Weeding:
             if self._barren[index] >= patience and plot["option_row"] != UNUSED:
                 self._barren[index] = 0
                 self._tally["options"] += 1
-                self._replace(horde, member, 0, self.questions.new_option(*self._breed(plot, steps, 1)))
+                self._replace(agent, member, 0, self.questions.new_option(*self._breed(plot, agent.steps, 1)))
 
     def _judge(self, member: int, plot: np.void) -> str:
         slot, column = self._slots[member], member - plot["first_member"]
@@ -250,9 +272,9 @@ class Weeding:
         members = first + (chances[6:] * count).astype(np.int64)
         return chances, members[self.kept[self._slots[members]]]
 
-    def _replace(self, horde: Horde, member: int, target: int, option: int) -> None:
+    def _replace(self, agent: AgentView, member: int, target: int, option: int) -> None:
         """A new target for this member, or else a new option for its whole plot."""
-        self._tape.notes.setdefault(WEEDED, []).append([member, target, option])
+        agent.notes.setdefault(WEEDED, []).append([member, target, option])
         if target:
             slots = self._slots[[member]]
             self.questions.targets[slots] = target
@@ -262,12 +284,11 @@ class Weeding:
             slots = plot["first_slot"] + np.arange(plot["size"])
             self.questions.options[slots] = option
             self.questions.pose_options(self._plot_of[[member]])
-        self._start_afresh(horde, slots)
+        self._start_afresh(agent, slots)
 
-    def _start_afresh(self, horde: Horde, slots: Codes) -> None:
-        horde.reset(slots)
-        for forget in self.forgetters:
-            forget(slots)
+    def _start_afresh(self, agent: AgentView, slots: Slots) -> None:
+        agent.horde.reset(slots)
+        agent.forget(slots, replaced=True)
         self.merit[slots] = self._range[slots] = self.kept[slots] = 0
 
     def _end_round(self) -> None:
@@ -276,15 +297,3 @@ class Weeding:
         message = f"of {len(self._slots):,} demons in the pool, {tally['kept']:,} have earned their place"
         counts = {name: tally[name] for name in (*_STAYING, *weeds, "options")}
         self._events.append(Event(WEEDED, "info", {"message": message, **counts}))
-
-    def _refresh(self) -> None:
-        """A checkpoint may catch a bank as its option changes, and a reload may add to it."""
-        options, plots = self.questions.options, self._pool.plots
-        shared = np.maximum.reduceat(options[self._slots], plots["first_member"])[self._plot_of]
-        self._strays = np.union1d(self._strays, self._slots[options[self._slots] != shared])
-        self._tick = 0
-        self._tally.clear()
-        self.interrupt()
-        options[self._slots] = shared
-        self.questions.pose(np.arange(len(self._slots)))
-        self.questions.pose_options(np.arange(len(plots)))

@@ -26,6 +26,7 @@ from robotd.daemon.telemetry import Telemetry
 from robotd.daemon.wiring import Wiring
 from robotd.errors import RobotdError
 from robotd.events import Event
+from robotd.footprint import require_memory
 from robotd.persistence.checkpoints import require_saved
 from robotd.robot.devices import Control
 from robotd.robot.open_interface.bare_port import NoReplyError
@@ -83,6 +84,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
 
             notifier.send("STATUS=Warming up.")
             with log.while_waiting("warming_up", _COMPILING, every_s=10):
+                require_memory(blueprint)
                 core = Core(blueprint, seed=run.seed, started=started)
                 core.warm_up()
             log.add(advice_events(blueprint))

@@ -16,6 +16,7 @@ from robotd.daemon.reload import Reloader
 from robotd.daemon.side_process import LogQueue
 from robotd.daemon.storage import Storage
 from robotd.daemon.wiring import Wiring
+from robotd.parts import Deadline
 from robotd.robot.devices import Control
 from robotd.status_text import motion
 
@@ -103,7 +104,7 @@ class Loop:
         wiring.write(core.robot.line_requests, sent)
 
         deadline_ns = schedule.learning_deadline_ns(time.monotonic_ns(), core.blueprint.budget_ns)
-        limit = core.learn(deadline_ns)
+        limit = core.learn(Deadline(deadline_ns, time.monotonic_ns))
         storage.recorder.tick(time_ns, base, imu, controls, sent, limit, time.monotonic_ns() - began_ns)
         storage.checkpointer.tick(time_ns, deadline_ns)
         self.latest_tick = time.monotonic_ns() - began_ns, missed

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
+from robotd.footprint import require_memory
 from robotd.robot.devices import Control, SilenceTimer
 from robotd.sim.emulator import build_emulator
 
@@ -16,6 +17,7 @@ class Simulation:
         hardware = blueprint.hardware
         self.emulator = build_emulator(blueprint.config, hardware.profile, seed)
         self.emulator.set_baud(hardware.baud)
+        require_memory(blueprint)
         self.core = Core(blueprint, seed=seed, started=started)
         self.period_ns = blueprint.period_ns
         self.time_ns = 0

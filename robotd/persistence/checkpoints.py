@@ -20,12 +20,24 @@ from robotd.core.agent import Agent
 from robotd.core.core import Core
 from robotd.errors import RobotdError
 from robotd.events import Event
-from robotd.parts import Keepsake
-from robotd.persistence.state import SLICE_BYTES, demon_keys, read_demons, slices, trait_types, write_demons
+from robotd.persistence.state import (
+    SLICE_BYTES,
+    Loader,
+    demon_keys,
+    read_demons,
+    slices,
+    trait_types,
+)
 from robotd.store.checkpoint.file import READ_BLOCK_BYTES, CheckpointFile, Extras, Header, writing
 from robotd.store.checkpoint.folder import CheckpointStore, copy_weights, match_files, newest_extras
 from robotd.store.checkpoint.matching import FRESH, Match, Saved, left_behind
-from robotd.store.checkpoint.writer import END_MESSAGE, begin_message, keys_message, weights_message
+from robotd.store.checkpoint.writer import (
+    END_MESSAGE,
+    SaveResult,
+    begin_message,
+    keys_message,
+    weights_message,
+)
 from robotd.store.pieces import Outbox, Send
 from robotd.store.state_dir import Lineage
 
@@ -56,8 +68,10 @@ def resume(core: Core, state_dir: Path, lineage: Lineage) -> Resumed:
         return Resumed(lineage)
     store = CheckpointStore(state_dir, lineage, config)
     keys = demon_keys(blueprint)
-    put, parts = partial(write_demons, core.agent), core.agent.keepsakes.by_prefix()
-    files, found, extras, _ = store.fetch(keys, blueprint.shape.n_rows, put, parts)
+    loader = Loader(core.agent)
+    files, found, extras, _ = store.fetch(
+        keys, blueprint.shape.n_rows, loader.demons, core.agent.states.by_prefix
+    )
     own = store.own(files)
     continuity = continuity_of(blueprint, keys, files, found, _last_keys(own))
     # Weights that are in use again may be in no other file until the next save. That reports a bad folder.
@@ -65,7 +79,7 @@ def resume(core: Core, state_dir: Path, lineage: Lineage) -> Resumed:
     in_use = continuity.files + [next(file for file in files if part in file.parts) for part in filled]
     with contextlib.suppress(OSError):
         store.trim(blueprint.config.value.record.min_free_mb * 1e6, in_use)
-    events = store.events + _fill_keepsakes(core.agent, extras)
+    events = store.events + loader.finish(extras)
     running_s = max((file.header.running_s for file in own), default=0.0)
     ids = [file.header.id for file in continuity.files]
     return Resumed(lineage, running_s, ids, events + tell(continuity, config.keep_unused_hours))
@@ -86,29 +100,15 @@ def preview(blueprint: Blueprint, state_dir: Path, lineage: Lineage) -> tuple[Co
 
 def start_from(agent: Agent, files: Sequence[CheckpointFile]) -> list[Event]:
     blueprint = agent.blueprint
-    keys = demon_keys(blueprint)
-    found = copy_weights(files, keys, blueprint.shape.n_rows, partial(write_demons, agent))
-    events = _fill_keepsakes(agent, newest_extras(files, agent.keepsakes.by_prefix()))
+    keys, loader = demon_keys(blueprint), Loader(agent)
+    found = copy_weights(files, keys, blueprint.shape.n_rows, loader.demons)
+    events = loader.finish(newest_extras(files, agent.states.by_prefix))
     return events + tell(continuity_of(blueprint, keys, files, found, None), 0)
-
-
-def _fill_keepsakes(agent: Agent, extras: Extras) -> list[Event]:
-    filled = agent.keepsakes.fill(extras)
-    agent.keepsakes.restored()
-    return tell_learners(agent.blueprint, filled)
 
 
 def _unsaved_learners(blueprint: Blueprint, files: Sequence[CheckpointFile]) -> list[str]:
     saved = {part.partition("-")[0] for file in files for part in file.parts}
     return [spec.name for spec in blueprint.learners if f"{spec.key:016x}" not in saved]
-
-
-def tell_learners(blueprint: Blueprint, filled: Sequence[Keepsake]) -> list[Event]:
-    keys = {part.key for part in filled}
-    if fresh := [spec.name for spec in blueprint.learners if spec.key not in keys]:
-        message = "Nothing was saved for these learners as they are now defined, so they start fresh."
-        return [Event("fresh_learners", "info", {"message": message, "names": fresh})]
-    return []
 
 
 def _last_keys(own: Sequence[CheckpointFile]) -> Keys | None:
@@ -174,7 +174,7 @@ def checkpoint_cost(agent: Agent) -> Cost:
     blueprint, trait_bytes = agent.blueprint, np.dtype(list(trait_types(agent).items())).itemsize
     config, demon_bytes = blueprint.config.value.checkpoints, blueprint.shape.demon_bytes
     file_bytes = blueprint.n_demons * (demon_bytes + _KEY_BYTES + trait_bytes)
-    file_bytes += sum(array.nbytes for array in agent.keepsakes.arrays(passing=False).values())
+    file_bytes += sum(array.nbytes for array in agent.states.arrays(transient=False).values())
     every_s = config.every_s or max(DEFAULT_EVERY_S, _DAY_S * file_bytes / DEFAULT_BYTES_PER_DAY)
     if not config.enabled:
         return Cost(0, every_s, 0, 0)
@@ -188,15 +188,15 @@ def checkpoint_cost(agent: Agent) -> Cost:
 def save_now(agent: Agent, path: Path, lineage: Lineage) -> None:
     keys, slots = demon_keys(agent.blueprint), np.arange(agent.blueprint.n_demons)
     header = _header(agent, lineage, running_s=0, unused=False)
-    with writing(path, header, keys, agent.keepsakes.arrays(passing=False)) as add:
-        for some in slices(len(slots), header.rows):
+    with writing(path, header, keys, agent.states.arrays(transient=False)) as add:
+        for some in slices(len(slots), agent.blueprint.shape):
             add(*read_demons(agent, slots[some]))
 
 
 def require_saved(last_events: Iterable[Event]) -> None:
     """Takes the writer's events from the end of a run, which has failed if its last save did."""
-    saves = [event.name for event in last_events if event.fields.get("unused") is False]
-    if saves[-1:] == ["checkpoint_failed"]:
+    results = [event for event in last_events if isinstance(event, SaveResult) and not event.aside]
+    if results and not results[-1].saved:
         raise _unsaved()
 
 
@@ -261,7 +261,7 @@ class Checkpointer:
         """The core has a new agent. Its keys take a while for a large horde: make them beforehand."""
         self._keys, self._edited = keys, True
         agent = self._core.agent
-        has_knowledge = len(keys) > 0 or bool(agent.keepsakes.parts)
+        has_knowledge = len(keys) > 0 or bool(agent.states.by_prefix)
         self._enabled = agent.blueprint.config.value.checkpoints.enabled and has_knowledge
         self._every_ns = round(checkpoint_cost(agent).every_s * 1e9)
         self._abandon()
@@ -274,11 +274,11 @@ class Checkpointer:
             self._save = self._aside()
 
     def hear(self, events: Iterable[Event]) -> None:
-        """Takes the writer's events."""
-        for event in events:
-            if event.fields.get("unused") is True:
+        """Takes the writer's answers from among these."""
+        for result in (event for event in events if isinstance(event, SaveResult)):
+            if result.aside:
                 self._aside = self._save = None
-            elif event.name == "checkpoint_failed":  # Even a robot that learns no more must try again.
+            elif not result.saved:  # Even a robot that learns no more must try again.
                 self._unsaved = True
 
     def restart(self) -> None:
@@ -306,7 +306,7 @@ class Checkpointer:
 
     def _begin(self) -> None:
         agent = self._core.agent
-        self._save = self._messages(agent, self._keys, None, agent.keepsakes.arrays(passing=False))
+        self._save = self._messages(agent, self._keys, None, agent.states.arrays(transient=False))
         self._unsaved = self._overdue = self._edited = False
 
     def _advance(self) -> bool:
@@ -329,7 +329,7 @@ class Checkpointer:
         header = _header(agent, self._lineage, running_s=running_s, unused=unused is not None)
         header.replaced = replaced
         yield begin_message(header, extras)
-        for some in slices(len(keys), header.rows):
+        for some in slices(len(keys), agent.blueprint.shape):
             slots = np.arange(*some.indices(len(keys))) if unused is None else unused[some]
             yield weights_message(*read_demons(agent, slots))
         yield END_MESSAGE

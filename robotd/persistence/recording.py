@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from robotd import __version__
 from robotd.compiler.blueprint import Blueprint
-from robotd.core.agent import Agent
 from robotd.core.core import Core
 from robotd.events import Event
 from robotd.horde import excerpt
@@ -58,10 +57,6 @@ def planner_slots(blueprint: Blueprint) -> NDArray[np.int32]:
 
 def planners_fit(blueprint: Blueprint) -> bool:
     return blueprint.shape.demon_bytes * len(planner_slots(blueprint)) <= MAX_PLANNER_BYTES
-
-
-def exact_state(agent: Agent, slots: NDArray[np.intp]) -> dict[str, NDArray[Any]]:
-    return {EXACT + name: array for name, array in excerpt.take(agent.horde, slots).items()}
 
 
 def sample_demons(blueprint: Blueprint) -> list[int]:
@@ -142,11 +137,11 @@ class RecordMaker:
         core, slots = self._core, self._included_slots
         sync = Sync(reason, core.tick, core.snapshot(), horde_part)
         if horde_part != "unchanged":
-            sync.arrays = {KEPT + name: a for name, a in core.agent.keepsakes.arrays(passing=True).items()}
+            sync.arrays = {KEPT + name: a for name, a in core.agent.states.arrays(transient=True).items()}
         if horde_part == "included":
             sync.names, sync.slots, sync.layout = self._included_names, slots.tolist(), self._layout
             sync.arrays["weights"], sync.arrays["traits"] = read_demons(core.agent, slots)
-            sync.arrays |= exact_state(core.agent, slots)
+            sync.arrays |= {EXACT + name: a for name, a in excerpt.take(core.agent.horde, slots).items()}
         return sync.encode()
 
     def tick_values(
@@ -156,7 +151,7 @@ class RecordMaker:
         core = self._core
         agent = core.agent
         action, behavior = agent.choice if core.learning else (-1, None)
-        notes = agent.tape.notes.copy() if core.learning else {}
+        notes = agent.notes.copy() if core.learning else {}
         if self.host_faults:
             notes[HOST_FAULTS], self.host_faults = self.host_faults, []
         return (

@@ -1,4 +1,4 @@
-"""Moves what an agent has learned into the arrays of a checkpoint, and back."""
+"""Reads what an agent has learned as the arrays that files hold, and loads such arrays into an agent."""
 
 from collections.abc import Iterator
 
@@ -7,8 +7,12 @@ import numpy as np
 from robotd.arrays import Keys, Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
+from robotd.events import Event
+from robotd.horde import excerpt
+from robotd.horde.banks import Shape
 from robotd.horde.horde import Horde
-from robotd.store.checkpoint.file import SCALE, TRAINED, Traits, Weights, trait
+from robotd.parts import Arrays, State
+from robotd.store.checkpoint.file import SCALE, Traits, Weights, as_traits, columns
 
 SLICE_BYTES = 250_000
 
@@ -24,32 +28,59 @@ def unused_agent(blueprint: Blueprint) -> Agent:
 
 
 def trait_types(agent: Agent) -> dict[str, str]:
-    kept = {name: array.dtype.str for name, array in agent.keepsakes.by_demon.items()}
-    return {SCALE: "<f4", TRAINED: "<f8"} | kept
+    return {SCALE: "<f4"} | {name: a.dtype.str for name, a in agent.read_traits(np.zeros(0, np.intp)).items()}
 
 
 def read_demons(agent: Agent, slots: Slots) -> tuple[Weights, Traits]:
-    traits = np.empty(len(slots), list(trait_types(agent).items()))
-    weights, traits[SCALE] = agent.horde.read_weights(slots)
-    traits[TRAINED] = agent.training.seconds(slots)
-    for name, array in agent.keepsakes.by_demon.items():
-        traits[name] = array[slots]
-    return weights, traits
+    weights, scales = agent.horde.read_weights(slots)
+    return weights, as_traits({SCALE: scales, **agent.read_traits(slots)})
 
 
-def write_demons(agent: Agent, slots: Slots, weights: Weights, traits: Traits) -> None:
-    agent.horde.write_weights(slots, weights, traits[SCALE])
-    write_traits(agent, slots, traits)
-
-
-def write_traits(agent: Agent, slots: Slots, traits: Traits) -> None:
-    agent.training.restart(slots, trait(traits, TRAINED))
-    for name, array in agent.keepsakes.by_demon.items():
-        if name in (traits.dtype.names or ()):
-            array[slots] = traits[name]
-
-
-def slices(count: int, rows: int) -> Iterator[slice]:
+def slices(count: int, shape: Shape) -> Iterator[slice]:
     """A few demons at a time. Each one's w and v are then of one moment, and demons share no weights."""
-    per_slice = max(1, SLICE_BYTES // (8 * rows))
+    per_slice = max(1, SLICE_BYTES // shape.demon_bytes)
     return (slice(start, start + per_slice) for start in range(0, count, per_slice))
+
+
+class Loader:
+    """The one way into an agent, from a checkpoint, a recording or a reload. End with `finish`."""
+
+    def __init__(self, agent: Agent) -> None:
+        self._agent = agent
+        self._filled: list[State] = []
+
+    def demons(self, slots: Slots, weights: Weights, traits: Traits) -> None:
+        self.weights(slots, weights, traits)
+        self.traits(slots, traits)
+
+    def weights(self, slots: Slots, weights: Weights, traits: Traits) -> None:
+        """With the horde's own traits. These alone may come after `finish`, while the agent runs."""
+        self._agent.horde.write_weights(slots, weights, traits[SCALE])
+
+    def traits(self, slots: Slots, traits: Traits) -> None:
+        """Those of the parts."""
+        self._agent.write_traits(slots, columns(traits))
+
+    def excerpt(self, slots: Slots, arrays: Arrays) -> None:
+        """In place of weights: the exact state of a few demons, from a horde of the same layout."""
+        horde = self._agent.horde
+        # Putting them in place costs the other demons their traces, so it is not done without need.
+        if any(a.tobytes() != arrays[name].tobytes() for name, a in excerpt.take(horde, slots).items()):
+            horde.cut()
+            excerpt.put(horde, slots, arrays)
+
+    def states(self, saved: Arrays) -> None:
+        """Later ones replace earlier ones."""
+        self._filled += self._agent.states.fill(saved)
+
+    def finish(self, saved: Arrays) -> list[Event]:
+        """Takes the last of the states, and makes the agent ready for its next tick."""
+        agent = self._agent
+        self.states(saved)
+        for part in agent.parts:
+            part.loaded(agent)
+        keys = {state.key for state in self._filled}
+        if fresh := [spec.name for spec in agent.blueprint.learners if spec.key not in keys]:
+            message = "Nothing was saved for these learners as they are now defined, so they start fresh."
+            return [Event("fresh_learners", "info", {"message": message, "names": fresh})]
+        return []

@@ -17,7 +17,7 @@ from robotd.hashing import key_of, mix
 from robotd.horde.banks import GREEDY
 from robotd.horde.horde import Horde
 from robotd.jit import njit
-from robotd.parts import Keepsake, Keepsakes
+from robotd.parts import State
 from robotd.scoring.returns import UNKNOWN_SHARE, Score, for_log
 from robotd.scoring.tap import BANK, SLOT, TARGET, places_of
 
@@ -142,7 +142,7 @@ _IDLE, _BEGINNING, _TESTING, _ENDED = range(4)
 class Excursions:
     """They begin by the clock, whatever the state, so the states tested are a fair sample."""
 
-    def __init__(self, blueprint: Blueprint, keepsakes: Keepsakes, events: list[Event]) -> None:
+    def __init__(self, blueprint: Blueprint, events: list[Event]) -> None:
         config = blueprint.config.value.excursions
         assert config is not None
         self._events = events
@@ -163,7 +163,7 @@ class Excursions:
         passing |= {f"trial{number}": trial.outcomes for number, trial in enumerate(self._trials)}
         places, identity = places_of(blueprint, demons), blueprint.identity
         questions = mix(identity.question[places[:, BANK]], identity.target[places[:, TARGET]]).tolist()
-        keepsakes.parts.append(Keepsake("excursions", key_of("excursions", questions), {}, passing))
+        self.states = [State("excursions", key_of("excursions", questions), {}, passing)]
 
     @property
     def _turn(self) -> int:

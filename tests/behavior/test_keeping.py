@@ -1,13 +1,13 @@
 """Learners through a restart, a reload and a replay."""
 
 import itertools
-from types import SimpleNamespace
 
 import pytest
 
-from robotd.core import learners
 from robotd.offline.replay.command import Replay, replay
 from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.parts import Deadline
+from robotd.persistence.state import Loader
 from tests.support.recordings import Run
 
 ALL = """
@@ -33,7 +33,7 @@ demons: {ahead: {pi: actor, beta: 0.05, z: speed}}
 
 
 def learned(agent):
-    parts = (part for part in agent.keepsakes.parts if part.name in agent.learners.by_name)
+    parts = (part for part in agent.states.by_prefix.values() if part.name in agent.learners.by_name)
     return {part.name: {name: array.tolist() for name, array in part.learned.items()} for part in parts}
 
 
@@ -58,9 +58,8 @@ def test_a_restart_resumes_every_learner(tmp_path):
 def test_a_replay_plans_just_what_there_was_time_for(tmp_path, monkeypatch):
     run = Run(tmp_path, ALL.replace("model: world", "model: world, backups: 600"))
     core, clock = run.core, itertools.cycle([0, 0, 2**63, 0, 2**63, 2**63, 0, 0, 0, 0])
-    monkeypatch.setattr(learners, "time", SimpleNamespace(monotonic_ns=lambda: next(clock)))
     learn = core.learn
-    monkeypatch.setattr(core, "learn", lambda _, limit: learn(2**61, limit))
+    monkeypatch.setattr(core, "learn", lambda _, limit: learn(Deadline(2**61, lambda: next(clock)), limit))
     run.run(5).close()
     assert 0 < core.agent.learners.status()["plan"]["backups"] < 0.7 * 600 * core.agent.steps
     assert replayed(run.files) == learned(core.agent)
@@ -96,5 +95,5 @@ def test_nonsense_from_a_file_cannot_index_out_of_bounds(tmp_path):
         for name, array in {**learner.learned, **learner.passing}.items():
             if name.split("_")[0] in ("newest", "features", "waiting", "memo", "memos", "judged", "plan"):
                 array[:] = 10**9
-    agent.keepsakes.restored()
+    Loader(agent).finish({})
     assert run.run(2).close().core.agent.learners.status()["top"]["choice"] in (None, "actor", "crew", "plan")

@@ -23,7 +23,7 @@ def chances(task, name="it"):
 
 
 def learned(agent):
-    return {name: array.tolist() for name, array in agent.keepsakes.arrays(passing=False).items()}
+    return {name: array.tolist() for name, array in agent.states.arrays(transient=False).items()}
 
 
 def test_the_automaton_follows_the_lectures_rule():

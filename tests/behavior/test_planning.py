@@ -5,6 +5,7 @@ import pytest
 
 from robotd.behavior import planner
 from robotd.compiler.option_models import elements_of
+from robotd.parts import Deadline
 from scripts.experiments.support import option_mdps
 from scripts.experiments.support.tasks import Task
 from tests.support.agents import Rig
@@ -156,8 +157,8 @@ def test_planning_takes_only_the_time_that_is_left_and_its_split_does_not_matter
     agent, it = planned()
     before = it.plan["backups"].item()
     agent.act()
-    agent.learn(time.monotonic_ns() - 1)
-    assert (it.plan["backups"].item(), agent.tape.notes["backups0"]) == (before, 0)
+    agent.learn(Deadline(time.monotonic_ns() - 1, time.monotonic_ns))
+    assert (it.plan["backups"].item(), agent.notes["backups0"]) == (before, 0)
     assert agent.blueprint.banks.essential.sum() == 2
 
 

@@ -10,6 +10,7 @@ from robotd.config.loader import parse_config
 from robotd.errors import InputError
 from robotd.offline.check.ask import as_yaml
 from robotd.offline.replay.command import Replay, replay
+from robotd.persistence.state import Loader
 from tests.support.agents import Rig, blueprint_of
 from tests.support.recordings import AGENT, Run
 
@@ -157,7 +158,7 @@ demons:
     first = Rig(text)
     asking = first.agent.weeding.questions
     asking.targets[:], asking.options[:] = 2**50 + 123456789012345, 5 << 26 | 9
-    first.agent.keepsakes.restored()
+    Loader(first.agent).finish({})
     count = first.blueprint.n_demons
     second = Rig(as_yaml(parse_config(text, "a"), first.agent.blueprint, range(count), brief=False))
     rng = np.random.default_rng(0)

@@ -75,4 +75,4 @@ def test_every_checkpoint_format_opens_whole(version, tmp_path):
         assert sorted(loaded.tolist()) == sorted(saved["weights"].tolist())
         assert loaded.any()
         extras = {name.removeprefix("extras/"): saved[name] for name in saved if name.startswith("extras/")}
-        np.testing.assert_equal(run.core.agent.keepsakes.arrays(passing=False), extras)
+        np.testing.assert_equal(run.core.agent.states.arrays(transient=False), extras)

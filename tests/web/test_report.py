@@ -190,7 +190,7 @@ def test_a_demon_is_drawn_and_scored_on_its_last_question_only(tmp_path):
     reloaded, changed = run.core.tick, []
     for _ in range(1500):
         run.step()
-        changed += [run.core.tick - 1 for member, *_ in run.core.agent.tape.notes.get("weeded", ()) if member]
+        changed += [run.core.tick - 1 for member, *_ in run.core.agent.notes.get("weeded", ()) if member]
     edited, _, weeded = made(run.close().files, tmp_path)["demons"]
     assert 100 <= np.isfinite(values_of(edited["lines"]["prediction"])).argmax() <= reloaded
     assert np.isfinite(values_of(weeded["lines"]["z"])).argmax() == changed[-1] + 1

@@ -13,7 +13,7 @@ from robotd.config.agent import Generator
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
 from robotd.offline.check.summary import build_for_check
-from robotd.persistence.state import demon_keys, unused_agent, write_traits
+from robotd.persistence.state import Loader, demon_keys, unused_agent
 from robotd.scoring.tap import demons_named
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.checkpoint.folder import CheckpointStore, copy_weights
@@ -31,13 +31,14 @@ def ask(
     if blueprint.pool is not None:
         files = [CheckpointFile(checkpoint)] if checkpoint else _newest_files(blueprint, state_dir)
         agent = unused_agent(blueprint)
+        loader = Loader(agent)
         found = copy_weights(
             files,
             demon_keys(blueprint),
             blueprint.shape.n_rows,
-            lambda slots, _, traits: write_traits(agent, slots, traits),
+            lambda slots, _, traits: loader.traits(slots, traits),
         )
-        agent.keepsakes.restored()
+        loader.finish({})
         if len(used := np.setdiff1d(found.source[blueprint.pool.slots], FRESH)):
             heading = f"# The pool is as it was saved in {str(files[used[0]].path)!r}.\n"
         else:

@@ -12,10 +12,10 @@ import numpy as np
 
 from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
-from robotd.core.agent import Pilot
 from robotd.errors import RobotdError
 from robotd.horde.banks import GREEDY
 from robotd.offline.simulate import Simulation
+from robotd.parts import Pilot
 from robotd.robot.devices import SECOND, Control
 from robotd.scoring.trials import ACTUAL, PREDICTED, Trial, summarize, valid
 
@@ -31,14 +31,14 @@ class Start:
         self.simulation = copy.copy(simulation)
         self.simulation.emulator = copy.deepcopy(simulation.emulator)
         core = simulation.core
-        self._saved = pickle.dumps((core.snapshot(), core.agent.keepsakes.arrays(passing=True)))
+        self._saved = pickle.dumps((core.snapshot(), core.agent.states.arrays(transient=True)))
 
     def rewind(self) -> None:
         """All branches share one core, since its horde may be too large to copy."""
         core = self.simulation.core
         snapshot, kept = pickle.loads(self._saved)
         core.restore(snapshot)
-        core.agent.keepsakes.fill(kept)
+        core.agent.states.fill(kept)
         core.robot.line_requests.clear()
 
     def follow(self, pilot: Pilot | None, seconds: float) -> Iterator[Simulation]:

@@ -17,20 +17,19 @@ from robotd.core.agent import Agent
 from robotd.core.core import Core
 from robotd.errors import InputError, Location
 from robotd.events import Event
-from robotd.horde import excerpt
+from robotd.footprint import require_memory
 from robotd.offline.recorded_conduct import RecordedLink, RecordedReadings
 from robotd.parts import Arrays
 from robotd.persistence.checkpoints import start_from
-from robotd.persistence.recording import EXACT, KEPT, exact_state, horde_layout
-from robotd.persistence.reload import AgentSwap, plan_inheritance
-from robotd.persistence.state import demon_keys, write_demons, write_traits
+from robotd.persistence.recording import EXACT, KEPT, horde_layout
+from robotd.persistence.reload import swap_now
+from robotd.persistence.state import Loader
 from robotd.robot.devices import Control
 from robotd.robot.hardware import Hardware
 from robotd.robot.open_interface.link import Link
 from robotd.robot.robot import Robot
 from robotd.store.checkpoint.file import DamagedCheckpointError
 from robotd.store.checkpoint.folder import find_by_id
-from robotd.store.checkpoint.matching import Saved, match
 from robotd.store.recording.format import HOST_FAULTS, Setup, Sync, Tick
 from robotd.store.recording.reader import RecordingReader
 from robotd.store.state_dir import Lineage
@@ -71,6 +70,7 @@ class RecordingPlayback:
             raise InputError("the recording ends before its first tick", "", Location(str(paths[0])))
         robot, blueprint = self._build(setup)
         self.setup = setup
+        require_memory(blueprint)
         self.core = Core(blueprint, seed=setup.seed, started=False)
         self._install(robot)
 
@@ -139,7 +139,7 @@ class RecordingPlayback:
             if not 0 <= tick.action < n_actions or len(tick.behavior) not in (0, 8 * n_actions):
                 raise self._error(f"tick {tick.number} holds an action that its config lacks")
             follow = Choice(tick.action, np.frombuffer(tick.behavior).copy() if tick.behavior else None)
-        core.agent.tape.replayed = tick.notes if self._as_recorded else None
+        core.agent.replayed_notes = tick.notes if self._as_recorded else None
         bad_frames = core.robot.bad_frames
         if isinstance(link := core.robot.link, RecordedLink):
             link.follow(tick.sent)
@@ -197,7 +197,7 @@ class RecordingPlayback:
         if same_robot:
             robot = self.core.robot
         self.core.robot = robot
-        _carry_over(self.core, blueprint)
+        swap_now(self.core, blueprint)
         self._install(robot)
         self._rebuilt = True
         return True
@@ -262,25 +262,14 @@ def slots_named(blueprint: Blueprint, names: list[str]) -> Slots:
     return blueprint.slot_of[np.array(demons, np.intp)].astype(np.intp)
 
 
-def _carry_over(core: Core, blueprint: Blueprint) -> None:
-    """Gives the core another config's agent, as a reload does."""
-    sources = match(demon_keys(blueprint), [Saved(demon_keys(core.blueprint))]).place
-    swap = AgentSwap(core, blueprint, plan_inheritance(core.blueprint, blueprint, sources))
-    swap.build_agent()
-    for _ in swap.prepare({}):
-        pass
-    swap.swap()
-    swap.settle()
-    swap.handover.release()
-
-
 def _start_fresh(core: Core) -> None:
     core.agent.horde.close()
+    require_memory(core.blueprint)
     core.agent = Agent(core.blueprint, core.robot.signal_names, core.robot.readings, core.agent.seed)
 
 
 def _restore(agent: Agent, path: Path, setup: Setup, sync: Sync, *, same_run: bool) -> list[Event]:
-    events = []
+    events, loader = [], Loader(agent)
     if sync.horde == "included":
         slots = slots_named(agent.blueprint, sync.names)
         if len(slots) < agent.blueprint.n_demons and not same_run:
@@ -288,21 +277,14 @@ def _restore(agent: Agent, path: Path, setup: Setup, sync: Sync, *, same_run: bo
         elif len(slots) < agent.blueprint.n_demons and sync.reason == "reload" and setup.resumed_from:
             message = "A reload brought back saved weights. Demons outside the sample learn without them."
             events = [Event("starting_weights_gone", "warning", {"message": message, "file": str(path)})]
-        _restore_the_included(agent, slots, sync)
-    agent.keepsakes.fill(_under(KEPT, sync.arrays))
-    agent.keepsakes.restored()
+        loader.traits(slots, sync.arrays["traits"])
+        if sync.layout == horde_layout(agent.blueprint) and sync.slots == slots.tolist():
+            loader.excerpt(slots, _under(EXACT, sync.arrays))
+        else:
+            agent.horde.cut()
+            loader.weights(slots, sync.arrays["weights"], sync.arrays["traits"])
+    loader.finish(_under(KEPT, sync.arrays))
     return events
-
-
-def _restore_the_included(agent: Agent, slots: Slots, sync: Sync) -> None:
-    write_traits(agent, slots, sync.arrays["traits"])
-    if sync.layout != horde_layout(agent.blueprint) or sync.slots != slots.tolist():
-        agent.horde.cut()
-        write_demons(agent, slots, sync.arrays["weights"], sync.arrays["traits"])
-    # Putting them in place costs the other demons their traces, so it is not done without need.
-    elif any(a.tobytes() != sync.arrays[name].tobytes() for name, a in exact_state(agent, slots).items()):
-        agent.horde.cut()
-        excerpt.put(agent.horde, slots, _under(EXACT, sync.arrays))
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:

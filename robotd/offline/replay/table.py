@@ -17,6 +17,7 @@ from robotd.core.agent import Agent
 from robotd.events import Event
 from robotd.expressions.syntax import ExpressionError, parse
 from robotd.features.groups import feature_expressions
+from robotd.footprint import require_memory
 from robotd.store.table.cells import Decimal, Row
 from robotd.store.table.rows import Table
 from robotd.store.table.ticks import (
@@ -52,6 +53,7 @@ class TablePlayback:
 
         self._used_columns = [columns[name] for name in self.blueprint.readings]
         self._readings = array("d", [0.0] * len(self._used_columns))
+        require_memory(self.blueprint)
         self.agent = Agent(self.blueprint, list(self.blueprint.readings), self._readings, seed=0)
         self.events = self.agent.events
 

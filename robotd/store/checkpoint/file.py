@@ -72,20 +72,20 @@ def writing(path: Path, header: Header, keys: Keys, extras: Extras) -> Iterator[
             layout = {"descr": "<f4", "fortran_order": False, "shape": (len(keys), 2, header.rows)}
             npy.write_array_header_1_0(member, layout)
             all_traits = bytearray()
-            written_values = unsynced_bytes = 0
+            written_bytes = unsynced_bytes = 0
 
             def add(weights: Weights, traits: Traits) -> None:
-                nonlocal written_values, unsynced_bytes
+                nonlocal written_bytes, unsynced_bytes
                 member.write(weights.tobytes())
                 all_traits.extend(traits.tobytes())
-                written_values += weights.size
+                written_bytes += weights.nbytes
                 unsynced_bytes += weights.nbytes
                 if unsynced_bytes >= SYNC_EVERY_BYTES:
                     sync_file(file)
                     unsynced_bytes = 0
 
             yield add
-            if written_values != len(keys) * 2 * header.rows:
+            if written_bytes != len(keys) * weight_bytes(header.rows):
                 raise OSError(errno.EIO, "part of the weights never arrived")
         with archive.open(_TRAITS, "w", force_zip64=True) as member:
             npy.write_array(member, np.frombuffer(all_traits, header.traits_type))
@@ -130,10 +130,11 @@ class CheckpointFile:
             traits = _array(archive, _TRAITS).reshape(len(self.keys))
             if SCALE not in (traits.dtype.names or ()):
                 raise ValueError("the traits have the wrong type")
-            per_block = max(1, READ_BLOCK_BYTES // (8 * rows))
+            per_block = max(1, READ_BLOCK_BYTES // weight_bytes(rows))
             for first in range(0, len(self.keys), per_block):
                 count = min(per_block, len(self.keys) - first)
-                weights = np.frombuffer(member.read(count * 8 * rows), np.float32).reshape(count, 2, rows)
+                data = member.read(count * weight_bytes(rows))
+                weights = np.frombuffer(data, np.float32).reshape(count, 2, rows)
                 yield first, weights, traits[first : first + count]
             # The checksum is tested on reaching the end.
             if member.read(1):
@@ -157,6 +158,22 @@ class CheckpointFile:
         except Exception as error:
             cause = "this is a damaged checkpoint, or none at all"
             raise DamagedCheckpointError(cause, "Use an earlier one.", location) from error
+
+
+def weight_bytes(rows: int) -> int:
+    """Of one demon: a w and a v for each row, as float32."""
+    return 2 * rows * np.dtype(np.float32).itemsize
+
+
+def as_traits(named: Mapping[str, NDArray[Any]]) -> Traits:
+    traits = np.empty(len(next(iter(named.values()))), [(name, array.dtype) for name, array in named.items()])
+    for name, array in named.items():
+        traits[name] = array
+    return traits
+
+
+def columns(traits: Traits) -> dict[str, NDArray[Any]]:
+    return {name: traits[name] for name in traits.dtype.names or ()}
 
 
 def trait(traits: Traits, name: str, default: float = np.nan) -> NDArray[Any]:

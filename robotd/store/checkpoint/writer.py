@@ -12,7 +12,7 @@ from robotd.arrays import Keys
 from robotd.config.schema import Config
 from robotd.errors import InputError
 from robotd.events import Event
-from robotd.store.checkpoint.file import AddWeights, Extras, Header, Traits, Weights, writing
+from robotd.store.checkpoint.file import AddWeights, Extras, Header, Traits, Weights, weight_bytes, writing
 from robotd.store.checkpoint.folder import CheckpointStore
 from robotd.store.files import PARTIAL_SUFFIX
 from robotd.store.pieces import Inbox
@@ -37,6 +37,13 @@ def begin_message(header: Header, extras: Extras) -> bytes:
 
 def weights_message(weights: Weights, traits: Traits) -> bytes:
     return b"".join((_WEIGHTS, traits.tobytes(), weights.data))
+
+
+class SaveResult(Event):
+    """The writer's answer to a save. It travels and is logged as an event, but is acted on by these two."""
+
+    saved: bool
+    aside: bool  # It was of unused weights, not of the running agent.
 
 
 class _AbandonedError(Exception):
@@ -73,7 +80,7 @@ class CheckpointWriter:
             elif message.startswith(_BEGIN):
                 self._begin(io.BytesIO(message[1:]))
             elif self._add and message.startswith(_WEIGHTS):
-                demons = (len(message) - 1) // (self._traits_type.itemsize + 8 * self._rows)
+                demons = (len(message) - 1) // self._demon_bytes
                 traits = np.frombuffer(message, self._traits_type, demons, offset=1)
                 self._add(np.frombuffer(message, np.float32, offset=1 + traits.nbytes), traits)
             elif self._add:
@@ -81,8 +88,9 @@ class CheckpointWriter:
         except (OSError, InputError) as error:
             self.close()
             text = f"Saving a checkpoint failed: {error}. Earlier ones are intact, and the next tries again."
-            self._events.append(
-                Event("checkpoint_failed", "error", {"message": text, "unused": self._unused})
+            self._answer(
+                SaveResult("checkpoint_failed", "error", {"message": text, "unused": self._unused}),
+                saved=False,
             )
 
     def poll(self) -> list[Event]:
@@ -102,13 +110,13 @@ class CheckpointWriter:
         self._store = CheckpointStore(self._state_dir, header.lineage, self._config)
         self._store.events = self._events
         self._path = self._store.next_path(header)
-        self._rows, self._began_s = header.rows, time.monotonic()
+        self._demon_bytes = weight_bytes(header.rows) + self._traits_type.itemsize
+        self._began_s = time.monotonic()
         for leftover in self._store.folder.glob(f".*{PARTIAL_SUFFIX}"):
             leftover.unlink()
         keys = np.frombuffer(bytes(self._keys), np.uint64).reshape(-1, 2)
         if not header.unused:
-            demon_bytes = 8 * header.rows + self._traits_type.itemsize
-            self._store.make_room(keys.nbytes + len(keys) * demon_bytes + message.tell() + _SLACK_BYTES)
+            self._store.make_room(keys.nbytes + len(keys) * self._demon_bytes + message.tell() + _SLACK_BYTES)
         self._add = self._file.enter_context(writing(self._path, header, keys, extras))
 
     def _end(self) -> None:
@@ -123,5 +131,9 @@ class CheckpointWriter:
             "bytes": self._path.stat().st_size,
             "seconds": round(time.monotonic() - self._began_s, 3),
         }
-        self._events.append(Event("checkpoint", "info", fields))
+        self._answer(SaveResult("checkpoint", "info", fields), saved=True)
         self._store.tidy(self._floor_bytes)
+
+    def _answer(self, result: SaveResult, *, saved: bool) -> None:
+        result.saved, result.aside = saved, self._unused
+        self._events.append(result)
