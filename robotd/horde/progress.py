@@ -1,4 +1,4 @@
-"""Learning progress: how steadily each demon's weights keep moving the same way. See docs/curiosity.md.
+"""Learning progress: how steadily each demon's weights keep moving the same way. See docs/learners.md.
 
 A *cell* is an action and a tile of one tiling of a feature group. Every few seconds that the robot spends
 in a cell, the cell's weight is looked at in every demon. Learning moves it the same way look after look;

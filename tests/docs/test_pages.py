@@ -80,7 +80,7 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_the_tour_names_code_that_exists_and_every_package():
-    text = (ROOT / "docs/tick.md").read_text()
+    text = (ROOT / "docs/contributing.md").read_text()
     named = re.findall(r"\[`([\w.]+)`\]\(\.\./(robotd/[\w/]+)\.py\)", text)
     assert named
     for name, module in named:
