@@ -1,4 +1,6 @@
 import math
+import re
+import sys
 
 import pytest
 
@@ -26,6 +28,11 @@ demons:
 """
 
 
+def without_comment_gaps(text):
+    """A comment stays in its column when the value before it changes in length."""
+    return re.sub(" +#", " #", text)
+
+
 def configs(*options, text=CONFIG):
     return [setting.config for setting in settings_of(parse_config(text, "a.yaml"), parse_axes(options))]
 
@@ -35,18 +42,29 @@ def configs(*options, text=CONFIG):
     [
         ("demons.main.beta=0.5", "β: 0.1", "β: 0.5"),
         ("demons.main.λ=1e-1", "z: near}", "z: near, λ: 1e-1}"),
-        ("demons.helper.rate = 0.1", "    beta: 0.02", "    rate: 0.1\n    beta: 0.02"),
+        ("demons.helper.rate = 0.1", "z: bump\n", "z: bump\n    rate: 0.1\n"),
         ("demons.helper.beta=[0.1, 0.2]", "0.02", "[0.1, 0.2]"),
         ("features[0].bins=3", "Bins: 6", "Bins: 3"),
         ("features.0.tiles.seen=[0,900]", "[0, 1500]", "[0, 900]"),
         ("signals.near=max(ir, wall) > 9", "ir > 400", '"max(ir, wall) > 9"'),
-        ("learning.ratio=raw", "z: bump\n", "z: bump\n\nlearning: {ratio: raw}\n"),
+        ("learning.ratio=raw", "z: bump\n", "z: bump\nlearning:\n  ratio: raw\n"),
     ],
 )
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
 def test_a_value_is_set_in_place(option, old, new, line_end):
     [config] = configs(option, text=CONFIG.replace("\n", line_end))
-    assert config.text == CONFIG.replace(old, new)
+    assert without_comment_gaps(config.text) == without_comment_gaps(CONFIG.replace(old, new))
+
+
+@pytest.mark.parametrize("demon", ["{beta: 0,5, z: bump}", "{beta: 0,5, r: 0,5}", "{beta:\t0.5, z: bump}"])
+def test_a_config_that_is_not_standard_yaml_keeps_its_meaning(demon):
+    [config] = configs("learning.rate=0.2", text=f"demons:\n  d: {demon}\n")
+    assert (config.value.demons["d"].beta, config.value.learning.rate) == (0.5, 0.2)
+
+
+def test_values_are_set_without_the_sweep_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ruamel.yaml", None)
+    assert configs("demons.main.beta=0.5")[0].value.demons["main"].beta == 0.5
 
 
 def test_the_grid_is_the_product_and_a_star_is_every_entry():

@@ -85,7 +85,7 @@ def test_the_best_config_keeps_its_comments_and_units_do_not_matter():
         ("2", "0.003"),
         ("3", "0.0001"),
     ]
-    assert Path("out/best.yaml").read_text() == WAVES.replace("0.01 ", "0.1 ")
+    assert Path("out/best.yaml").read_text() == WAVES.replace("0.01 ", "0.1  ")
     write_waves("waves.csv", scale=1e-3)
     for before, after in zip(rows, swept(RATES), strict=True):
         assert float(after["error"]) == pytest.approx(float(before["error"]), rel=1e-3)

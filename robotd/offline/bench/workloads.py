@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Singles
+from robotd.arrays import Floats, Indices, Integers, Mask, Singles
 from robotd.hashing import mix
 from robotd.horde.banks import GREEDY, Banks, Rule, Shape
 from robotd.horde.horde import Horde
@@ -27,10 +27,10 @@ SOFT_FLOOR = 0.15  # a soft policy's chance of each action but its favourite
 class Stream(NamedTuple):
     """A row per tick. The behavior is uniform."""
 
-    active: NDArray[np.int32]
-    actions: NDArray[np.int64]
-    decisions: NDArray[np.bool_]
-    z: NDArray[np.float32]
+    active: Indices
+    actions: Integers
+    decisions: Mask
+    z: Singles
 
     def first(self, ticks: int) -> "Stream":
         return Stream(self.active[:ticks], self.actions[:ticks], self.decisions[:ticks], self.z[:ticks])
@@ -74,7 +74,7 @@ class Workload:
         )
 
     @property
-    def policies(self) -> NDArray[np.float64]:
+    def policies(self) -> Floats:
         floor = SOFT_FLOOR if self.targets == "soft" else 0.0
         return floor + (1 - N_ACTIONS * floor) * np.eye(N_ACTIONS)[np.arange(self.n_banks) % N_ACTIONS]
 
@@ -98,7 +98,7 @@ class Workload:
         return horde
 
 
-def step_times_ns(horde: Horde, stream: Stream) -> NDArray[np.int64]:
+def step_times_ns(horde: Horde, stream: Stream) -> Integers:
     """Runs the horde through the stream, with no deadline."""
     times = np.zeros(len(stream.actions), np.int64)
     for tick, (action, decision) in enumerate(
@@ -111,7 +111,7 @@ def step_times_ns(horde: Horde, stream: Stream) -> NDArray[np.int64]:
     return times
 
 
-def usual_ns(times_ns: NDArray[np.int64], span: int) -> float:
+def usual_ns(times_ns: Integers, span: int) -> float:
     """The mean over `span` ticks, at its median: it counts the kernel's upkeep, but no rare stall."""
     whole = times_ns[len(times_ns) % span :]
     return float(np.median(whole.reshape(-1, span).mean(axis=1)))
@@ -199,7 +199,7 @@ class Baseline:
         w = self._state[:, 0] if self._dense else self._state[..., 0]
         return w.reshape(self._workload.n_demons, -1)
 
-    def step_times_ns(self, stream: Stream) -> NDArray[np.int64]:
+    def step_times_ns(self, stream: Stream) -> Integers:
         workload, times = self._workload, np.zeros(len(stream.actions), np.int64)
         rows = stream.active[:, None] + workload.n_features * np.arange(N_ACTIONS)[:, None]  # [tick, action]
         rows, policies, held = rows.astype(np.uint32), workload.policies, np.eye(N_ACTIONS)

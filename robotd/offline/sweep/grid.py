@@ -1,9 +1,12 @@
 """From `--set KEY=A,B` options to the configs that a sweep tries, and which of them ask the same."""
 
+import contextlib
+import io
 import itertools
 import json
 import math
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -20,11 +23,18 @@ EVERY = "*"
 
 
 def edited(config: ConfigFile, values: Mapping[KeyPath, Any]) -> ConfigFile:
-    """Errors in the result name the lines of the original, which is the file that the user has."""
-    text = config.text.replace("\r\n", "\n")
+    """With these values set. Errors in the result name the lines of the original, which the user has."""
+    text, changes = config.text, []
     for pattern, value in values.items():
-        for path in list(_expand(*_read(text), pattern, ())):
-            text = _with_value(text, path, value)
+        tree, place = _read(text)
+        for path in list(_expand(tree, place, pattern, ())):
+            changes.append((path, value))
+            _set(tree, place, path, value)
+        text = yaml.safe_dump(tree, allow_unicode=True, sort_keys=False, default_flow_style=None)
+    # Comments are kept only if the meaning is too. It is not where an anchor is shared, for one.
+    with contextlib.suppress(InputError, ImportError):
+        if changes and (kept := _keeping_comments(config.text, changes)) and _read(kept)[0] == _read(text)[0]:
+            text = kept
     return replace(parse_config(text, config.file), places=config.places)
 
 
@@ -60,56 +70,40 @@ def _expand(values: Any, place: Place, pattern: KeyPath, path: KeyPath) -> Itera
     yield (*path, *pattern)
 
 
-def _with_value(text: str, path: KeyPath, value: Any) -> str:
-    values = parent = _read(text)[0]
-    for part in path[:-1]:
-        parent = parent[int(part)] if isinstance(parent, list) else parent.setdefault(part, {})
-    parent[path[-1]] = value
-    rewritten = yaml.safe_dump(values, allow_unicode=True, sort_keys=False, default_flow_style=None)
-    wanted = _read(rewritten)[0]
-    # An edit in place goes wrong where an anchor is shared, for one. So it is checked.
+def _set(node: Any, place: Place, path: KeyPath, value: Any) -> None:
+    """An existing key keeps its spelling."""
+    key, known = path[0], _child(place, path[0])
+    if isinstance(node, dict):
+        key = next((own for own in node if known and _child(place, own) is known), key)
+        if len(path) > 1 and node.get(key) is None:
+            node[key] = {}
+    if len(path) > 1:
+        _set(node[key], known or Place(None), path[1:], value)
+    else:
+        node[key] = value
+
+
+def _keeping_comments(text: str, changes: Sequence[tuple[KeyPath, Any]]) -> str | None:
+    """None for a config that is not standard YAML, such as one with tabs."""
+    from ruamel.yaml import YAML, YAMLError  # A serial sweep may run without the `sweep` extra.
+
+    editor, place, written = YAML(), _read(text)[1], io.StringIO()
+    editor.preserve_quotes, editor.width = True, sys.maxsize
+    editor.brace_single_entry_mapping_in_flow_sequence = True
+    editor.indent(mapping=2, sequence=4, offset=2)
     try:
-        spliced = _spliced(text, path, value)
-        return spliced if _read(spliced)[0] == wanted else rewritten
-    except (InputError, yaml.YAMLError, LookupError):
-        return rewritten
+        document = editor.load(text.replace("\r\n", "\n"))
+        for path, value in changes:
+            _set(document, place, path, editor.load(_as_yaml(value)))
+        editor.dump(document, written)
+    except (YAMLError, ValueError, TypeError, LookupError):
+        return None
+    return written.getvalue()
 
 
-def _spliced(text: str, path: KeyPath, value: Any) -> str:
-    node: Any = yaml.compose(text, Loader=yaml.CSafeLoader)
-    place = _read(text)[1]
-    for depth, part in enumerate(path):
-        if isinstance(node, yaml.SequenceNode):
-            node, place = node.value[int(part)], place.children[part]
-            continue
-        if not isinstance(node, yaml.MappingNode):
-            raise LookupError(part)
-        known = _child(place, part)
-        own = [child for key, child in node.value if known and _child(place, key.value) is known]
-        if not (known and own):
-            for key in reversed(path[depth + 1 :]):
-                value = {key: value}
-            return _inserted(text, node, f"{_inline(part)}: {_inline(value)}", at_end=not depth)
-        node, place = own[0], known
-    return text[: node.start_mark.index] + _inline(value) + text[node.end_mark.index :]
-
-
-def _inserted(text: str, mapping: Any, entry: str, *, at_end: bool) -> str:
-    if mapping.flow_style:
-        at = mapping.end_mark.index - 1
-        return f"{text[:at]}{', ' if mapping.value else ''}{entry}{text[at:]}"
-    if at_end:
-        return f"{text.rstrip()}\n\n{entry}\n"
-    first = mapping.value[0][0].start_mark
-    return f"{text[: first.index]}{entry}\n{' ' * first.column}{text[first.index :]}"
-
-
-def _inline(value: Any) -> str:
-    if isinstance(value, dict):
-        return f"{{{', '.join(f'{_inline(key)}: {_inline(item)}' for key, item in value.items())}}}"
-    if isinstance(value, list):
-        return f"[{', '.join(map(_inline, value))}]"
-    return str(value) if re.fullmatch(r"[\w.+/-]+", str(value)) else json.dumps(value, ensure_ascii=False)
+def _as_yaml(value: Any) -> str:
+    """On one line, and with no quotes around a number, although it is held as text."""
+    return re.sub(r'(?<!\\)"([\w.+/-]+)"', r"\1", json.dumps(value, ensure_ascii=False))
 
 
 MAX_SETTINGS = 2000

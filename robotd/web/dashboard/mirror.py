@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from robotd.arrays import Singles
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.option_models import with_model_demons
 from robotd.config.emulator import Furnishing
@@ -60,7 +61,7 @@ class History:
 
     def __init__(self) -> None:
         self.end = 0
-        self._rings: dict[str, NDArray[np.float32]] = {}
+        self._rings: dict[str, Singles] = {}
         self._given_until: dict[str, int] = {}
 
     @property
@@ -80,7 +81,7 @@ class History:
             if self._given_until[key] <= self.start:
                 self.forget(key)
 
-    def read(self, key: str, since: int) -> NDArray[np.float32]:
+    def read(self, key: str, since: int) -> Singles:
         """`since` must lie from `start` to `end`."""
         if key not in self._rings:
             return np.full(self.end - since, np.nan, np.float32)

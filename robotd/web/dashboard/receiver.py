@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robotd.arrays import Mask
+from robotd.arrays import Mask, Singles, Slots
 from robotd.compiler.catalog import GENERATED_LABEL, Axis, Catalog, Family
 from robotd.daemon.telemetry import DEMON_COLUMNS, decode
 from robotd.errors import RobotdError
@@ -26,7 +25,7 @@ _SEPARATORS = re.compile(r"[\s\[\],]+")
 _MOST_DIGITS = 9
 
 
-def search(catalog: Catalog, query: str) -> NDArray[np.intp]:
+def search(catalog: Catalog, query: str) -> Slots:
     """The demons whose names hold every word, in any case. A whole name finds just that demon.
 
     No name is spelt out, since there may be millions.
@@ -43,7 +42,7 @@ def search(catalog: Catalog, query: str) -> NDArray[np.intp]:
     return np.flatnonzero(found)
 
 
-def ranked(values: NDArray[np.float32], descending: bool, first: int, count: int) -> NDArray[np.intp]:
+def ranked(values: Singles, descending: bool, first: int, count: int) -> Slots:
     """A page of the places that a stable sort would give, with unknown values last."""
     keys = np.where(np.isnan(values), np.inf, -values if descending else values)
     if (end := min(first + count, len(keys))) <= first:

@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robotd.arrays import Floats
+from robotd.arrays import Floats, Slots
 from robotd.scoring.returns import Score, true_returns
 from robotd.web.pages import Question
 from robotd.web.report.collect import Spool
@@ -62,13 +61,13 @@ def peaks(values: Floats, size: int) -> Floats:
     return np.take_along_axis(rows, distances.argmax(axis=1)[:, None], axis=1)[:, 0]
 
 
-def onsets(signal: Floats, quiet_ticks: int) -> NDArray[np.intp]:
+def onsets(signal: Floats, quiet_ticks: int) -> Slots:
     """The ticks on which the signal leaves zero, after it has been zero for so long."""
     ticks = np.flatnonzero(signal != 0)
     return ticks[(np.diff(ticks, prepend=-1) > quiet_ticks) & np.isfinite(signal[ticks])]
 
 
-def around(values: Floats, ticks: NDArray[np.intp], before: int, after: int) -> tuple[Floats, Floats]:
+def around(values: Floats, ticks: Slots, before: int, after: int) -> tuple[Floats, Floats]:
     """The mean at each distance from the ticks, and its standard error."""
     rows = np.pad(values, (before, after), constant_values=np.nan)[
         ticks[:, None] + np.arange(before + after + 1)
@@ -80,7 +79,7 @@ def around(values: Floats, ticks: NDArray[np.intp], before: int, after: int) -> 
 class Charts:
     def __init__(self, spool: Spool, start_s: float, period_s: float) -> None:
         self._spool, self._start_s, self._period_s = spool, start_s, period_s
-        self._onsets: dict[str, NDArray[np.intp]] = {}
+        self._onsets: dict[str, Slots] = {}
 
     def event(self, signal: str) -> dict[str, Any]:
         """From here on, demons are averaged around it."""
@@ -156,7 +155,7 @@ class Charts:
             ),
         }
 
-    def _around(self, values: Floats, ticks: NDArray[np.intp]) -> Line:
+    def _around(self, values: Floats, ticks: Slots) -> Line:
         before, after = (round(seconds / self._period_s) for seconds in (BEFORE_EVENT_S, AFTER_EVENT_S))
         mean, error = (
             line(part, -before * self._period_s, self._period_s)

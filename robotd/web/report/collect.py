@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from robotd.arrays import Floats
 from robotd.compiler.catalog import spread
 from robotd.core.agent import Agent
 from robotd.events import Event
@@ -45,7 +46,7 @@ class Spool:
                 file.write(np.full(ticks, tracks.get(key, np.nan), np.float32).tobytes())
         self.ticks += ticks
 
-    def read(self, key: str) -> NDArray[np.float64]:
+    def read(self, key: str) -> Floats:
         self._files[key].seek(0)
         return np.frombuffer(self._files[key].read(), np.float32).astype(np.float64)
 
