@@ -156,9 +156,9 @@ def evaluate_command(
         raise InputError("--seconds and --checkpoint both say what has been learned", "Leave one out.")
     document = load_config(config)  # A typo is told before numba has loaded.
 
-    from robotd.offline.evaluate.command import Request, print_json, print_tables, run_evaluation
+    from robotd.offline.evaluate.command import EvaluateOptions, print_json, print_tables, run_evaluation
 
-    request = Request(document, demon or (), seconds, checkpoint, state_dir, starts, longest, seed)
+    request = EvaluateOptions(document, demon or (), seconds, checkpoint, state_dir, starts, longest, seed)
     (print_json if as_json else print_tables)(run_evaluation(request))
 
 

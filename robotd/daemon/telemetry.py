@@ -60,7 +60,7 @@ def decode_request(request: bytes) -> tuple[int, list[int]]:
     return generation, demons
 
 
-class Loop(Protocol):
+class ObservedLoop(Protocol):
     """All that is seen of the loop. Dashboards import this module, and must get no way to the robot."""
 
     @property
@@ -75,7 +75,7 @@ class Loop(Protocol):
 class Feed:
     """The stream to one dashboard. What it costs a tick is bounded whatever the dashboard asks or does."""
 
-    def __init__(self, client: socket.socket, loop: Loop) -> None:
+    def __init__(self, client: socket.socket, loop: ObservedLoop) -> None:
         client.setblocking(False)
         client.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2 * MAX_PIECE_BYTES)
         self.client = client
@@ -184,7 +184,7 @@ class Feed:
 class Telemetry:
     """The loop calls `tick`. With no dashboard attached, it only looks for one now and then."""
 
-    def __init__(self, state_dir: Path, loop: Loop) -> None:
+    def __init__(self, state_dir: Path, loop: ObservedLoop) -> None:
         self._path = state_dir / TELEMETRY_SOCKET
         self._listener = listen(self._path, socket.SOCK_SEQPACKET)
         self._loop = loop

@@ -1,7 +1,7 @@
 import pytest
 
 from robotd.features.groups import DEFAULT_FEATURES, default_features
-from robotd.offline.evaluate.rollouts import attend, evaluate
+from robotd.offline.evaluate.rollouts import evaluate, resume_if_paused
 from robotd.offline.simulate import Simulation
 from tests.support.agents import blueprint_of
 
@@ -15,7 +15,7 @@ demons:
 def test_with_no_features_declared_a_demon_sees_a_bump_coming():
     simulation = Simulation(blueprint_of(BUMP_AHEAD), 3)
     for _ in range(60_000):
-        simulation.step(attend(simulation))
+        simulation.step(resume_if_paused(simulation))
     verdict = evaluate(simulation, [0], starts=100, against_random=False)["bump_ahead"]
     assert verdict.figures()["explained"] > 0.4
 

@@ -10,7 +10,7 @@ from robotd.cli import offline as cli
 from robotd.errors import InputError
 from robotd.horde.banks import Rule
 from robotd.offline.bench import figures as bench
-from robotd.offline.bench.workloads import Baseline, Workload, step_times_ns
+from robotd.offline.bench.workloads import PlainKernel, Workload, step_times_ns
 
 TINY = Workload(24, 4, n_banks=5, bank_size=3, rule=Rule.RAW)
 
@@ -19,7 +19,7 @@ TINY = Workload(24, 4, n_banks=5, bank_size=3, rule=Rule.RAW)
 @pytest.mark.parametrize(("targets", "hold"), [("fixed", 1), ("soft", 1), ("soft", 4)])
 def test_the_baselines_learn_what_the_horde_learns(dense, targets, hold):
     workload = replace(TINY, targets=targets, hold=hold)
-    stream, horde, baseline = workload.stream(200), workload.horde(), Baseline(workload, dense=dense)
+    stream, horde, baseline = workload.stream(200), workload.horde(), PlainKernel(workload, dense=dense)
     step_times_ns(horde, stream)
     baseline.step_times_ns(stream)
     w = horde.read_weights(np.arange(workload.n_demons))[0][:, 0]

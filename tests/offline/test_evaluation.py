@@ -26,12 +26,12 @@ def test_rollouts_find_what_is_known_by_hand_and_learn_nothing():
     simulation = Simulation(blueprint_of(CONFIG), seed=0)
     simulation.run(150)
     before = weights_by_name(simulation.core.agent)
-    verdicts = evaluate(simulation, [2, 0, 1], starts=30)
+    by_demon = evaluate(simulation, [2, 0, 1], starts=30)
     assert weights_by_name(simulation.core.agent) == before
-    assert list(verdicts) == ["spin", "ticks", "speed"]
-    assert verdicts["ticks"].own[:, ACTUAL] == pytest.approx(10)
-    assert verdicts["ticks"].own[:, PREDICTED].mean() == pytest.approx(10, abs=0.5)
-    speed, spin = verdicts["speed"].figures(), verdicts["spin"].figures()
+    assert list(by_demon) == ["spin", "ticks", "speed"]
+    assert by_demon["ticks"].own[:, ACTUAL] == pytest.approx(10)
+    assert by_demon["ticks"].own[:, PREDICTED].mean() == pytest.approx(10, abs=0.5)
+    speed, spin = by_demon["speed"].figures(), by_demon["spin"].figures()
     assert speed["explained"] > 0.6
     assert speed["actual"] < speed["random_actual"] - 20
     assert "success" not in speed
@@ -62,9 +62,9 @@ def test_branches_leave_no_mark_on_the_run():
 
 def test_a_rollout_that_a_fault_breaks_is_void():
     faults = "sim: {faults: [{name: silence, at_s: 2.5, for_s: 0.5}]}\ndemons: {d: {beta: 0.02, r: 1}}"
-    (verdict,) = evaluate(Simulation(blueprint_of(faults), seed=0), [0], starts=3).values()
-    assert np.isnan(verdict.own[0, ACTUAL])
-    assert valid(verdict.own)[:, ACTUAL] == pytest.approx([50, 50])
+    (tested,) = evaluate(Simulation(blueprint_of(faults), seed=0), [0], starts=3).values()
+    assert np.isnan(tested.own[0, ACTUAL])
+    assert valid(tested.own)[:, ACTUAL] == pytest.approx([50, 50])
 
 
 def test_a_robot_that_cannot_move_ends_the_evaluation():

@@ -7,8 +7,8 @@ import pytest
 from robotd.config.loader import parse_config
 from robotd.errors import InputError
 from robotd.offline.sweep.grid import asked, parse_axes, settings_of
-from robotd.offline.sweep.job import Outcome
-from robotd.offline.sweep.results import Row, ranked
+from robotd.offline.sweep.job import JobResult
+from robotd.offline.sweep.results import RankedSetting, ranked
 
 CONFIG = """\
 signals:
@@ -129,13 +129,13 @@ def test_a_question_is_all_that_decides_the_return(option, differs):
 
 
 def test_settings_are_judged_on_the_same_demons_and_sources():
-    easy = Outcome({"a": (1, 100)})
+    easy = JobResult({"a": (1, 100)})
     rows = ranked(
         [
-            Row("diverged", 1, [easy, Outcome({"a": (math.inf, 1), "b": (1, 1)})]),
-            Row("failed on the hard source", 1, [easy, Outcome({}, "no memory", 1)]),
-            Row("lucky in b", 1, [easy, Outcome({"a": (0.5, 1), "b": (0.001, 1)})]),
-            Row("b never varied", 1, [easy, Outcome({"a": (0.25, 1), "b": (0, 0)})]),
+            RankedSetting("diverged", 1, [easy, JobResult({"a": (math.inf, 1), "b": (1, 1)})]),
+            RankedSetting("failed on the hard source", 1, [easy, JobResult({}, "no memory", 1)]),
+            RankedSetting("lucky in b", 1, [easy, JobResult({"a": (0.5, 1), "b": (0.001, 1)})]),
+            RankedSetting("b never varied", 1, [easy, JobResult({"a": (0.25, 1), "b": (0, 0)})]),
         ]
     )
     assert [(row.setting, row.rank) for row in rows] == [

@@ -136,12 +136,12 @@ def test_every_demon_arrives_in_slices_under_its_own_number(pair, monkeypatch):
     agent = pair.loop.core.agent
     by_slot = np.array([agent.horde.predictions, agent.curiosity.progress, agent.curiosity.surprise])
     assert len(np.unique(by_slot[0])) > 100
-    np.testing.assert_array_equal(pair.mirror.roster.columns, by_slot[:, agent.blueprint.slot_of])
+    np.testing.assert_array_equal(pair.mirror.demon_table.columns, by_slot[:, agent.blueprint.slot_of])
 
 
 @pytest.mark.parametrize("pair", [LARGE], indirect=True)
 def test_browsers_cannot_make_the_loop_follow_more_than_its_bound(pair):
-    names = [pair.mirror.roster.catalog.name(demon) for demon in range(100, 140)]
+    names = [pair.mirror.demon_table.catalog.name(demon) for demon in range(100, 140)]
     shown = pair.mirror.news("", 0, [*names, "nobody"], [])["demons"]
     assert len(pair.mirror.followed) == telemetry.MOST_FOLLOWED
     assert shown[names[-1]] == {"crowded_out": True} and "nobody" not in shown

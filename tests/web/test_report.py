@@ -81,10 +81,10 @@ def test_timing_is_what_the_loop_recorded(tmp_path):
 
 
 def test_a_late_tick_is_no_missed_one():
-    stopwatch, missed = collect.Stopwatch(PERIOD_NS), []
+    tick_times, missed = collect.TickTimes(PERIOD_NS), []
     for time_ms, synchronised in [(0, True), (19, False), (20, False), (51, False), (9000, True)]:
-        stopwatch.before(type("Tick", (), {"time_ns": time_ms * 10**6, "work_us": 1}), synchronised)
-        missed.append(stopwatch.missed)
+        tick_times.before(type("Tick", (), {"time_ns": time_ms * 10**6, "work_us": 1}), synchronised)
+        missed.append(tick_times.missed)
     assert missed == [0, 0, 0, 2, 0]
 
 
@@ -110,9 +110,9 @@ def test_an_hour_of_the_most_lines_stays_small_and_keeps_its_spikes(tmp_path):
     question, spike = Question("", True, {"r": "r", "z": "z"}), np.zeros(360_000)
     spike[123_457] = 9
     with contextlib.ExitStack() as cleanup:
-        spool = collect.Spool(tmp_path, cleanup)
-        spool.append(len(spike), {"prediction/d": 1, "r/d": 0, "z/d": spike, "beta/d": 0.5})
-        charts = report_charts.Charts(spool, 0, 0.01)
+        stored = collect.TrackFiles(tmp_path, cleanup)
+        stored.append(len(spike), {"prediction/d": 1, "r/d": 0, "z/d": spike, "beta/d": 0.5})
+        charts = report_charts.Charts(stored, 0, 0.01)
         stride = charts.stride(dict.fromkeys(range(collect.MOST_PLOTTED), question))
         lines = charts.demon("d", question, stride)["lines"]
     assert collect.MOST_PLOTTED * sum(len(line["levels"]) for line in lines.values()) < 7e6

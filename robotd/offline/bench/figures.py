@@ -12,7 +12,7 @@ from rich.table import Column, Table
 
 from robotd.footprint import format_bytes
 from robotd.horde.banks import Rule, memory_bytes
-from robotd.offline.bench.workloads import N_ACTIONS, Baseline, Workload, step_times_ns, usual_ns
+from robotd.offline.bench.workloads import N_ACTIONS, PlainKernel, Workload, step_times_ns, usual_ns
 
 Figures = dict[str, Any]
 
@@ -32,7 +32,7 @@ FILLED = [Workload(128, 8, 1, 1000, hold=HOLD), Workload(*_LARGE, 1, 250, hold=H
 
 _WARM_TICKS = 60  # until the traces have their usual length
 _SPAN = 20
-_BASELINE_DEMONS = 40
+_PLAIN_DEMONS = 40
 _DENSE_TICKS = 6
 _STREAMED_BYTES = 512 << 20  # far more than any cache
 
@@ -40,11 +40,11 @@ _STREAMED_BYTES = 512 << 20  # far more than any cache
 def compare(workload: Workload, ticks: int = 160) -> Figures:
     """Nanoseconds per demon-step on one thread, all on the same stream."""
     horde_ns = usual_ns(step_times_ns(workload.horde(threads=1), workload.stream(ticks))[_WARM_TICKS:], _SPAN)
-    # The baselines share nothing between demons, so they get 200 in any case: that only suits the caches.
-    few = replace(workload, n_banks=N_ACTIONS, bank_size=_BASELINE_DEMONS)
+    # The plain kernels share nothing between demons, so they get 200 in any case: that only suits the caches.
+    few = replace(workload, n_banks=N_ACTIONS, bank_size=_PLAIN_DEMONS)
     stream = few.stream(ticks)
-    sparse_ns = usual_ns(Baseline(few, dense=False).step_times_ns(stream)[_WARM_TICKS:], _SPAN)
-    dense_ns = np.median(Baseline(few, dense=True).step_times_ns(stream.first(_DENSE_TICKS))[2:])
+    sparse_ns = usual_ns(PlainKernel(few, dense=False).step_times_ns(stream)[_WARM_TICKS:], _SPAN)
+    dense_ns = np.median(PlainKernel(few, dense=True).step_times_ns(stream.first(_DENSE_TICKS))[2:])
     return {
         "features": workload.n_features,
         "active": workload.n_active,

@@ -183,7 +183,7 @@ def _sparse_step(
     restore_float_mode(mode)
 
 
-class Baseline:
+class PlainKernel:
     """The talk's rule as it stands, with raw ratios."""
 
     def __init__(self, workload: Workload, *, dense: bool) -> None:

@@ -15,7 +15,7 @@ from robotd.compiler.catalog import spread
 from robotd.config.loader import ConfigFile
 from robotd.console import plain, printable
 from robotd.errors import InputError, Location, suggest
-from robotd.offline.evaluate.rollouts import Verdict, attend, evaluate
+from robotd.offline.evaluate.rollouts import Outcomes, evaluate, resume_if_paused
 from robotd.offline.progress import progress_bar
 from robotd.offline.simulate import Simulation
 from robotd.persistence.checkpoints import start_from
@@ -32,7 +32,7 @@ MOST_OF_A_FAMILY = 32
 _PROGRESS_EVERY_TICKS = 5000
 
 
-class Request(NamedTuple):
+class EvaluateOptions(NamedTuple):
     config: ConfigFile
     names: Sequence[str]
     learn_s: float | None
@@ -44,12 +44,12 @@ class Request(NamedTuple):
 
 
 class Evaluation(NamedTuple):
-    verdicts: dict[str, Verdict]
+    by_demon: dict[str, Outcomes]
     learned: str  # where the weights came from, in words
     resets: int
 
 
-def run_evaluation(request: Request) -> Evaluation:
+def run_evaluation(request: EvaluateOptions) -> Evaluation:
     blueprint = build_for_robot(request.config)
     demons = _chosen(blueprint, request.names)
     files = [] if request.learn_s else _saved(request, blueprint, demons)
@@ -63,14 +63,14 @@ def run_evaluation(request: Request) -> Evaluation:
             start_from(agent, files)
             learned = str(request.checkpoint or files[0].path.parent)
         with progress_bar("Evaluating") as show_progress:
-            verdicts = evaluate(
+            by_demon = evaluate(
                 simulation,
                 demons,
                 starts=request.starts,
                 longest_s=request.longest_s,
                 show_progress=show_progress,
             )
-    return Evaluation(verdicts, learned, agent.health.resets)
+    return Evaluation(by_demon, learned, agent.health.resets)
 
 
 def _chosen(blueprint: Blueprint, names: Sequence[str]) -> list[int]:
@@ -85,7 +85,7 @@ def _chosen(blueprint: Blueprint, names: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(demons))
 
 
-def _saved(request: Request, blueprint: Blueprint, demons: Sequence[int]) -> list[CheckpointFile]:
+def _saved(request: EvaluateOptions, blueprint: Blueprint, demons: Sequence[int]) -> list[CheckpointFile]:
     """A demon that has learned nothing would be judged wrong, when it was only not found."""
     if request.checkpoint:
         source, files = request.checkpoint, [CheckpointFile(request.checkpoint)]
@@ -105,7 +105,7 @@ def _learn(simulation: Simulation, seconds: float) -> None:
     ticks = round(seconds * 1e9 / simulation.period_ns)
     with progress_bar("Learning") as show_progress:
         for tick in range(ticks):
-            simulation.step(attend(simulation))
+            simulation.step(resume_if_paused(simulation))
             if tick % _PROGRESS_EVERY_TICKS == 0:
                 simulation.core.events.clear()
                 show_progress(tick / ticks)
@@ -131,17 +131,17 @@ _SKILL = {
 
 
 def print_json(evaluation: Evaluation) -> None:
-    for name, verdict in evaluation.verdicts.items():
-        outcomes = valid(verdict.own)
+    for name, tested in evaluation.by_demon.items():
+        outcomes = valid(tested.own)
         pairs = {"predictions": outcomes[:, PREDICTED], "returns": outcomes[:, ACTUAL]}
-        print(json.dumps(plain({"demon": name, **verdict.figures(), **pairs})))
+        print(json.dumps(plain({"demon": name, **tested.figures(), **pairs})))
 
 
 def print_tables(evaluation: Evaluation) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 200
-    figures = {name: verdict.figures() for name, verdict in evaluation.verdicts.items()}
+    figures = {name: tested.figures() for name, tested in evaluation.by_demon.items()}
     console.print(printable(f"Weights: {evaluation.learned}"), soft_wrap=True)
     for title, columns in (
         ("Predicted against actual", _ACCURACY),
@@ -150,8 +150,8 @@ def print_tables(evaluation: Evaluation) -> None:
         rows = ([name, *(_cell(key, known.get(key)) for key in columns)] for name, known in figures.items())
         console.print("", _table([title, *columns.values()], rows))
     rows = (
-        [name, *(" → ".join(map(brief_number, pair)) for pair in verdict.calibration(len(GROUPS)))]
-        for name, verdict in evaluation.verdicts.items()
+        [name, *(" → ".join(map(brief_number, pair)) for pair in tested.calibration(len(GROUPS)))]
+        for name, tested in evaluation.by_demon.items()
     )
     console.print("", _table(["By quarter: predicted → actual", *GROUPS], rows))
     for name, known in figures.items():

@@ -70,7 +70,7 @@ class Start:
         return trial.outcomes.copy()
 
 
-def attend(simulation: Simulation) -> tuple[Control, ...]:
+def resume_if_paused(simulation: Simulation) -> tuple[Control, ...]:
     """What a person in the room would do on the coming tick: restart a robot that has paused itself."""
     return (
         _RESUME if simulation.core.robot.hold and simulation.time_ns % SECOND < simulation.period_ns else ()
@@ -85,7 +85,7 @@ def sample_starts(simulation: Simulation, gap_s: float = GAP_S) -> Generator[Sta
         while True:
             agent.pilot, due_ns = None, simulation.time_ns + gap_s * SECOND
             while simulation.time_ns < due_ns or agent.ticks_to_decision or not _driving(simulation):
-                simulation.act(attend(simulation))
+                simulation.act(resume_if_paused(simulation))
                 if core.learning:
                     agent.pose_questions()
                 if simulation.time_ns > due_ns + _PATIENCE_NS:
@@ -111,7 +111,7 @@ STARTS = 200
 LONGEST_S = 30.0
 
 
-class Verdict(NamedTuple):
+class Outcomes(NamedTuple):
     """A demon's outcomes, a row for each start; trials.py names the columns."""
 
     own: Floats
@@ -144,7 +144,7 @@ def evaluate(
     longest_s: float = LONGEST_S,
     against_random: bool = True,
     show_progress: Callable[[float], None] = lambda _share: None,
-) -> dict[str, Verdict]:
+) -> dict[str, Outcomes]:
     """The simulation moves on, and its weights stay as they are."""
     blueprint = simulation.core.blueprint
     groups = _by_policy(blueprint, demons)
@@ -159,4 +159,4 @@ def evaluate(
     by_demon = np.stack(rows, axis=1)
     own = dict(zip(ordered, by_demon, strict=False))
     random = dict(zip(ordered, by_demon[len(ordered) :], strict=False))
-    return {blueprint.catalog.name(d): Verdict(own[d], random.get(d, own[d][:0])) for d in demons}
+    return {blueprint.catalog.name(d): Outcomes(own[d], random.get(d, own[d][:0])) for d in demons}

@@ -14,7 +14,7 @@ from distributed import Client, KilledWorker, LocalCluster, as_completed
 from robotd.console import log
 from robotd.errors import InputError, RobotdError
 from robotd.events import Event
-from robotd.offline.sweep.job import Files, Job, Outcome, Recorded, run_job
+from robotd.offline.sweep.job import Files, Job, JobResult, Recorded, run_job
 
 CONNECT_TIMEOUT_S = 15
 LOOPBACK = "127.0.0.1"
@@ -72,23 +72,23 @@ def _local_cluster(workers: int) -> LocalCluster:
 
 def run_on(
     client: Client, jobs: Mapping[str, Job], data: Mapping[str, Files]
-) -> Iterator[tuple[str, Outcome]]:
-    """Yields each job's key and outcome as it ends. `data` is by the digest of a recorded source."""
+) -> Iterator[tuple[str, JobResult]]:
+    """Yields each job's key and result as it ends. `data` is by the digest of a recorded source."""
     suspects = []
-    for key, outcome in _outcomes(client, jobs, data):
-        if outcome is None:
+    for key, result in _results(client, jobs, data):
+        if result is None:
             suspects.append(key)
         else:
-            yield key, outcome
+            yield key, result
     # Dask blames a worker's death on every job that it held. Alone, only the culprit fails again.
     for key in suspects:
-        [(_, outcome)] = _outcomes(client, {key: jobs[key]}, data)
-        yield key, outcome or Outcome({}, "Every worker that ran this job died. It may lack memory.", 1)
+        [(_, result)] = _results(client, {key: jobs[key]}, data)
+        yield key, result or JobResult({}, "Every worker that ran this job died. It may lack memory.", 1)
 
 
-def _outcomes(
+def _results(
     client: Client, jobs: Mapping[str, Job], data: Mapping[str, Files]
-) -> Iterator[tuple[str, Outcome | None]]:
+) -> Iterator[tuple[str, JobResult | None]]:
     """None stands for a job whose workers died."""
     run, held, keys = uuid.uuid4().hex, {}, {}
     for key, job in jobs.items():
@@ -100,14 +100,14 @@ def _outcomes(
                 held[digest] = client.submit(tuple, data[digest], key=f"data-{run}{digest}")
         keys[client.submit(run_job, job, held.get(digest, ()), key=f"job-{run}{key}")] = key
     for future in as_completed(list(keys), loop=client.loop):
-        outcome: Outcome | None
+        result: JobResult | None
         try:
-            outcome = future.result()
+            result = future.result()
         except KilledWorker:
-            outcome = None
+            result = None
         except Exception as error:  # Dask passes on whatever a worker or a connection raised.
             if future.cancelled() or client.status != "running":
                 next_step = "Finished jobs are kept: run the same command again."
                 raise RobotdError("the scheduler was lost", next_step) from error
-            outcome = Outcome({}, f"{type(error).__name__}: {error}", 1)
-        yield keys[future], outcome
+            result = JobResult({}, f"{type(error).__name__}: {error}", 1)
+        yield keys[future], result

@@ -85,7 +85,9 @@ def _set(node: Any, place: Place, path: KeyPath, value: Any) -> None:
 
 def _keeping_comments(text: str, changes: Sequence[tuple[KeyPath, Any]]) -> str | None:
     """None for a config that is not standard YAML, such as one with tabs."""
-    from ruamel.yaml import YAML, YAMLError  # A serial sweep may run without the `sweep` extra.
+    # Imported late, since a serial sweep may run without the `sweep` extra.
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     editor, place, written = YAML(), _read(text)[1], io.StringIO()
     editor.preserve_quotes, editor.width = True, sys.maxsize
@@ -113,7 +115,7 @@ _OPTION = re.compile(rf"\s*(?P<key>(?:(?:{_KEY_PART.pattern})\.?)++)=(?P<values>
 _VALUE_PART = re.compile(r""""[^"]*"|'[^']*'|`[^`]*`|.""", re.DOTALL)
 
 
-class Axis(NamedTuple):
+class GridAxis(NamedTuple):
     key: str
     path: KeyPath
     values: list[str]
@@ -124,7 +126,7 @@ class Setting(NamedTuple):
     config: ConfigFile
 
 
-def parse_axes(options: Sequence[str]) -> list[Axis]:
+def parse_axes(options: Sequence[str]) -> list[GridAxis]:
     if not options:
         raise InputError("nothing is varied", "Add, say, --set learning.rate=0.01,0.1.")
     axes = [_axis(option) for option in options]
@@ -136,7 +138,7 @@ def parse_axes(options: Sequence[str]) -> list[Axis]:
     return axes
 
 
-def settings_of(config: ConfigFile, axes: Sequence[Axis]) -> list[Setting]:
+def settings_of(config: ConfigFile, axes: Sequence[GridAxis]) -> list[Setting]:
     settings = []
     for values in itertools.product(*(axis.values for axis in axes)):
         try:
@@ -147,11 +149,11 @@ def settings_of(config: ConfigFile, axes: Sequence[Axis]) -> list[Setting]:
     return settings
 
 
-def describe(axes: Sequence[Axis], values: Sequence[str]) -> str:
+def describe(axes: Sequence[GridAxis], values: Sequence[str]) -> str:
     return ", ".join(f"{axis.key}={value}" for axis, value in zip(axes, values, strict=True))
 
 
-def _axis(option: str) -> Axis:
+def _axis(option: str) -> GridAxis:
     if not (match := _OPTION.fullmatch(option)):
         raise InputError(f"--set {option}: expected a key, '=' and values", _EXAMPLE)
     key, values = match["key"].strip(), _split(match["values"])
@@ -162,7 +164,7 @@ def _axis(option: str) -> Axis:
         raise InputError(cause, f"Commas separate values. {_EXAMPLE}")
     parts = [(quoted, (index or name).strip()) for quoted, index, name in _KEY_PART.findall(key)]
     path = tuple(quoted or (int(name) if name.isdecimal() else name) for quoted, name in parts)
-    return Axis(key, path, values)
+    return GridAxis(key, path, values)
 
 
 def _split(text: str) -> list[str]:

@@ -16,7 +16,7 @@ from robotd.config.loader import ConfigFile
 from robotd.core.agent import Agent
 from robotd.errors import RobotdError
 from robotd.horde.banks import GREEDY
-from robotd.offline.evaluate.rollouts import STARTS, attend, evaluate
+from robotd.offline.evaluate.rollouts import STARTS, evaluate, resume_if_paused
 from robotd.offline.replay.playback import TableOptions, open_playback
 from robotd.offline.simulate import Simulation
 from robotd.persistence.build_id import build_id, code_id
@@ -48,7 +48,7 @@ class Emulated(NamedTuple):
     world: str
 
 
-class Outcome(NamedTuple):
+class JobResult(NamedTuple):
     scores: Scores
     failure: str = ""
     exit_status: int = 0
@@ -62,7 +62,7 @@ class Job:
     code: str
 
     def key(self) -> str:
-        """Changes with all that can change the outcome, but not with a comment or a file's name."""
+        """Changes with all that can change the result, but not with a comment or a file's name."""
         source = self.source
         data = (
             source[1:]
@@ -75,9 +75,9 @@ class Job:
         return hashlib.sha256(described.encode()).hexdigest()[:32]
 
 
-def run_job(job: Job, files: Files) -> Outcome:
+def run_job(job: Job, files: Files) -> JobResult:
     if job.code != code_id():
-        return Outcome({}, "The worker has another version of robotd. Install the same one there.", 1)
+        return JobResult({}, "The worker has another version of robotd. Install the same one there.", 1)
     loop = job.config.value.loop.model_copy(update={"threads": 1})  # The jobs are what runs in parallel.
     config = replace(job.config, value=job.config.value.model_copy(update={"loop": loop}))
     with tempfile.TemporaryDirectory(prefix="robotd-sweep-") as name:
@@ -86,8 +86,8 @@ def run_job(job: Job, files: Files) -> Outcome:
             for path, contents in zip(paths, files, strict=True):
                 path.write_bytes(contents)
             if isinstance(job.source, Recorded):
-                return Outcome(_score_recorded(config, job.source, paths, job.demons))
-            return Outcome(_score_emulated(config, job.source, Path(name) / "world.yaml", job.demons))
+                return JobResult(_score_recorded(config, job.source, paths, job.demons))
+            return JobResult(_score_emulated(config, job.source, Path(name) / "world.yaml", job.demons))
         except RobotdError as error:
             message, status = str(error), error.exit_status
         except Exception as error:  # noqa: BLE001 (whatever goes wrong here, the other jobs go on)
@@ -95,7 +95,7 @@ def run_job(job: Job, files: Files) -> Outcome:
     if isinstance(job.source, Recorded):
         for path, original in zip(paths, job.source.paths, strict=True):
             message = message.replace(str(path), original)
-    return Outcome({}, message, status)
+    return JobResult({}, message, status)
 
 
 def _score_recorded(
@@ -119,7 +119,7 @@ def _score_emulated(config: ConfigFile, source: Emulated, world: Path, names: Se
 
     def ticks() -> Iterator[Agent]:
         for _ in range(round(source.seconds * config.value.loop.rate_hz)):
-            simulation.step(attend(simulation))
+            simulation.step(resume_if_paused(simulation))
             simulation.core.events.clear()
             yield simulation.core.agent
 
@@ -147,7 +147,7 @@ def _score_off_policy(simulation: Simulation, names: Sequence[str], learned_s: f
     if not demons or starts < FEWEST_STARTS:
         return {}
     scores = {}
-    for name, verdict in evaluate(simulation, demons, starts=starts, against_random=False).items():
-        if (score := score_of(verdict.own)).ticks >= FEWEST_STARTS:
+    for name, tested in evaluate(simulation, demons, starts=starts, against_random=False).items():
+        if (score := score_of(tested.own)).ticks >= FEWEST_STARTS:
             scores[name] = score.mse, score.variance
     return scores

@@ -15,8 +15,8 @@ from robotd.config.yaml_reader import KeyPath
 from robotd.console import printable
 from robotd.errors import InputError, Location
 from robotd.offline.replay.export import as_text
-from robotd.offline.sweep.grid import Axis, Setting, edited
-from robotd.offline.sweep.job import Outcome
+from robotd.offline.sweep.grid import GridAxis, Setting, edited
+from robotd.offline.sweep.job import JobResult
 from robotd.protocol.profile import MODELS
 from robotd.sim.mechanics.world import packaged_worlds
 from robotd.store.files import has_receipt, receipt_of, write_receipt, written_aside
@@ -26,12 +26,12 @@ LEAST_ERROR, MOST_ERROR = 1e-4, 1e4
 
 
 @dataclass
-class Row:
+class RankedSetting:
     """An error is a mean squared error over the return's variance: 1 is as good as the best constant."""
 
     setting: Setting
     group: int  # from 1; the settings of a group ask the same questions
-    outcomes: Sequence[Outcome]  # by source
+    results: Sequence[JobResult]  # by source
     rank: int | None = None  # within the group
     error: float | None = None
     by_source: dict[int, float] = field(default_factory=dict)
@@ -39,17 +39,17 @@ class Row:
 
     @property
     def failure(self) -> str:
-        return next((outcome.failure for outcome in self.outcomes if outcome.failure), "")
+        return next((result.failure for result in self.results if result.failure), "")
 
 
-def ranked(rows: Sequence[Row]) -> list[Row]:
+def ranked(rows: Sequence[RankedSetting]) -> list[RankedSetting]:
     """Fills in the errors and ranks, and sorts by group and rank. Ties keep the order of the grid."""
     for group in {row.group for row in rows}:
         _rank([row for row in rows if row.group == group])
     return sorted(rows, key=lambda row: (row.group, row.rank or math.inf))
 
 
-def has_no_effect(axis: int, rows: Sequence[Row]) -> bool:
+def has_no_effect(axis: int, rows: Sequence[RankedSetting]) -> bool:
     """True if ranked settings differ in this axis alone, and all that do have the same error."""
     errors: dict[tuple[str, ...], list[float]] = {}
     for row in rows:
@@ -60,17 +60,17 @@ def has_no_effect(axis: int, rows: Sequence[Row]) -> bool:
     return bool(compared) and all(len(set(each)) == 1 for each in compared)
 
 
-def _rank(rows: Sequence[Row]) -> None:
+def _rank(rows: Sequence[RankedSetting]) -> None:
     # Every setting is judged on the same sources and demons, or failing a hard one would pay.
-    sources = [s for s in range(len(rows[0].outcomes)) if not all(row.outcomes[s].failure for row in rows)]
-    rows = [row for row in rows if not any(row.outcomes[source].failure for source in sources)]
+    sources = [s for s in range(len(rows[0].results)) if not all(row.results[s].failure for row in rows)]
+    rows = [row for row in rows if not any(row.results[source].failure for source in sources)]
     if not rows:
         return
     judged = [
         (source, demon)
         for source in sources
-        for demon in rows[0].outcomes[source].scores
-        if all(row.outcomes[source].scores.get(demon, (0, 0))[1] > 0 for row in rows)
+        for demon in rows[0].results[source].scores
+        if all(row.results[source].scores.get(demon, (0, 0))[1] > 0 for row in rows)
     ]
     if not judged:
         return
@@ -78,7 +78,7 @@ def _rank(rows: Sequence[Row]) -> None:
         by_source: dict[int, list[float]] = {}
         by_demon: dict[str, list[float]] = {}
         for source, demon in judged:
-            mse, variance = row.outcomes[source].scores[demon]
+            mse, variance = row.results[source].scores[demon]
             error = min(max(mse / variance, LEAST_ERROR), MOST_ERROR) if math.isfinite(mse) else MOST_ERROR
             by_source.setdefault(source, []).append(error)
             by_demon.setdefault(demon, []).append(error)
@@ -96,7 +96,7 @@ _LETTER_WIDTH = 7
 _COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
 
-def plot(axes: Sequence[Axis], rows: Sequence[Row]) -> str:
+def plot(axes: Sequence[GridAxis], rows: Sequence[RankedSetting]) -> str:
     rows = [row for row in rows if row.error]
     groups = sorted({row.group for row in rows})
     height = _HEAD + _PANEL_HEIGHT * len(axes)
@@ -121,7 +121,7 @@ def plot(axes: Sequence[Axis], rows: Sequence[Row]) -> str:
     return "\n".join([*parts, "</svg>\n"])
 
 
-def _panel(number: int, axis: Axis, rows: Sequence[Row]) -> Iterator[str]:
+def _panel(number: int, axis: GridAxis, rows: Sequence[RankedSetting]) -> Iterator[str]:
     y_of, levels = _log_scale([row.error or 0 for row in rows])
     for level in levels:
         yield f'<path d="M{_LEFT} {y_of(level):.1f}H{_RIGHT}" stroke="#ddd"/>'
@@ -185,21 +185,23 @@ class SweepFolder:
         if cause:
             raise InputError(cause, "Name another with -o.", Location(str(path)))
 
-    def recall(self, key: str) -> Outcome | None:
+    def recall(self, key: str) -> JobResult | None:
         try:
             scores = json.loads((self._jobs / f"{key}.json").read_bytes())
-            return Outcome({name: (float(mse), float(variance)) for name, mse, variance in scores})
+            return JobResult({name: (float(mse), float(variance)) for name, mse, variance in scores})
         except (OSError, ValueError, TypeError):
             return None
 
-    def remember(self, key: str, outcome: Outcome) -> None:
-        scores = [(name, *score) for name, score in outcome.scores.items()]
+    def remember(self, key: str, result: JobResult) -> None:
+        scores = [(name, *score) for name, score in result.scores.items()]
         _write(self._jobs / f"{key}.json", json.dumps(scores))
 
     def best(self, group: int) -> Path:
         return self.path / ("best.yaml" if group == 1 else f"best-{group}.yaml")
 
-    def write_results(self, axes: Sequence[Axis], sources: Sequence[str], rows: Sequence[Row]) -> None:
+    def write_results(
+        self, axes: Sequence[GridAxis], sources: Sequence[str], rows: Sequence[RankedSetting]
+    ) -> None:
         if foreign := self._foreign():
             cause = "this was changed during the sweep, and the results would replace it"
             raise InputError(cause, "Move it away, and run the same command again.", Location(str(foreign)))
@@ -227,7 +229,7 @@ def _write(path: Path, text: str) -> None:
         file.write(text.encode(errors="replace"))
 
 
-def _table(axes: Sequence[Axis], sources: Sequence[str], rows: Sequence[Row]) -> str:
+def _table(axes: Sequence[GridAxis], sources: Sequence[str], rows: Sequence[RankedSetting]) -> str:
     demons = list(dict.fromkeys(demon for row in rows for demon in row.by_demon))
     header = ["group", "rank", *(axis.key for axis in axes), "error"]
     header += [*(f"on {source}" for source in sources), *(f"of {demon}" for demon in demons), "failure"]

@@ -18,9 +18,9 @@ from robotd.events import Event
 from robotd.offline.progress import progress_bar
 from robotd.offline.replay.files import find_inputs
 from robotd.offline.replay.playback import TableOptions
-from robotd.offline.sweep.grid import Axis, Setting, asked, describe, parse_axes, settings_of
-from robotd.offline.sweep.job import Emulated, Files, Job, Outcome, Recorded, run_job
-from robotd.offline.sweep.results import Row, SweepFolder, has_no_effect, ranked
+from robotd.offline.sweep.grid import GridAxis, Setting, asked, describe, parse_axes, settings_of
+from robotd.offline.sweep.job import Emulated, Files, Job, JobResult, Recorded, run_job
+from robotd.offline.sweep.results import RankedSetting, SweepFolder, has_no_effect, ranked
 from robotd.persistence.build_id import code_id
 from robotd.robot.hardware import resolve_hardware
 from robotd.sim.mechanics.world import load_world
@@ -47,7 +47,7 @@ class Sweep:
     serial: bool = False
 
 
-def sweep(request: Sweep) -> list[Row]:
+def sweep(request: Sweep) -> list[RankedSetting]:
     _check(request)
     base, axes = load_config(request.config), parse_axes(request.grid)
     settings = settings_of(base, axes)
@@ -71,9 +71,9 @@ def sweep(request: Sweep) -> list[Row]:
 
     folder = SweepFolder(request.output, request.config)
     try:
-        outcomes = _finish(request, folder, jobs, labels, data)
-        by_setting = ([outcomes[key] for key in row] for row in keys)
-        rows = ranked(list(map(Row, settings, groups, by_setting)))
+        results = _finish(request, folder, jobs, labels, data)
+        by_setting = ([results[key] for key in row] for row in keys)
+        rows = ranked(list(map(RankedSetting, settings, groups, by_setting)))
         _require_a_winner(rows)
         folder.write_results(axes, sources, rows)
     except KeyboardInterrupt:
@@ -82,7 +82,7 @@ def sweep(request: Sweep) -> list[Row]:
     except OSError as error:
         raise RobotdError(f"the sweep could not go on: {error}", "Finished jobs are kept.") from error
     _log_results(request, axes, rows, folder)
-    if failed := sum(bool(outcome.failure) for outcome in outcomes.values()):
+    if failed := sum(bool(result.failure) for result in results.values()):
         next_step = f"{folder.table} has the rest, and the causes. The same command tries only these again."
         raise RobotdError(f"{failed} of {len(jobs)} jobs failed", next_step)
     return rows
@@ -167,29 +167,29 @@ def _finish(
     jobs: Mapping[str, Job],
     labels: Mapping[str, Mapping[str, str]],
     data: Mapping[str, Files],
-) -> dict[str, Outcome]:
+) -> dict[str, JobResult]:
     """Runs the jobs that no earlier sweep has finished."""
-    outcomes = {key: outcome for key in jobs if (outcome := folder.recall(key))}
-    waiting = {key: job for key, job in jobs.items() if key not in outcomes}
-    log(Event("sweep_started", "info", {"jobs": len(jobs), "done_earlier": len(outcomes)}))
+    results = {key: result for key in jobs if (result := folder.recall(key))}
+    waiting = {key: job for key, job in jobs.items() if key not in results}
+    log(Event("sweep_started", "info", {"jobs": len(jobs), "done_earlier": len(results)}))
     with (
         progress_bar("Sweeping") as show_progress,
         contextlib.closing(_run(request, waiting, data)) as running,
     ):
-        for key, outcome in running:
-            outcomes[key] = outcome
-            if outcome.failure:
-                log(Event("job_failed", "error", {"message": outcome.failure, **labels[key]}))
+        for key, result in running:
+            results[key] = result
+            if result.failure:
+                log(Event("job_failed", "error", {"message": result.failure, **labels[key]}))
             else:
-                folder.remember(key, outcome)
-                log(Event("job_done", "info", {**labels[key], "left": len(jobs) - len(outcomes)}))
-            show_progress(len(outcomes) / len(jobs))
-    return outcomes
+                folder.remember(key, result)
+                log(Event("job_done", "info", {**labels[key], "left": len(jobs) - len(results)}))
+            show_progress(len(results) / len(jobs))
+    return results
 
 
 def _run(
     request: Sweep, jobs: Mapping[str, Job], data: Mapping[str, Files]
-) -> Generator[tuple[str, Outcome], None, None]:
+) -> Generator[tuple[str, JobResult], None, None]:
     if request.serial or not jobs:
         for key, job in jobs.items():
             yield key, run_job(job, data[job.source.digest] if isinstance(job.source, Recorded) else ())
@@ -201,10 +201,10 @@ def _run(
         yield from run_on(client, jobs, data)
 
 
-def _require_a_winner(rows: Sequence[Row]) -> None:
+def _require_a_winner(rows: Sequence[RankedSetting]) -> None:
     if any(row.rank for row in rows):
         return
-    failures = Counter(outcome[1:] for row in rows for outcome in row.outcomes if outcome.failure)
+    failures = Counter(result[1:] for row in rows for result in row.results if result.failure)
     if failures:
         (failure, status), _ = failures.most_common(1)[0]
         kind = InputError if status == InputError.exit_status else RobotdError
@@ -216,7 +216,9 @@ def _require_a_winner(rows: Sequence[Row]) -> None:
     raise InputError("no demon could be scored", next_step)
 
 
-def _log_results(request: Sweep, axes: Sequence[Axis], rows: Sequence[Row], folder: SweepFolder) -> None:
+def _log_results(
+    request: Sweep, axes: Sequence[GridAxis], rows: Sequence[RankedSetting], folder: SweepFolder
+) -> None:
     config = rows[0].setting.config
     scored = {name for row in rows for name in row.by_demon}
     unscored = [

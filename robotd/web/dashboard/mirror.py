@@ -24,7 +24,7 @@ from robotd.store.state_dir import EMULATOR
 from robotd.web.pages import Question, pack, question_of
 
 
-class Floor:
+class Positions:
     KEYS = ("x_mm", "y_mm", "heading_deg", "ball_x_mm", "ball_y_mm")
 
     def __init__(self, state_dir: Path, config: ConfigFile) -> None:
@@ -101,7 +101,7 @@ ALWAYS_FOLLOWED = 8
 _UNWANTED_AFTER_S = 3
 
 
-class Roster:
+class DemonTable:
     """One config's demons, with the latest figures of each."""
 
     def __init__(self, about: dict[str, Any], config_text: str) -> None:
@@ -124,7 +124,7 @@ class Mirror:
         self._questions: dict[str, Question] = {}
         self._asked_s: dict[str, float] = {}
         self._describe(about, config)
-        self._floor = Floor(state_dir, self.roster.config)
+        self._positions = Positions(state_dir, self.demon_table.config)
 
     def take(self, kind: Kind, head: dict[str, Any], body: bytes) -> None:
         {"about": self._describe, "ticks": self._add_ticks, "demons": self._add_demons}[kind](head, body)
@@ -134,10 +134,10 @@ class Mirror:
 
     def _describe(self, about: dict[str, Any], config: bytes) -> None:
         """After a reload, a demon keeps its past if it keeps its name and its question."""
-        self.about, self.roster = about, Roster(about, config.decode())
+        self.about, self.demon_table = about, DemonTable(about, config.decode())
         self.edition = uuid.uuid4().hex
         self._means = dict.fromkeys(DEMON_COLUMNS[1:], np.nan)
-        self._watched = [self.roster.catalog.name(demon) for demon in about["watched"][:ALWAYS_FOLLOWED]]
+        self._watched = [self.demon_table.catalog.name(demon) for demon in about["watched"][:ALWAYS_FOLLOWED]]
         earlier, self._questions = self._questions, {}
         self.followed: dict[str, int] = {}
         for name in (*self._watched, *earlier):
@@ -155,13 +155,18 @@ class Mirror:
         for demon, rows in zip(head["demons"], demons.reshape(-1, len(TRACKS), ticks), strict=True):
             if name := names.get(demon):
                 tracks |= {f"{track}/{name}": row for track, row in zip(TRACKS, rows, strict=True)}
-        world = self._floor.world
-        self.history.append(ticks, tracks | self._means | self._chances() | self._floor.places(self.status))
-        if self._floor.world is not world:
+        world = self._positions.world
+        self.history.append(
+            ticks, tracks | self._means | self._chances() | self._positions.places(self.status)
+        )
+        if self._positions.world is not world:
             self.edition = uuid.uuid4().hex
 
     def _add_demons(self, head: dict[str, Any], body: bytes) -> None:
-        columns, part = self.roster.columns, np.frombuffer(body, np.float32).reshape(len(DEMON_COLUMNS), -1)
+        columns, part = (
+            self.demon_table.columns,
+            np.frombuffer(body, np.float32).reshape(len(DEMON_COLUMNS), -1),
+        )
         end = head["first"] + part.shape[1]
         columns[:, head["first"] : end] = part
         if end == columns.shape[1] > 0:
@@ -173,7 +178,7 @@ class Mirror:
         oldest = max(history.start, history.end - round(SHOWN_S / self.about["period_s"]))
         afresh = edition != self.edition or not oldest <= since <= history.end
         since = oldest if afresh else since
-        keys = [*ROBOT_COLUMNS, *self._means, *self._chances(), *Floor.KEYS]
+        keys = [*ROBOT_COLUMNS, *self._means, *self._chances(), *Positions.KEYS]
         keys += [f"signal/{name}" for name in ("bump", *signals)]
         tracks = {key: [since, pack(history.read(key, since))] for key in keys}
         shown = {}
@@ -185,7 +190,7 @@ class Mirror:
                 for track in ("prediction", *question.signals):
                     tracks[f"{track}/{name}"] = [since, pack(history.read(f"{track}/{name}", since))]
                 tracks[f"return/{name}"] = self._new_returns(name, oldest, since)
-            elif self.roster.catalog.find(name) is not None:
+            elif self.demon_table.catalog.find(name) is not None:
                 shown[name] = {"crowded_out": True}
         news: dict[str, Any] = {
             "edition": self.edition,
@@ -202,7 +207,7 @@ class Mirror:
                 "watched": self._watched,
                 "config_file": Path(self.about["config_file"]).name,
             }
-            news["about"]["world"] = self._floor.world
+            news["about"]["world"] = self._positions.world
         return news
 
     def _new_returns(self, name: str, oldest: int, since: int) -> list[Any]:
@@ -218,7 +223,7 @@ class Mirror:
     def _follow(self, name: str) -> bool:
         if name in self.followed:
             return True
-        catalog = self.roster.catalog
+        catalog = self.demon_table.catalog
         if (demon := catalog.find(name)) is None or catalog.name(demon) != name:
             return False
         if len(self.followed) == MOST_FOLLOWED:
@@ -227,7 +232,7 @@ class Mirror:
                 return False
             del self.followed[stalest], self._questions[stalest]
             self._forget_past(stalest)
-        self.followed[name], self._questions[name] = demon, self.roster.question(demon)
+        self.followed[name], self._questions[name] = demon, self.demon_table.question(demon)
         return True
 
     def _forget_past(self, name: str) -> None:

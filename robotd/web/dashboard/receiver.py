@@ -106,22 +106,22 @@ class Receiver:
         """A page of the demons that match. It takes no lock that the feed needs."""
         if not self._mirror:
             return {"rows": [], "first": 0, "found": 0, "total": 0, "page_rows": PAGE_ROWS}
-        roster = self._mirror.roster
+        demon_table = self._mirror.demon_table
         with self._search_lock:
-            found = search(roster.catalog, query)
+            found = search(demon_table.catalog, query)
             first = max(0, min(first, len(found) - 1)) // PAGE_ROWS * PAGE_ROWS
-            columns = roster.columns.copy()  # The feed goes on changing them.
+            columns = demon_table.columns.copy()  # The feed goes on changing them.
             if sort in DEMON_COLUMNS:
                 values = columns[DEMON_COLUMNS.index(sort), found]
                 page = found[ranked(values, descending, first, PAGE_ROWS)]
             else:
                 page = (np.flip(found) if descending else found)[first : first + PAGE_ROWS]
-        rows = [[roster.catalog.name(demon), *columns[:, demon].tolist()] for demon in page.tolist()]
+        rows = [[demon_table.catalog.name(demon), *columns[:, demon].tolist()] for demon in page.tolist()]
         return {
             "rows": rows,
             "first": first,
             "found": len(found),
-            "total": roster.catalog.count,
+            "total": demon_table.catalog.count,
             "page_rows": PAGE_ROWS,
         }
 

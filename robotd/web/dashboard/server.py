@@ -33,8 +33,8 @@ _HEADERS = {
 }
 
 
-class Handler(BaseHTTPRequestHandler):
-    server: "Server"
+class PageHandler(BaseHTTPRequestHandler):
+    server: "DashboardServer"
     protocol_version = "HTTP/1.1"
     timeout = 10
     disable_nagle_algorithm = True
@@ -84,7 +84,7 @@ class Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
 
-class Server(ThreadingTCPServer):
+class DashboardServer(ThreadingTCPServer):
     allow_reuse_address = daemon_threads = True
     request_queue_size = MOST_CONNECTIONS
 
@@ -98,7 +98,7 @@ class Server(ThreadingTCPServer):
         self.files["/"] = self.files["/dashboard.html"]
         self._places = threading.Semaphore(MOST_CONNECTIONS)
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        super().__init__((host, port), Handler)
+        super().__init__((host, port), PageHandler)
         self._address = ipaddress.ip_address(self.socket.getsockname()[0])
         self.is_public = not self._address.is_loopback
         self._own_name = socket.gethostname()
@@ -136,12 +136,14 @@ class Server(ThreadingTCPServer):
             super().handle_error(request, client_address)
 
 
-def open_server(receiver: Receiver, host: str, port: int | None, allowed_hosts: Sequence[str] = ()) -> Server:
+def open_server(
+    receiver: Receiver, host: str, port: int | None, allowed_hosts: Sequence[str] = ()
+) -> DashboardServer:
     """With no port named, it takes the first free one from the default."""
     ports = [*range(DEFAULT_PORT, DEFAULT_PORT + _SPARE_PORTS), 0] if port is None else [port]
     while True:
         try:
-            return Server(receiver, host, ports.pop(0), allowed_hosts)
+            return DashboardServer(receiver, host, ports.pop(0), allowed_hosts)
         except (OSError, TypeError) as error:
             if getattr(error, "errno", None) != errno.EADDRINUSE:
                 cause = f"cannot listen on {host}: {getattr(error, 'strerror', error)}"

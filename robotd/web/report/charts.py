@@ -10,7 +10,7 @@ import numpy as np
 from robotd.arrays import Floats, Slots
 from robotd.scoring.returns import Score, true_returns
 from robotd.web.pages import Question
-from robotd.web.report.collect import Spool
+from robotd.web.report.collect import TrackFiles
 
 # Of all time lines together. Each takes 8/3 bytes of the page.
 MOST_VALUES = 2_600_000
@@ -77,13 +77,13 @@ def around(values: Floats, ticks: Slots, before: int, after: int) -> tuple[Float
 
 
 class Charts:
-    def __init__(self, spool: Spool, start_s: float, period_s: float) -> None:
-        self._spool, self._start_s, self._period_s = spool, start_s, period_s
+    def __init__(self, stored: TrackFiles, start_s: float, period_s: float) -> None:
+        self._stored, self._start_s, self._period_s = stored, start_s, period_s
         self._onsets: dict[str, Slots] = {}
 
     def event(self, signal: str) -> dict[str, Any]:
         """From here on, demons are averaged around it."""
-        ticks = onsets(self._spool.read(f"signal/{signal}"), round(QUIET_BEFORE_EVENT_S / self._period_s))
+        ticks = onsets(self._stored.read(f"signal/{signal}"), round(QUIET_BEFORE_EVENT_S / self._period_s))
         sample = ticks[:: max(1, math.ceil(len(ticks) / MOST_EVENTS))]
         if len(ticks):
             self._onsets[signal] = sample
@@ -95,12 +95,12 @@ class Charts:
 
     def stride(self, questions: Mapping[str, Question]) -> int:
         lines = sum(2 + len(question.signals) for question in questions.values())
-        return max(1, math.ceil(lines * self._spool.ticks / MOST_VALUES))
+        return max(1, math.ceil(lines * self._stored.ticks / MOST_VALUES))
 
     def demon(self, name: str, question: Question, stride: int, first: int = 0) -> dict[str, Any]:
         """Before the tick `first`, the demon had another question."""
-        tracks = {track: self._spool.read(f"{track}/{name}") for track in ("prediction", "r", "z")}
-        tracks["return"] = true_returns(tracks["r"], tracks["z"], self._spool.read(f"beta/{name}"))
+        tracks = {track: self._stored.read(f"{track}/{name}") for track in ("prediction", "r", "z")}
+        tracks["return"] = true_returns(tracks["r"], tracks["z"], self._stored.read(f"beta/{name}"))
         for values in tracks.values():
             values[:first] = np.nan
         if first:
@@ -126,12 +126,12 @@ class Charts:
         if not math.isfinite(score.explained):
             return None
         spans = score.curve(_CURVE_POINTS)
-        step_s = min(spans[0][0], self._spool.ticks * self._period_s)
+        step_s = min(spans[0][0], self._stored.ticks * self._period_s)
         explained = np.array([1 - span.mse / score.variance for _, span in spans])
         return line(np.maximum(explained, -10), self._start_s + step_s / 2, step_s)
 
     def timing(self) -> dict[str, Any] | None:
-        tick_ms, missed = self._spool.read("tick_ms"), self._spool.read("missed")
+        tick_ms, missed = self._stored.read("tick_ms"), self._stored.read("missed")
         if not len(measured := tick_ms[np.isfinite(tick_ms)]):
             return None
         size = max(10, math.ceil(len(tick_ms) / _TIMING_POINTS))
@@ -146,7 +146,7 @@ class Charts:
             "p99": p99,
             "worst": worst,
             "missed": int(missed.sum()),
-            "skipped_share": known_mean(self._spool.read("skipped"), 0),
+            "skipped_share": known_mean(self._stored.read("skipped"), 0),
             "missed_at": place[0] + place[1] * np.flatnonzero(np.nansum(blocks(missed, size), axis=1)),
             "mean": line(known_mean(rows, 1), *place),
             "longest": line(np.fmax.reduce(rows, axis=1), *place),

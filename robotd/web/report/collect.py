@@ -29,7 +29,7 @@ _BLOCK_TICKS = 8192
 _ROBOT_TRACKS = ("tick_ms", "missed", "skipped", "learning")
 
 
-class Spool:
+class TrackFiles:
     """Tracks of any length, kept on the disk and read one at a time. One is NaN where it was not given."""
 
     def __init__(self, folder: Path, cleanup: contextlib.ExitStack) -> None:
@@ -51,7 +51,7 @@ class Spool:
         return np.frombuffer(self._files[key].read(), np.float32).astype(np.float64)
 
 
-class Stopwatch:
+class TickTimes:
     """Watches a RecordingPlayback for how the recorded loop kept time."""
 
     def __init__(self, period_ns: int) -> None:
@@ -73,13 +73,13 @@ class Collector:
     """Call `add` after every tick that is reported on, and then `finish`."""
 
     def __init__(
-        self, spool: Spool, stopwatch: Stopwatch, demons: Sequence[str], events: Sequence[str]
+        self, stored: TrackFiles, tick_times: TickTimes, demons: Sequence[str], events: Sequence[str]
     ) -> None:
-        self.spool = spool
+        self.stored = stored
         self.questions: dict[str, Question] = {}
         self.asked_from: dict[str, int] = {}  # the tick of a question's last change, by reload or weeding
         self.events: list[str] = []
-        self._stopwatch = stopwatch
+        self._tick_times = tick_times
         self._wanted_demons, self._wanted_events = demons, events
         self._agent: Agent | None = None
         self._rows = 0
@@ -91,13 +91,13 @@ class Collector:
             self._follow(playback)
         for scorer in self._scorers:
             scorer.add(agent)
-        signals, stopwatch = playback.signal_values(), self._stopwatch
+        signals, tick_times = playback.signal_values(), self._tick_times
         learning = self._tap.note(agent, self._rows)
         for place in self._tap.weeded:
-            self.asked_from[list(self._plotted)[place]] = self.spool.ticks + self._rows
+            self.asked_from[list(self._plotted)[place]] = self.stored.ticks + self._rows
         self._robot[self._rows] = (
-            stopwatch.tick_ms,
-            stopwatch.missed,
+            tick_times.tick_ms,
+            tick_times.missed,
             agent.horde.skipped / max(1, agent.blueprint.n_demons) if learning else np.nan,
             learning,
             *[signals[place] for place in self._event_places.values()],
@@ -127,7 +127,7 @@ class Collector:
                     blueprint.config.value.demons, blueprint.catalog, demon, blueprint.period_ns / 1e9
                 )
                 if self.questions.get(name, question) != question:
-                    self.asked_from[name] = self.spool.ticks
+                    self.asked_from[name] = self.stored.ticks
                 self.questions[name] = question
         if first and blueprint.n_demons > MOST_SCORED and self._plotted:  # The sample may miss them.
             self._scorers.append(Scorer(list(self._plotted)))
@@ -145,7 +145,7 @@ class Collector:
         tracks = dict(zip(keys, self._robot[:rows].T, strict=True))
         for name, history in zip(self._plotted, self._tap.tracks, strict=True):
             tracks |= {f"{track}/{name}": row[:rows] for track, row in zip(TRACKS, history, strict=True)}
-        self.spool.append(rows, tracks)
+        self.stored.append(rows, tracks)
         self._rows = 0
 
 

@@ -28,7 +28,7 @@ from robotd.offline.replay.playback import (
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.web.pages import STATIC, STRICT_POLICY
 from robotd.web.report.charts import AFTER_EVENT_S, BEFORE_EVENT_S, Charts, ranking
-from robotd.web.report.collect import MOST_PLOTTED, Collector, FaultLog, Spool, Stopwatch
+from robotd.web.report.collect import MOST_PLOTTED, Collector, FaultLog, TickTimes, TrackFiles
 
 DEFAULT_EVENTS = ("bump", "cliff", "wheel_drop")
 MOST_EVENT_KINDS = 6
@@ -65,7 +65,7 @@ def _write(request: Report, paths: Sequence[Path], output: Output) -> None:
             require_demons(playback, request.demons)
             require_signals(playback, request.events)
             file = cleanup.enter_context(output.opened())
-            page = render(_study(request, playback, paths, Spool(Path(file.name).parent, cleanup)))
+            page = render(_study(request, playback, paths, TrackFiles(Path(file.name).parent, cleanup)))
             file.write(page)
     except OSError as error:
         raise RobotdError(
@@ -88,22 +88,22 @@ def _check(request: Report) -> None:
             raise InputError(f"{flag} may be given {most} times at most", "Make a second report.")
 
 
-def _study(request: Report, playback: Playback, paths: Sequence[Path], spool: Spool) -> dict[str, Any]:
+def _study(request: Report, playback: Playback, paths: Sequence[Path], stored: TrackFiles) -> dict[str, Any]:
     period_s = playback.blueprint.period_ns / 1e9
-    stopwatch, faults = Stopwatch(playback.blueprint.period_ns), FaultLog(request.from_s)
+    tick_times, faults = TickTimes(playback.blueprint.period_ns), FaultLog(request.from_s)
     setup = None
     if isinstance(playback, RecordingPlayback):
-        playback.observers.append(stopwatch)
+        playback.observers.append(tick_times)
         faults.watch(playback)
         setup = playback.setup
-    collector = Collector(spool, stopwatch, request.demons, request.events or DEFAULT_EVENTS)
+    collector = Collector(stored, tick_times, request.demons, request.events or DEFAULT_EVENTS)
     with progress_bar("Replaying") as show_progress:
         start_s = _replay(request, playback, collector, faults, show_progress)
     scores = collector.finish()
     if request.demons and not collector.questions:
         raise InputError(f"no demon is named '{request.demons[0]}' in this span", "See `robotd check`.")
 
-    blueprint, charts = playback.blueprint, Charts(spool, start_s, period_s)
+    blueprint, charts = playback.blueprint, Charts(stored, start_s, period_s)
     events = [charts.event(signal) for signal in collector.events]
     stride = charts.stride(collector.questions)
     demons = [
@@ -120,17 +120,17 @@ def _study(request: Report, playback: Playback, paths: Sequence[Path], spool: Sp
         "unix_time": setup and setup.unix_time,
         "other_config": request.config and request.config.name,
         "config": blueprint.config.text[:_MOST_CONFIG_LETTERS],
-        "span": [start_s, start_s + spool.ticks * period_s],
-        "ticks": spool.ticks,
+        "span": [start_s, start_s + stored.ticks * period_s],
+        "ticks": stored.ticks,
         "period_s": period_s,
         "budget_ms": blueprint.config.value.loop.budget_ns / 1e6,
-        "learning_share": spool.read("learning").mean(),
+        "learning_share": stored.read("learning").mean(),
         "horde": blueprint.n_demons,
         "stride": stride,
         "demons": demons,
         "events": events,
         "event_span": [-BEFORE_EVENT_S, AFTER_EVENT_S],
-        "ranking": ranking(scores, spool.ticks * period_s),
+        "ranking": ranking(scores, stored.ticks * period_s),
         "timing": charts.timing(),
         "faults": faults.summary(),
     }
