@@ -109,7 +109,7 @@ class AgentView(ABC):
             part.forget(slots, replaced=replaced)
 
     @abstractmethod
-    def probe(self) -> None:
+    def read_predictions(self) -> None:
         """Reads the demons that the config's expressions and policies use."""
 
 

@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from robotd.arrays import Floats, Indices
-from robotd.behavior.learner import ERROR, NEGLIGIBLE, NO_CHOICE, VALUE, Learner, Record, Taps, words
+from robotd.behavior.learner import (
+    ERROR,
+    NEGLIGIBLE,
+    NO_CHOICE,
+    VALUE,
+    Learner,
+    LearnerRegisters,
+    Record,
+    words,
+)
 from robotd.jit import njit
 
 # Traces are a list of recent trials, so that a step costs the same however many features there are.
@@ -121,10 +130,10 @@ def _trace(
 
 class ActorCritic(Learner):
     def __init__(
-        self, taps: Taps, *, n_features: int, n_active: int, rate: float, critic_rate: float, lam: float,
-        doubt: float, **shared: Any,
+        self, registers: LearnerRegisters, *, n_features: int, n_active: int, rate: float, critic_rate: float,
+        lam: float, doubt: float, **shared: Any,
     ) -> None:  # fmt: skip
-        super().__init__(taps, **shared)
+        super().__init__(registers, **shared)
         self._steps, self._doubt_step = (rate, critic_rate, lam), rate * doubt
         self.critic, self.actor = np.zeros(n_features), np.zeros((n_features, self.n_choices))
         self._errors = np.zeros(1, ERRORS)

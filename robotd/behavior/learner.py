@@ -47,12 +47,12 @@ COURSE = np.dtype(
 AVERAGE = np.dtype([("reward", "f8"), ("ticks", "f8")])
 
 
-class Taps(NamedTuple):
+class LearnerRegisters(NamedTuple):
     """Where in the array of values a learner reads and writes."""
 
     reward: int
     beta: int  # ends the sum of rewards
-    say: int  # the share of b(·|s) that is this learner's
+    influence: int  # the share of b(·|s) that is this learner's
     endings: Indices  # each choice's β
     initiation: Indices
     shares: Indices  # [choice, action]: each choice's π
@@ -190,10 +190,10 @@ class Learner(ABC):
     Then call `learn`, which alone changes the arrays of `learned`. All other state is in `transient`.
     """
 
-    def __init__(self, taps: Taps, *, explore: float, decide_every: int, seed: int) -> None:
-        self.taps, self._explore, self._seed = taps, explore, seed
+    def __init__(self, registers: LearnerRegisters, *, explore: float, decide_every: int, seed: int) -> None:
+        self.registers, self._explore, self._seed = registers, explore, seed
         self._window_ticks = AVERAGED_DECISIONS * decide_every
-        self.n_choices = len(taps.chances)
+        self.n_choices = len(registers.chances)
         self.course, self.average = np.zeros(1, COURSE), np.zeros(1, AVERAGE)
         self.course["choice"] = NO_CHOICE
         self._continuous = self.course["continuous"]
@@ -210,25 +210,40 @@ class Learner(ABC):
         }
 
     def observe(self, values: Floats) -> None:
-        _observe(self.course, self.average, self.taps.endings, values, self.taps.reward, self.taps.beta)
+        _observe(
+            self.course,
+            self.average,
+            self.registers.endings,
+            values,
+            self.registers.reward,
+            self.registers.beta,
+        )
 
     def propose(self, values: Floats, active: Indices, step: int) -> None:
         """Writes the chance of following each choice."""
-        if _has_ended(self.course, self.taps.longest_ticks, self._seed, step):
-            _find_allowed(self.taps.initiation, values, self.allowed)
+        if _has_ended(self.course, self.registers.longest_ticks, self._seed, step):
+            _find_allowed(self.registers.initiation, values, self.allowed)
             self._prefer(values, active, step)
             _mix(self.preferred, self.allowed, self._explore, self.shown)
-        _offer(self.course, self.shown, self.offered, values, self.taps.chances)
+        _offer(self.course, self.shown, self.offered, values, self.registers.chances)
 
     def commit(self, values: Floats, action: int, behavior: Floats, step: int) -> None:
-        taps = self.taps
-        weight = values[taps.say] / behavior[action] if behavior[action] > 0 else 0.0
+        registers = self.registers
+        weight = values[registers.influence] / behavior[action] if behavior[action] > 0 else 0.0
         _credit(
-            self.course, self.offered, taps.shares, values, action, weight, self.reports, self._seed, step
+            self.course,
+            self.offered,
+            registers.shares,
+            values,
+            action,
+            weight,
+            self.reports,
+            self._seed,
+            step,
         )
 
     def learn(self, values: Floats, active: Indices) -> None:
-        if _average(self.course, self.average, values, self.taps.reward, self._window_ticks):
+        if _average(self.course, self.average, values, self.registers.reward, self._window_ticks):
             self._learn(active)
             self._continuous[0] = 1
 

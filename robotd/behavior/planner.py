@@ -17,8 +17,8 @@ from robotd.behavior.learner import (
     NEGLIGIBLE,
     VALUE,
     Learner,
+    LearnerRegisters,
     Record,
-    Taps,
     chance,
     words,
 )
@@ -196,23 +196,27 @@ class Planner(Learner):
     """
 
     def __init__(
-        self, taps: Taps, *, ask: Callable[[Indices], Floats], elements: Indices, tilings: Indices,
+        self, registers: LearnerRegisters, *, ask: Callable[[Indices], Floats], elements: Indices,
+        tilings: Indices,
         n_features: int, n_active: int, memory: int, rate: float, optimism: float, doubt: float,
         **shared: Any,
     ) -> None:  # fmt: skip
-        super().__init__(taps, **shared)
+        super().__init__(registers, **shared)
         self._ask, self._places, self._tilings, self._n_features = ask, elements, tilings, n_features
         self._rate, self._optimism, self._doubt = rate, optimism, doubt
         self.plan, self.evaluation = np.zeros(1, PLAN), np.zeros(len(elements))
         self.worths = np.zeros(self.n_choices)
         self._remembered, self._backups = self.plan["remembered"], self.plan["backups"]
-        self._now, self._policy = np.zeros(len(elements), np.float32), np.zeros(taps.shares.shape, np.float32)
+        self._now, self._policy = (
+            np.zeros(len(elements), np.float32),
+            np.zeros(registers.shares.shape, np.float32),
+        )
         self._expected = np.zeros((self.n_choices, FIRST_ELEMENT + len(elements)), np.float32)
         self._luck: float | None = None  # set from a look-ahead until its state is remembered
         # A row for each remembered state.
         self._features = np.zeros((memory, n_active), np.int32)
         self._elements = np.zeros((memory, len(elements)), np.float32)
-        self._policies = np.zeros((memory, *taps.shares.shape), np.float32)
+        self._policies = np.zeros((memory, *registers.shares.shape), np.float32)
         self._allowed = np.zeros((memory, self.n_choices), np.bool_)
         self._outcomes = np.zeros((memory, *self._expected.shape), np.float32)
         self.learned |= {"plan": words(self.plan), "evaluation": self.evaluation}
@@ -247,7 +251,7 @@ class Planner(Learner):
         super().propose(values, active, step)
 
     def _prefer(self, values: Floats, active: Indices, step: int) -> None:
-        if not _read_state(values, self._places, self.taps.shares, self._now, self._policy):
+        if not _read_state(values, self._places, self.registers.shares, self._now, self._policy):
             self.preferred[:] = 1
             return
         expect(self._ask(active), self._policy, self._tilings, self._expected)

@@ -20,8 +20,8 @@ from robotd.behavior.learner import (
     VALUE,
     Arrays,
     Learner,
+    LearnerRegisters,
     Record,
-    Taps,
     chance,
     words,
 )
@@ -87,8 +87,10 @@ def _queue(courses: Record, judged: Record, waiting: Indices, memos: Floats, mem
 class Reinforced(Learner):
     """A hold earns the reward that comes `delay_decisions` later. `memo` is kept with it until then."""
 
-    def __init__(self, taps: Taps, *, delay_decisions: int, memo_size: int, **shared: Any) -> None:
-        super().__init__(taps, **shared)
+    def __init__(
+        self, registers: LearnerRegisters, *, delay_decisions: int, memo_size: int, **shared: Any
+    ) -> None:
+        super().__init__(registers, **shared)
         self._scale, self._judged = np.zeros(1, SCALE), np.zeros(1, JUDGED)
         self._waiting = np.full((delay_decisions + 1, 2), NO_CHOICE, np.int32)
         self.memo = np.zeros(memo_size)
@@ -132,8 +134,8 @@ def reinforce_automaton(
 
 
 class Automaton(Reinforced):
-    def __init__(self, taps: Taps, *, rate: float, penalty: float, **shared: Any) -> None:
-        super().__init__(taps, memo_size=0, **shared)
+    def __init__(self, registers: LearnerRegisters, *, rate: float, penalty: float, **shared: Any) -> None:
+        super().__init__(registers, memo_size=0, **shared)
         self._rate, self._penalty = rate, penalty
         self.learned["probabilities"] = self.preferred
 
@@ -208,11 +210,11 @@ def reinforce_team(
 
 class Team(Reinforced):
     def __init__(
-        self, taps: Taps, *, n_features: int, n_active: int, hidden: int, rate: float, penalty: float,
-        **shared: Any,
+        self, registers: LearnerRegisters, *, n_features: int, n_active: int, hidden: int, rate: float,
+        penalty: float, **shared: Any,
     ) -> None:  # fmt: skip
-        n_outputs = len(taps.chances) - 1
-        super().__init__(taps, memo_size=n_active + 2 * hidden + n_outputs, **shared)
+        n_outputs = len(registers.chances) - 1
+        super().__init__(registers, memo_size=n_active + 2 * hidden + n_outputs, **shared)
         self._rate, self._penalty, self._n_active = rate, penalty, n_active
         self.weights = np.zeros((n_features, hidden + n_outputs))
         first = np.random.default_rng(self._seed).uniform(-1, 1, (n_features, hidden))

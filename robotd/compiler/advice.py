@@ -101,7 +101,7 @@ def _uncovered(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
 
 def _idle_learners(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
     for spec in blueprint.learners:
-        silent = rest.constant[spec.taps.say] and not rest.values[spec.taps.say]
+        silent = rest.constant[spec.registers.influence] and not rest.values[spec.registers.influence]
         if silent and spec.config.kind not in ("critic", "planner"):
             cause = f"the behavior never follows '{spec.name}', so its choices will not improve"
             yield Advice(

@@ -6,7 +6,7 @@ from functools import cached_property
 from robotd.arrays import Indices, Keys
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.environment import Environment, RobotEnvironment
-from robotd.compiler.horde_inputs import Policies, Probes, Sources
+from robotd.compiler.horde_inputs import Policies, ReadDemons, Sources
 from robotd.compiler.identity import Identity
 from robotd.compiler.layout import Pool
 from robotd.compiler.learners import LearnerSpec
@@ -39,7 +39,7 @@ class Blueprint:
     sources: Sources
     drawn_on: dict[int, str]  # the expression of each register that generators draw on
     pool: Pool | None
-    probes: Probes
+    read_demons: ReadDemons
     banks: Banks
     shape: Shape
 

@@ -15,7 +15,7 @@ from robotd.compiler.horde_inputs import (
     TARGET,
     UNUSED,
     Policies,
-    Probes,
+    ReadDemons,
     Sources,
     indices,
     random_options,
@@ -149,7 +149,7 @@ def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
         random_targets(rows.ordered_palette(identity.registers), rows.seed, rows.numbers)
         for rows in layout.generated_targets
     )
-    probes = _probes(scope, banks, slot_of, len(environment.actions))
+    read_demons = _read_demons(scope, banks, slot_of, len(environment.actions))
     blueprint = Blueprint(
         config=config,
         environment=environment,
@@ -172,8 +172,8 @@ def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
         drawn_on={
             r.register: r.text for d in layout.generated_options + layout.generated_targets for r in d.palette
         },
-        pool=lay_out_pool(config, catalog, layout, banks, sources, identity.registers, probes.slots),
-        probes=probes,
+        pool=lay_out_pool(config, catalog, layout, banks, sources, identity.registers, read_demons.slots),
+        read_demons=read_demons,
         banks=banks,
         shape=shape,
         catalog=catalog,
@@ -276,41 +276,41 @@ def _policies(layout: BankLayout, keys: Keys, n_actions: int) -> Policies:
     )
 
 
-def _probes(scope: Scope, banks: Banks, slot_of: Indices, n_actions: int) -> Probes:
+def _read_demons(scope: Scope, banks: Banks, slot_of: Indices, n_actions: int) -> ReadDemons:
     demons = sorted({prediction.demon for prediction in scope.predictions} | scope.greedy.keys())
-    probe_of = {demon: probe for probe, demon in enumerate(demons)}
+    row_of = {demon: row for row, demon in enumerate(demons)}
     greedy = np.full((len(demons), n_actions), UNUSED, np.int32)
     values = np.full((len(demons), n_actions + 1), UNUSED, np.int32)
     for demon, shares in scope.greedy.items():
-        greedy[probe_of[demon]] = shares
+        greedy[row_of[demon]] = shares
     for (demon, action), register in scope.predictions.items():
-        values[probe_of[demon], n_actions if action is None else action] = register
+        values[row_of[demon], n_actions if action is None else action] = register
     slots = slot_of[indices(demons)]
     policy = indices(banks.policy[banks.bank_of(slots)])
-    return Probes(slots, policy, greedy, values)
+    return ReadDemons(slots, policy, greedy, values)
 
 
 def _essential_banks(blueprint: Blueprint) -> Mask:
     """The banks that the behavior depends on, directly or through other demons and the features."""
-    probes, sources = blueprint.probes, blueprint.sources
+    read_demons, sources = blueprint.read_demons, blueprint.sources
     essential = np.zeros(len(blueprint.banks), np.bool_)
     needed = set(blueprint.policies.registers[BEHAVIOR_ROW].tolist())
     for spec in blueprint.learners:
         needed.update(spec.needs(), blueprint.features.inputs.tolist())
         slots = blueprint.slot_of[spec.demons.ravel()]
         essential[blueprint.banks.bank_of(slots)] = True
-    waiting = set(range(len(probes.slots)))
+    waiting = set(range(len(read_demons.slots)))
     while True:
         inputs = blueprint.program.inputs_of(needed)
         found = {
             k
             for k in waiting
-            if not inputs.isdisjoint([*probes.greedy_registers[k], *probes.value_registers[k]])
+            if not inputs.isdisjoint([*read_demons.greedy_registers[k], *read_demons.value_registers[k]])
         }
         if not found:
             return essential
         waiting -= found
-        for demon in blueprint.demon_at[probes.slots[list(found)]]:
+        for demon in blueprint.demon_at[read_demons.slots[list(found)]]:
             bank, target = blueprint.bank_of(demon), blueprint.target_of(demon)
             essential[bank] = True
             used = [sources.beta[bank], sources.lam[bank], sources.interest[bank], sources.r[target]]

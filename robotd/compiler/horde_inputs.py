@@ -127,13 +127,13 @@ class Sources(NamedTuple):
     generated: Records
 
 
-class Probes(NamedTuple):
+class ReadDemons(NamedTuple):
     """The demons whose predictions or policies the agent state reads."""
 
     slots: Indices
     policy: Indices
-    greedy_registers: Indices  # [probe, action], or UNUSED
-    value_registers: Indices  # [probe, each action and then the state], or UNUSED
+    greedy_registers: Indices  # [demon, action], or UNUSED
+    value_registers: Indices  # [demon, each action and then the state], or UNUSED
 
 
 @njit(cache=True)
@@ -179,25 +179,30 @@ def greedy_shares(action_values: Floats, out: Floats) -> None:
 
 
 @njit(cache=True)
-def load_greedy(probes: Probes, action_values: Floats, values: Floats, scratch: Floats) -> None:
-    for k in range(len(probes.slots)):
-        if probes.greedy_registers[k, 0] != UNUSED:
+def load_greedy(read_demons: ReadDemons, action_values: Floats, values: Floats, scratch: Floats) -> None:
+    for k in range(len(read_demons.slots)):
+        if read_demons.greedy_registers[k, 0] != UNUSED:
             greedy_shares(action_values[k], scratch)
             for a in range(len(scratch)):
-                values[probes.greedy_registers[k, a]] = scratch[a]
+                values[read_demons.greedy_registers[k, a]] = scratch[a]
 
 
 @njit(cache=True)
-def value_probes(
-    probes: Probes, policies: Policies, action_values: Floats, values: Floats, scratch: Floats, out: Floats
+def fill_values(
+    read_demons: ReadDemons,
+    policies: Policies,
+    action_values: Floats,
+    values: Floats,
+    scratch: Floats,
+    out: Floats,
 ) -> None:
-    """Each probe's value of every action, and then of the state."""
+    """Each demon's value of every action, and then of the state."""
     n_actions = len(scratch)
-    for k in range(len(probes.slots)):
-        if probes.policy[k] == GREEDY:
+    for k in range(len(read_demons.slots)):
+        if read_demons.policy[k] == GREEDY:
             greedy_shares(action_values[k], scratch)
         else:
-            policy_shares(policies, probes.policy[k], values, scratch)
+            policy_shares(policies, read_demons.policy[k], values, scratch)
         out[k, n_actions] = 0.0
         for a in range(n_actions):
             out[k, a] = action_values[k, a]

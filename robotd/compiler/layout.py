@@ -278,7 +278,7 @@ MAX_POOL = 100_000
 # A bank of the pool. Its demons are the *members* from `first_member`, and ask the generated targets from
 # `target_row` under the generated option `option_row`; either may be UNUSED. Then come each generator's seed,
 # the number that it gave the first row, and its part of the pool's palette.
-PLOT = np.dtype(
+POOL_BANK = np.dtype(
     [(name, np.int64) for name in ("bank", "family", "size", "first_slot", "first_member")]
     + [
         (f"{kind}_{name}", np.int64)
@@ -289,20 +289,20 @@ PLOT = np.dtype(
 
 
 class Pool(NamedTuple):
-    plots: Records
+    banks: Records  # POOL_BANK
     palette: Palette  # those of all its generators, end to end
     protected: Mask  # by member
 
     @property
-    def plot_of(self) -> Slots:
+    def bank_of(self) -> Slots:
         """By member."""
-        return np.repeat(np.arange(len(self.plots)), self.plots["size"])
+        return np.repeat(np.arange(len(self.banks)), self.banks["size"])
 
     @property
     def slots(self) -> Integers:
         """By member."""
-        offsets = self.plots["first_slot"] - self.plots["first_member"]
-        slots: Integers = np.arange(len(self.protected)) + offsets[self.plot_of]
+        offsets = self.banks["first_slot"] - self.banks["first_member"]
+        slots: Integers = np.arange(len(self.protected)) + offsets[self.bank_of]
         return slots
 
 
@@ -326,40 +326,40 @@ def lay_out_pool(
     first_slots = banks.first_slot
     firsts = [catalog.family_of(demon).first for demon in layout.demon_at[first_slots].tolist()]
     chosen = np.flatnonzero(np.isin(firsts, [family.first for family in weeded]))
-    plots = np.zeros(len(chosen), PLOT)
-    plots["bank"], plots["family"] = chosen, np.take(firsts, chosen)
-    plots["size"], plots["first_slot"] = banks.size[chosen], first_slots[chosen]
-    plots["first_member"] = np.cumsum(plots["size"]) - plots["size"]
+    pooled = np.zeros(len(chosen), POOL_BANK)
+    pooled["bank"], pooled["family"] = chosen, np.take(firsts, chosen)
+    pooled["size"], pooled["first_slot"] = banks.size[chosen], first_slots[chosen]
+    pooled["first_member"] = np.cumsum(pooled["size"]) - pooled["size"]
     targets = np.minimum(sources.r, sources.z)[banks.first_target[chosen]]
-    plots["target_row"] = np.where(targets < 0, ~targets, UNUSED)
+    pooled["target_row"] = np.where(targets < 0, ~targets, UNUSED)
     policies = (layout.policies[row] if row > 0 else () for row in banks.policy[chosen])
-    plots["option_row"] = [row if isinstance(row, int) else UNUSED for row in policies]
+    pooled["option_row"] = [row if isinstance(row, int) else UNUSED for row in policies]
 
     palettes: dict[object, tuple[int, Palette]] = {}
     for kind, generators in (("target", layout.generated_targets), ("option", layout.generated_options)):
-        for plot, generated, place in _with_generated_rows(plots, plots[f"{kind}_row"], generators):
+        for bank, generated, place in _with_generated_rows(pooled, pooled[f"{kind}_row"], generators):
             if generated.palette not in palettes:
                 start = sum(len(palette.lows) for _, palette in palettes.values())
                 palettes[generated.palette] = start, generated.ordered_palette(registers)
-            plot[f"{kind}_seed"], plot[f"{kind}_number"] = generated.seed, generated.first + place
-            plot[f"{kind}_start"], plot[f"{kind}_count"] = (
+            bank[f"{kind}_seed"], bank[f"{kind}_number"] = generated.seed, generated.first + place
+            bank[f"{kind}_start"], bank[f"{kind}_count"] = (
                 palettes[generated.palette][0],
                 len(generated.palette),
             )
     whole = Palette(*map(np.concatenate, zip(*(palette for _, palette in palettes.values()), strict=True)))
 
-    pool = Pool(plots, whole, np.zeros(count, np.bool_))
+    pool = Pool(pooled, whole, np.zeros(count, np.bool_))
     named = [demon for name in value.watch or () if (demon := catalog.find(name)) is not None]
     pool.protected[:] = np.isin(pool.slots, read_slots) | np.isin(layout.demon_at[pool.slots], named)
     return pool
 
 
 def _with_generated_rows(
-    plots: Records, rows: Integers, generators: Sequence[GeneratedRows]
+    pooled: Records, rows: Integers, generators: Sequence[GeneratedRows]
 ) -> Iterable[tuple[np.void, GeneratedRows, int]]:
-    """Each plot that has a generated row, with that row's generator and its place among its rows."""
+    """Each bank that has a generated row, with that row's generator and its place among its rows."""
     starts = np.cumsum([0, *(generated.size for generated in generators)])
-    for plot, row in zip(plots, rows.tolist(), strict=True):
+    for bank, row in zip(pooled, rows.tolist(), strict=True):
         if row != UNUSED:
             number = int(np.searchsorted(starts, row, side="right")) - 1
-            yield plot, generators[number], row - int(starts[number])
+            yield bank, generators[number], row - int(starts[number])

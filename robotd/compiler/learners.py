@@ -7,7 +7,7 @@ import numpy as np
 
 from robotd.arrays import Indices, Keys
 from robotd.behavior.actor_critic import TRACED_TRIALS
-from robotd.behavior.learner import ENDLESS_TICKS, Taps
+from robotd.behavior.learner import ENDLESS_TICKS, LearnerRegisters
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.horde_inputs import UNUSED, indices
 from robotd.compiler.option_models import elements_of, modelled_option, option_named
@@ -31,7 +31,7 @@ class LearnerSpec:
     name: str
     config: LearnerConfig
     choices: tuple[str, ...]
-    taps: Taps
+    registers: LearnerRegisters
     reports: Indices  # registers, or UNUSED
     delay_decisions: int
     key: int = 0
@@ -42,39 +42,38 @@ class LearnerSpec:
 
     def needs(self) -> list[int]:
         """The registers on which its choices depend."""
-        taps = self.taps
+        registers = self.registers
         return [
-            taps.reward,
-            taps.beta,
-            *taps.endings.tolist(),
-            *taps.initiation.tolist(),
+            registers.reward,
+            registers.beta,
+            *registers.endings.tolist(),
+            *registers.initiation.tolist(),
             *self.elements.tolist(),
         ]
 
-    def choice_keys(self, registers: Keys) -> list[int]:
-        taps = self.taps
-        parts = zip(taps.shares, taps.endings, taps.initiation, taps.longest_ticks.tolist(), strict=True)
+    def choice_keys(self, keys: Keys) -> list[int]:
+        own = self.registers
+        parts = zip(own.shares, own.endings, own.initiation, own.longest_ticks.tolist(), strict=True)
         return [
-            key_of(registers[[*shares, ends, starts]].tolist(), ticks)
-            for shares, ends, starts, ticks in parts
+            key_of(keys[[*shares, ends, starts]].tolist(), ticks) for shares, ends, starts, ticks in parts
         ]
 
-    def meaning(self, registers: Keys, features: int) -> int:
+    def meaning(self, keys: Keys, features: int) -> int:
         """What it learns, whatever its name, its step sizes and the order of its choices."""
         declared = self.config
         return key_of(
             declared.kind,
-            registers[[self.taps.reward, self.taps.beta, *self.elements]].tolist(),
-            sorted(self.choice_keys(registers)),
+            keys[[self.registers.reward, self.registers.beta, *self.elements]].tolist(),
+            sorted(self.choice_keys(keys)),
             declared.setting("hidden") or declared.setting("memory"),
             declared.kind != "automaton" and features,
         )
 
-    def input_keys(self, registers: Keys, key: int) -> dict[int, int]:
+    def input_keys(self, keys: Keys, key: int) -> dict[int, int]:
         """The meaning of each register that it writes."""
-        choices = self.choice_keys(registers)
+        choices = self.choice_keys(keys)
         reported = zip(self.reports.tolist(), [*LEARNER_REPORTS, *choices], strict=True)
-        chances = zip(self.taps.chances.tolist(), choices, strict=True)
+        chances = zip(self.registers.chances.tolist(), choices, strict=True)
         return {
             **{register: key_of("report", key, what) for register, what in reported if register != UNUSED},
             **{register: key_of("chance", key, choice) for register, choice in chances},
@@ -118,28 +117,30 @@ def compile_learners(
     ]
 
 
-def meanings(specs: Iterable[LearnerSpec], registers: Keys, features: int) -> list[int]:
+def meanings(specs: Iterable[LearnerSpec], keys: Keys, features: int) -> list[int]:
     """Learners that differ only in their step sizes are told apart by the order of their names."""
-    keys: list[int] = []
+    found: list[int] = []
     for spec in specs:
-        key = spec.meaning(registers, features)
-        while key in keys:
+        key = spec.meaning(keys, features)
+        while key in found:
             key = key_of(key)
-        keys.append(key)
-    return keys
+        found.append(key)
+    return found
 
 
-def settle(config: ConfigFile, spec: LearnerSpec, key: int, registers: Keys, shape: Shape) -> LearnerSpec:
+def settle(config: ConfigFile, spec: LearnerSpec, key: int, keys: Keys, shape: Shape) -> LearnerSpec:
     """Puts the choices in order of meaning, so that reordering or renaming them moves no weight."""
     _check_size(config, spec, shape)
-    order = np.argsort(np.array(spec.choice_keys(registers), np.uint64), kind="stable")
+    order = np.argsort(np.array(spec.choice_keys(keys), np.uint64), kind="stable")
     by_choice = ("endings", "initiation", "shares", "chances", "longest_ticks")
     fixed = len(LEARNER_REPORTS)
     return replace(
         spec,
         key=key,
         choices=tuple(spec.choices[choice] for choice in order),
-        taps=spec.taps._replace(**{name: getattr(spec.taps, name)[order] for name in by_choice}),
+        registers=spec.registers._replace(
+            **{name: getattr(spec.registers, name)[order] for name in by_choice}
+        ),
         reports=np.concatenate([spec.reports[:fixed], spec.reports[fixed:][order]]),
         demons=spec.demons[order] if spec.demons.size else spec.demons,
     )
@@ -174,10 +175,10 @@ def _spec(
     reward = value.models[model].reward if model else declared.reward
     assert reward is not None
     influence = _Influence(config, scope, name).within(value.behavior.policy if free_share else None)
-    taps = Taps(
+    registers = LearnerRegisters(
         reward=scope.formula(reward, (*path, "reward")),
         beta=scope.probability(declared.setting("beta") or 0.0, (*path, "beta")),
-        say=compiler.apply(Op.MUL, compiler.constant(free_share), influence),
+        influence=compiler.apply(Op.MUL, compiler.constant(free_share), influence),
         endings=indices(ends for ends, _ in conditions),
         initiation=indices(starts for _, starts in conditions),
         shares=np.array([scope.policy(choice, path) for choice in chances], np.int32).reshape(
@@ -186,10 +187,10 @@ def _spec(
         chances=indices(chances.values()),
         longest_ticks=indices(longest),
     )
-    if "beta" in declared.model_fields_set and compiler.constant_value(taps.beta) == 0:
+    if "beta" in declared.model_fields_set and compiler.constant_value(registers.beta) == 0:
         raise config.error((*path, "beta"), "a sum that never ends has no value", "Give 0.005, influence.")
     delay = round((declared.delay_s or 0) * value.loop.rate_hz / hold_ticks)
-    spec = LearnerSpec(name, declared, tuple(chances), taps, indices(()), delay)
+    spec = LearnerSpec(name, declared, tuple(chances), registers, indices(()), delay)
     if not model:
         return spec
     elements = elements_of(config, model, sensors)

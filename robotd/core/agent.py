@@ -67,7 +67,7 @@ class Inheritance(NamedTuple):
     slots: tuple[Slots, Slots]
     registers: tuple[Slots, Slots]
     memory: list[tuple[slice, slice]]
-    probes: list[tuple[int, int]]
+    read_demons: list[tuple[int, int]]
 
     @classmethod
     def of(cls, old: Blueprint, new: Blueprint, sources: Slots) -> "Inheritance":
@@ -77,13 +77,13 @@ class Inheritance(NamedTuple):
             new.identity.registers, old.identity.registers, return_indices=True
         )
         old_cells = dict(_memory_cells(old))
-        old_probes = {slot: probe for probe, slot in enumerate(old.probes.slots.tolist())}
-        probed = enumerate(sources[new.probes.slots].tolist())
+        old_rows = {slot: row for row, slot in enumerate(old.read_demons.slots.tolist())}
+        read = enumerate(sources[new.read_demons.slots].tolist())
         return cls(
             (heirs, sources[heirs]),
             (new_registers, old_registers),
             [(cells, old_cells[key]) for key, cells in _memory_cells(new) if key in old_cells],
-            [(probe, old_probes[slot]) for probe, slot in probed if slot in old_probes],
+            [(row, old_rows[slot]) for row, slot in read if slot in old_rows],
         )
 
 
@@ -136,17 +136,19 @@ class Agent(AgentView):
         self.learners = self.part(Learners) or Learners(self)
         self.listen(reading_names, readings)
 
-        n_actions, probes = len(blueprint.actions), blueprint.probes
+        n_actions, read_demons = len(blueprint.actions), blueprint.read_demons
         self._rest = min(range(n_actions), key=lambda a: sum(map(abs, blueprint.wheel_speeds[a])))
         self._held = [Choice(action) for action in range(n_actions)]
         self.choice = self.own_choice = self._held[self._rest]
         self.ticks_to_decision = 0  # on the coming tick
         self._own_behavior = np.zeros(n_actions)
         self._scratch = np.zeros(n_actions)
-        self._action_values = np.zeros((len(probes.slots), n_actions))
-        self._probe_values = np.zeros(probes.value_registers.shape)
-        self._probe_places = np.flatnonzero(probes.value_registers != horde_inputs.UNUSED).astype(np.int32)
-        self._probe_registers = probes.value_registers.ravel()[self._probe_places]
+        self._action_values = np.zeros((len(read_demons.slots), n_actions))
+        self._read_values = np.zeros(read_demons.value_registers.shape)
+        self._read_places = np.flatnonzero(read_demons.value_registers != horde_inputs.UNUSED).astype(
+            np.int32
+        )
+        self._read_registers = read_demons.value_registers.ravel()[self._read_places]
         self._last_action = blueprint.agent_inputs["last_action"]
         self._action = blueprint.agent_inputs[ACTION]
         self._countdown = blueprint.agent_inputs["ticks_to_decision"]
@@ -167,9 +169,9 @@ class Agent(AgentView):
         horde_inputs.load(values, self._reading_registers, self._readings, self._reading_places)
         values[self._last_action] = self.choice.action
         values[self._countdown] = self.ticks_to_decision
-        probed = len(self._action_values) > 0
-        if probed:
-            horde_inputs.load(values, self._probe_registers, self._probe_values.ravel(), self._probe_places)
+        reads_demons = len(self._action_values) > 0
+        if reads_demons:
+            horde_inputs.load(values, self._read_registers, self._read_values.ravel(), self._read_places)
         for sense in self._sense:
             sense(self)
         self.machine.run(SENSED)
@@ -177,8 +179,8 @@ class Agent(AgentView):
         self.deciding = deciding = not self.ticks_to_decision
         for propose in self._propose:
             propose(self)
-        if probed:
-            self.probe()
+        if reads_demons:
+            self.read_predictions()
         elif self._has_stage[VALUED]:
             self.machine.run(VALUED)
 
@@ -239,14 +241,14 @@ class Agent(AgentView):
         self.machine.restart()
         self.choice = self._held[self._rest]
         self.ticks_to_decision = 0
-        self._probe_values[:] = 0
+        self._read_values[:] = 0
 
     def warm_up(self) -> None:
         """Compiles everything that a tick calls, and changes nothing."""
         before, interrupted = self.snapshot(), self._interrupted
         kept = {name: array.copy() for name, array in self.states.arrays(transient=True).items()}
         self.horde.warm_up()
-        self.probe()
+        self.read_predictions()
         self.ticks_to_decision = 0
         self.act()
         self.pose_questions()
@@ -263,7 +265,7 @@ class Agent(AgentView):
             "last_action": self.choice.action,
             "ticks_to_decision": self.ticks_to_decision,
             "memory": self.machine.memory_snapshot(),
-            "predictions": self._probe_values.tolist(),
+            "predictions": self._read_values.tolist(),
             "features": self.horde.active.tolist(),
         }
 
@@ -272,7 +274,7 @@ class Agent(AgentView):
         self.choice = self._held[snapshot["last_action"]]
         self.ticks_to_decision = snapshot["ticks_to_decision"]
         self.machine.restore_memory(snapshot["memory"])
-        self._probe_values[:] = np.reshape(snapshot["predictions"], self._probe_values.shape)
+        self._read_values[:] = np.reshape(snapshot["predictions"], self._read_values.shape)
         self.horde.active[:] = snapshot["features"]
 
     def read_traits(self, slots: Slots) -> Arrays:
@@ -297,21 +299,22 @@ class Agent(AgentView):
         if not len(heirs):
             self.interrupt()
 
-    def probe(self) -> None:
-        probes, policies, values = self.blueprint.probes, self.blueprint.policies, self.machine.values
-        self.horde.action_values(probes.slots, self._action_values)
-        horde_inputs.load_greedy(probes, self._action_values, values, self._scratch)
+    def read_predictions(self) -> None:
+        read_demons, policies = self.blueprint.read_demons, self.blueprint.policies
+        values = self.machine.values
+        self.horde.action_values(read_demons.slots, self._action_values)
+        horde_inputs.load_greedy(read_demons, self._action_values, values, self._scratch)
         if self._has_stage[VALUED]:
             self.machine.run(VALUED)
-        horde_inputs.value_probes(
-            probes, policies, self._action_values, values, self._scratch, self._probe_values
+        horde_inputs.fill_values(
+            read_demons, policies, self._action_values, values, self._scratch, self._read_values
         )
 
     def revalue(self, behavior: Floats) -> None:
         """After `act` on data from another behavior than the config's, which `pi: behavior` then means."""
         if len(self._action_values):
-            on_policy = self.blueprint.probes.policy == BEHAVIOR_ROW
-            self._probe_values[on_policy, -1] = self._action_values[on_policy] @ behavior
+            on_policy = self.blueprint.read_demons.policy == BEHAVIOR_ROW
+            self._read_values[on_policy, -1] = self._action_values[on_policy] @ behavior
 
     def _decide(self) -> Choice:
         behavior = self._own_behavior
@@ -338,11 +341,11 @@ class Agent(AgentView):
         for cells, old_cells in inheritance.memory:
             state["memory"][cells] = before["memory"][old_cells]
         self.machine.values[inheritance.registers[0]] = old.machine.values[inheritance.registers[1]]
-        if len(inheritance.probes) < len(now.probes.slots):
+        if len(inheritance.read_demons) < len(now.read_demons.slots):
             # A demon that is read for the first time would otherwise seem to have predicted 0.
             self.restore(state)
-            self.probe()
+            self.read_predictions()
             state["predictions"] = self.snapshot()["predictions"]
-        for probe, old_probe in inheritance.probes:
-            state["predictions"][probe] = before["predictions"][old_probe]
+        for row, old_row in inheritance.read_demons:
+            state["predictions"][row] = before["predictions"][old_row]
         self.restore(state)

@@ -7,7 +7,7 @@ import numpy as np
 
 from robotd.arrays import Floats, Indices
 from robotd.behavior.actor_critic import ActorCritic
-from robotd.behavior.learner import ERROR, NO_CHOICE, VALUE, Learner, Taps, scatter
+from robotd.behavior.learner import ERROR, NO_CHOICE, VALUE, Learner, LearnerRegisters, scatter
 from robotd.behavior.planner import FIRST_ELEMENT, Planner
 from robotd.behavior.reinforcement import Automaton, Team
 from robotd.compiler.blueprint import Blueprint
@@ -57,7 +57,7 @@ class Learners(Part):
             learner.observe(self._values)
             if agent.deciding:
                 if isinstance(learner, Planner):  # It reads its options' π, which may be learned too.
-                    agent.probe()
+                    agent.read_predictions()
                 learner.propose(self._values, self._active, agent.steps)
 
     def commit(self, agent: AgentView) -> None:
@@ -107,7 +107,7 @@ class Learners(Part):
 
     def _write_chances(self) -> None:
         for learner in self._all:
-            scatter(self._values, learner.taps.chances, learner.offered)
+            scatter(self._values, learner.registers.chances, learner.offered)
 
 
 def _ask(horde: Horde, slots: Indices, answers: Floats, features: Indices) -> Floats:
@@ -126,15 +126,17 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
     seeing = {**given, "n_features": shape.n_features, "n_active": shape.n_active}
     judged = {"penalty": setting("penalty"), "delay_decisions": spec.delay_decisions}
     if kind == "automaton":
-        return Automaton(spec.taps, **given, **judged)
+        return Automaton(spec.registers, **given, **judged)
     if kind in ("search-unit", "team"):
-        return Team(spec.taps, hidden=setting("hidden") or 0, **seeing, **judged)
+        return Team(spec.registers, hidden=setting("hidden") or 0, **seeing, **judged)
     if kind == "planner":
         model = {"doubt": setting("doubt"), "ask": ask, "elements": spec.elements, "tilings": spec.tilings}
-        return Planner(spec.taps, memory=setting("memory"), optimism=setting("optimism"), **seeing, **model)
+        return Planner(
+            spec.registers, memory=setting("memory"), optimism=setting("optimism"), **seeing, **model
+        )
     critic_rate = setting("rate" if kind == "critic" else "critic_rate")
     return ActorCritic(
-        spec.taps, critic_rate=critic_rate, lam=setting("lam"), doubt=setting("doubt") or 0.0, **seeing
+        spec.registers, critic_rate=critic_rate, lam=setting("lam"), doubt=setting("doubt") or 0.0, **seeing
     )
 
 
@@ -142,10 +144,12 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
 def _run_toys() -> None:
     """Runs a toy of each kind, whatever the config holds, since a reload may add any."""
     one, values, shape = np.zeros(1, np.int32), np.ones(1), Shape(1, 1, 1, 1, 0, 0.0)
-    taps = Taps(0, 0, 0, one, one, np.zeros((1, 1), np.int32), one, one + 1)
+    registers = LearnerRegisters(0, 0, 0, one, one, np.zeros((1, 1), np.int32), one, one + 1)
     answers = np.ones((FIRST_ELEMENT + 1, 1))
     for kind in KEYS:
-        spec = LearnerSpec(kind, LearnerConfig.model_construct(kind=kind), ("",), taps, one, 0, elements=one)
+        spec = LearnerSpec(
+            kind, LearnerConfig.model_construct(kind=kind), ("",), registers, one, 0, elements=one
+        )
         learner = _build(spec, shape, 1, 0, lambda _: answers)
         learner.observe(values)
         learner.propose(values, one, 0)

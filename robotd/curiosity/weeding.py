@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from robotd.arrays import Floats, Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.horde_inputs import UNUSED, random_options, target_draws, targets_from
-from robotd.compiler.layout import PLOT
+from robotd.compiler.layout import POOL_BANK
 from robotd.events import Event
 from robotd.hashing import key_of, uniforms
 from robotd.horde import exam
@@ -51,32 +51,32 @@ class Questions:
     def __init__(self, blueprint: Blueprint) -> None:
         assert blueprint.pool is not None
         self._blueprint, self._pool = blueprint, blueprint.pool
-        self._plot_of, self._slots = self._pool.plot_of, self._pool.slots
+        self._bank_of, self._slots = self._pool.bank_of, self._pool.slots
         self.targets, self.options = np.zeros((2, blueprint.n_demons), np.int64)
 
     def pose(self, members: Codes) -> None:
-        plots = self._pool.plots
-        members = members[plots["target_row"][self._plot_of[members]] != UNUSED]
+        banks = self._pool.banks
+        members = members[banks["target_row"][self._bank_of[members]] != UNUSED]
         row, first, start, count = (
-            plots[name][self._plot_of[members]]
+            banks[name][self._bank_of[members]]
             for name in ("target_row", "first_member", "target_start", "target_count")
         )
         rows = targets_from(self._pool.palette, self._draws(members), (start[:, None], count[:, None]))
         self._blueprint.sources.generated[row + members - first] = rows
 
     def pose_options(self, chosen: Codes) -> None:
-        plots, policies = self._pool.plots[chosen], self._blueprint.policies
-        plots = plots[plots["option_row"] != UNUSED]
-        window = plots["option_start"][:, None], plots["option_count"][:, None]
+        banks, policies = self._pool.banks[chosen], self._blueprint.policies
+        banks = banks[banks["option_row"] != UNUSED]
+        window = banks["option_start"][:, None], banks["option_count"][:, None]
         acts, ends = (
             random_options(
-                self._pool.palette, plots["option_seed"], numbers, policies.shares.shape[2], window
+                self._pool.palette, banks["option_seed"], numbers, policies.shares.shape[2], window
             )
-            for numbers in self._numbers(plots)
+            for numbers in self._numbers(banks)
         )
         for field in ("signals", "levels"):
             ends.rules[field][:, 0] = acts.rules[field][:, 0]
-        policies.rules[plots["option_row"]], policies.shares[plots["option_row"]] = ends.rules, acts.shares
+        policies.rules[banks["option_row"]], policies.shares[banks["option_row"]] = ends.rules, acts.shares
 
     def new_target(self, chances: Floats, parents: Codes) -> int:
         """From six numbers in [0, 1): a random target, a parent's shifted, or one signal of each of two."""
@@ -95,23 +95,23 @@ class Questions:
         """A random option, or one that acts or ends as a parent's does."""
         form, numbers = int(3 * chances[5]), [1 + int(u * (2**_NUMBER_BITS - 1)) for u in chances[:2]]
         if form and len(parents):
-            numbers[form - 1] = int(self._numbers(self._pool.plots[self._plot_of[parents[:1]]])[form - 1][0])
+            numbers[form - 1] = int(self._numbers(self._pool.banks[self._bank_of[parents[:1]]])[form - 1][0])
         return numbers[0] << _NUMBER_BITS | numbers[1]
 
     def _draws(self, members: Codes) -> Floats:
         codes = self.targets[self._slots[members]]
         draws: Floats = ((codes[:, None] >> _SHIFTS) % 2**_DRAW_BITS + 0.5) / 2**_DRAW_BITS
         if len(first := np.flatnonzero(codes == 0)):
-            plots = self._pool.plots[["target_seed", "target_number", "first_member"]]
-            plots = plots[self._plot_of[members[first]]]
-            numbers = plots["target_number"] + members[first] - plots["first_member"]
-            draws[first] = target_draws(plots["target_seed"], numbers)
+            banks = self._pool.banks[["target_seed", "target_number", "first_member"]]
+            banks = banks[self._bank_of[members[first]]]
+            numbers = banks["target_number"] + members[first] - banks["first_member"]
+            draws[first] = target_draws(banks["target_seed"], numbers)
         return draws
 
-    def _numbers(self, plots: NDArray[np.void]) -> list[Codes]:
-        codes = self.options[plots["first_slot"]]
+    def _numbers(self, banks: NDArray[np.void]) -> list[Codes]:
+        codes = self.options[banks["first_slot"]]
         halves = (codes >> _NUMBER_BITS, codes)
-        return [np.where(codes == 0, plots["option_number"], half % 2**_NUMBER_BITS) for half in halves]
+        return [np.where(codes == 0, banks["option_number"], half % 2**_NUMBER_BITS) for half in halves]
 
 
 WEEDED = "weeded"
@@ -130,7 +130,7 @@ class Weeding(Part):
         blueprint = agent.blueprint
         assert blueprint.pool is not None
         self._pool, self._events = blueprint.pool, agent.events
-        self._plot_of, self._slots = self._pool.plot_of, self._pool.slots
+        self._bank_of, self._slots = self._pool.bank_of, self._pool.slots
         config = blueprint.config.value
         self._config, self._seed = config.weeding, key_of(WEEDED, agent.seed) >> 2
         self._every = max(1, round(self._config.round_s * config.loop.rate_hz / exam.SAMPLES))
@@ -142,8 +142,8 @@ class Weeding(Part):
         posed: Arrays = {"target": self.questions.targets, "option": self.questions.options}
         self.traits = {**posed, "merit": self.merit, "range": self._range, "kept": self.kept}
 
-        self._exam = exam.Exam(self._pool.plots, blueprint.shape)
-        self._barren = np.zeros(len(self._pool.plots), np.int64)
+        self._exam = exam.Exam(self._pool.banks, blueprint.shape)
+        self._barren = np.zeros(len(self._pool.banks), np.int64)
         self._strays = self._slots[:0]
         self._tally: Counter[str] = Counter()
         self._tick, self._thrives = 0, False
@@ -157,11 +157,11 @@ class Weeding(Part):
     def memory_bytes(cls, blueprint: Blueprint) -> int:
         if blueprint.pool is None:
             return 0
-        return exam.Exam.memory_bytes(blueprint.pool.plots, blueprint.shape) + 25 * blueprint.n_demons
+        return exam.Exam.memory_bytes(blueprint.pool.banks, blueprint.shape) + 25 * blueprint.n_demons
 
     @classmethod
     def warm_up(cls, agent: AgentView) -> None:
-        exam.Exam(np.zeros(0, PLOT), agent.horde.shape).warm_up(agent.horde)
+        exam.Exam(np.zeros(0, POOL_BANK), agent.horde.shape).warm_up(agent.horde)
 
     def before_step(self, agent: AgentView) -> None:
         if len(self._strays):
@@ -190,8 +190,8 @@ class Weeding(Part):
 
     def loaded(self, agent: AgentView) -> None:
         """A checkpoint may catch a bank as its option changes, and a reload may add to it."""
-        options, plots = self.questions.options, self._pool.plots
-        shared = np.maximum.reduceat(options[self._slots], plots["first_member"])[self._plot_of]
+        options, banks = self.questions.options, self._pool.banks
+        shared = np.maximum.reduceat(options[self._slots], banks["first_member"])[self._bank_of]
         self._strays = np.union1d(self._strays, self._slots[options[self._slots] != shared])
         if not self._inherits_round:
             self._tick = 0
@@ -200,14 +200,14 @@ class Weeding(Part):
         self._inherits_round = False
         options[self._slots] = shared
         self.questions.pose(np.arange(len(self._slots)))
-        self.questions.pose_options(np.arange(len(plots)))
+        self.questions.pose_options(np.arange(len(banks)))
 
     def prepare_to_inherit(self, old: "Weeding | None", heirs: Slots, sources: Slots) -> Iterator[None]:
         """At a reload that leaves the pool's members and their banks alone, the round goes on."""
         if old and old._every == self._every and len(heirs):
             at = np.searchsorted(heirs, self._slots).clip(max=len(heirs) - 1)
             self._inherits_round = (
-                np.array_equal(self._pool.plots["size"], old._pool.plots["size"])
+                np.array_equal(self._pool.banks["size"], old._pool.banks["size"])
                 and np.array_equal(heirs[at], self._slots)
                 and np.array_equal(sources[at], old._slots)
             )
@@ -219,27 +219,27 @@ class Weeding(Part):
             self._tally, self._tick, self._thrives = old._tally, old._tick, old._thrives
 
     def _tend(self, agent: AgentView, member: int) -> None:
-        index = self._plot_of[member]
-        plot = self._pool.plots[index]
-        verdict = self._judge(member, plot)
+        index = self._bank_of[member]
+        bank = self._pool.banks[index]
+        verdict = self._judge(member, bank)
         self._tally[verdict] += 1
         self._thrives |= verdict in _STAYING
-        if verdict not in _STAYING and plot["target_row"] != UNUSED:
-            self._replace(agent, member, self.questions.new_target(*self._breed(plot, agent.steps, 0)), 0)
-        if member == plot["first_member"] + plot["size"] - 1:
+        if verdict not in _STAYING and bank["target_row"] != UNUSED:
+            self._replace(agent, member, self.questions.new_target(*self._breed(bank, agent.steps, 0)), 0)
+        if member == bank["first_member"] + bank["size"] - 1:
             self._barren[index] = 0 if self._thrives else self._barren[index] + 1
             self._thrives = False
-            patience = 1 if plot["target_row"] == UNUSED else BARREN_ROUNDS
-            if self._barren[index] >= patience and plot["option_row"] != UNUSED:
+            patience = 1 if bank["target_row"] == UNUSED else BARREN_ROUNDS
+            if self._barren[index] >= patience and bank["option_row"] != UNUSED:
                 self._barren[index] = 0
                 self._tally["options"] += 1
-                self._replace(agent, member, 0, self.questions.new_option(*self._breed(plot, agent.steps, 1)))
+                self._replace(agent, member, 0, self.questions.new_option(*self._breed(bank, agent.steps, 1)))
 
-    def _judge(self, member: int, plot: np.void) -> str:
-        slot, column = self._slots[member], member - plot["first_member"]
-        members = slice(plot["first_member"], plot["first_member"] + plot["size"])
+    def _judge(self, member: int, bank: np.void) -> str:
+        slot, column = self._slots[member], member - bank["first_member"]
+        members = slice(bank["first_member"], bank["first_member"] + bank["size"])
         returns, answers = self._exam.samples[:, member]
-        if self._exam.sample_count(self._plot_of[member]) < FEWEST_SAMPLES:
+        if self._exam.sample_count(self._bank_of[member]) < FEWEST_SAMPLES:
             return "untested"
         merit, before = max(0.0, exam.correlation(returns, answers)) ** 2, float(self.merit[slot])
         low, high = self._exam.sums[exam.LOWEST :, member].tolist()
@@ -258,32 +258,32 @@ class Weeding(Part):
             return "constant"
         if merit < self._config.keep_above:
             return "learning" if merit - before >= PROMISING_GAIN else "unlearnable"
-        rivals = self.kept[plot["first_slot"] :][: plot["size"]]
+        rivals = self.kept[bank["first_slot"] :][: bank["size"]]
         if exam.likeness(self._exam.samples[exam.ANSWERS, members], rivals, column) > REDUNDANT_ABOVE:
             return "redundant"
         self.kept[slot] = True
         return "kept"
 
-    def _breed(self, plot: np.void, steps: int, purpose: int) -> tuple[Floats, Codes]:
-        """Random numbers, and some proven members of the plot's family."""
+    def _breed(self, bank: np.void, steps: int, purpose: int) -> tuple[Floats, Codes]:
+        """Random numbers, and some proven members of the bank's family."""
         chances = uniforms(self._seed, steps, purpose, np.arange(6 + _CANDIDATES))
-        kin = self._pool.plots["family"] == plot["family"]
-        first, count = self._pool.plots["first_member"][kin.argmax()], self._pool.plots["size"][kin].sum()
+        kin = self._pool.banks["family"] == bank["family"]
+        first, count = self._pool.banks["first_member"][kin.argmax()], self._pool.banks["size"][kin].sum()
         members = first + (chances[6:] * count).astype(np.int64)
         return chances, members[self.kept[self._slots[members]]]
 
     def _replace(self, agent: AgentView, member: int, target: int, option: int) -> None:
-        """A new target for this member, or else a new option for its whole plot."""
+        """A new target for this member, or else a new option for its whole bank."""
         agent.notes.setdefault(WEEDED, []).append([member, target, option])
         if target:
             slots = self._slots[[member]]
             self.questions.targets[slots] = target
             self.questions.pose(np.array([member]))
         else:
-            plot = self._pool.plots[self._plot_of[member]]
-            slots = plot["first_slot"] + np.arange(plot["size"])
+            bank = self._pool.banks[self._bank_of[member]]
+            slots = bank["first_slot"] + np.arange(bank["size"])
             self.questions.options[slots] = option
-            self.questions.pose_options(self._plot_of[[member]])
+            self.questions.pose_options(self._bank_of[[member]])
         self._start_afresh(agent, slots)
 
     def _start_afresh(self, agent: AgentView, slots: Slots) -> None:

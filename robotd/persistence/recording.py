@@ -47,7 +47,7 @@ def included_slots(blueprint: Blueprint) -> NDArray[np.intp]:
     """The demons whose state a recording holds."""
     sample = blueprint.slot_of[np.array(sample_demons(blueprint), np.intp)]
     planned = planner_slots(blueprint) if planners_fit(blueprint) else sample
-    return np.unique(np.concatenate([sample, planned, blueprint.probes.slots])).astype(np.intp)
+    return np.unique(np.concatenate([sample, planned, blueprint.read_demons.slots])).astype(np.intp)
 
 
 def planner_slots(blueprint: Blueprint) -> NDArray[np.int32]:

@@ -124,7 +124,7 @@ def test_a_member_of_a_greedy_family_is_an_option_with_its_own_end():
     for cell, beta in ((3, 0.3), (7, 1)):
         task.step(cell)
         modelled = task.agent.horde.beta[blueprint.bank_of(spec.demons[member, planner.ENDS])]
-        assert (values[spec.taps.endings[member]], modelled) == (beta, beta)
+        assert (values[spec.registers.endings[member]], modelled) == (beta, beta)
 
 
 @pytest.mark.parametrize("first", [0, 1000, np.nan])

@@ -156,4 +156,6 @@ def as_yaml(config: ConfigFile, blueprint: Blueprint, demons: Sequence[int], *, 
 
 
 def _families_read(blueprint: Blueprint) -> Collection[str]:
-    return {blueprint.catalog.family_of(demon).name for demon in blueprint.demon_at[blueprint.probes.slots]}
+    return {
+        blueprint.catalog.family_of(demon).name for demon in blueprint.demon_at[blueprint.read_demons.slots]
+    }

@@ -133,7 +133,7 @@ def _sample(blueprint: Blueprint) -> Blueprint:
         blueprint,
         banks=kept,
         sources=sources._replace(**by_bank),
-        probes=blueprint.probes._replace(slots=blueprint.probes.slots % kept.n_demons),
+        read_demons=blueprint.read_demons._replace(slots=blueprint.read_demons.slots % kept.n_demons),
         slot_of=blueprint.slot_of % kept.n_demons,
         demon_at=blueprint.demon_at[: kept.n_demons],
         pool=None,

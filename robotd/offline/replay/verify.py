@@ -41,7 +41,7 @@ class Verifier:
             self._slots = slots_named(playback.blueprint, self._names)
             self._peaks = np.zeros(len(self._names), np.float32)
             blueprint = playback.blueprint
-            self._reads_predictions = len(blueprint.probes.slots) + len(planner_slots(blueprint)) > 0
+            self._reads_predictions = len(blueprint.read_demons.slots) + len(planner_slots(blueprint)) > 0
             self._holds_all_that_is_read = planners_fit(blueprint)
 
     def after(self, tick: Tick, sent: bytes) -> None:
