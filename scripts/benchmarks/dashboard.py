@@ -15,6 +15,7 @@ import numpy as np
 from robotd.compiler.catalog import Catalog
 from robotd.config.loader import load_config, parse_config
 from robotd.web.dashboard.receiver import ranked, search
+from scripts.experiments.support.figures import conclude
 from tests.support.browser import Browser
 from tests.support.live import Daemon, wait_for
 
@@ -95,7 +96,7 @@ def main() -> None:
         loop_us = round(total["cpu_ns"] / total["ticks"] / 1000)
         summary[name] = {"ticks": total["ticks"], "missed": total["missed"], "loop_cpu_us_a_tick": loop_us}
     met = totals["watched"]["missed"] <= totals["alone"]["missed"]
-    print(json.dumps(summary | {"search_a_million_ms": search_ms(), "met": met}))
+    conclude(summary | {"search_a_million_ms": search_ms(), "met": met})
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ from robotd.offline.fast_run import run_fast
 from robotd.offline.simulate import Simulation
 from robotd.persistence.checkpoints import resume
 from robotd.store.recording.reader import RecordingReader
+from scripts.experiments.support.figures import conclude
 
 # A save of 3 MB after every robot-second: much of the time is spent saving.
 CONFIG = """
@@ -101,4 +102,4 @@ def measure(kills, state_dir):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        print(json.dumps(measure(int(sys.argv[1]) if sys.argv[1:] else 200, Path(folder))))
+        conclude(measure(int(sys.argv[1]) if sys.argv[1:] else 200, Path(folder)))

@@ -1,9 +1,9 @@
 """What learning progress costs a million demons: the same horde's ticks with and without it, in turns."""
 
 import argparse
-import json
 import time
 
+from scripts.experiments.support.figures import conclude
 from scripts.experiments.support.robots import simulation_of
 
 TURN_TICKS = 50
@@ -50,7 +50,7 @@ def main() -> None:
         "ticks_per_look": round(ticks / max(1, int(meter.cells["looks"].sum() - looks)), 1),
         "share_with_progress": round(float((meter.progress > 0).mean()), 3),
     }
-    print(json.dumps(figures))
+    conclude(figures)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import json
 import random
 import signal
 import tempfile
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from scripts.experiments.support.figures import conclude
 from tests.support.live import Daemon, EmulatedBase, children, wait_for
 from tests.support.recordings import ticks_in
 
@@ -118,4 +118,4 @@ if __name__ == "__main__":
     parser.add_argument("--demons", type=int, default=100_000)
     parser.add_argument("--reloads", type=int, default=50)
     parser.add_argument("--saves", type=int, default=4)
-    print(json.dumps(measure(**vars(parser.parse_args()))))
+    conclude(measure(**vars(parser.parse_args())))

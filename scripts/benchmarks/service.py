@@ -134,7 +134,7 @@ def obstacle():
 def main():
     if reason := obstacle():
         print(json.dumps({"skipped": reason}))
-        return
+        sys.exit(2)
     search_path = f"PYTHONPATH={ROOT}:{sysconfig.get_path('purelib')}"
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

@@ -17,6 +17,7 @@ from robotd.config.loader import load_config, parse_config
 from robotd.offline.simulate import Simulation
 from robotd.robot.devices import Control
 from robotd.robot.safety.holds import DEAD_ENCODERS
+from scripts.experiments.support.figures import conclude
 
 MOVING_METRES_A_MINUTE = 0.5
 FAULTS = [
@@ -116,7 +117,14 @@ def summarise(outcomes: list[Outcome]) -> dict:
     met = summary["moving_share"] >= TARGETS["moving_share"] and all(
         summary[name] <= most for name, most in TARGETS.items() if name != "moving_share"
     )
-    return summary | {"targets": TARGETS, "met": met}
+    worst = {
+        "fell": [outcome.seed for outcome in outcomes if outcome.fell_during is not None],
+        "slowest_recovery": max(outcomes, key=lambda each: each.slowest_recovery_s).seed,
+        "least_moving": min(
+            outcomes, key=lambda each: each.moving_minutes / max(each.fault_free_minutes, 1)
+        ).seed,
+    }
+    return summary | {"worst_seeds": worst, "targets": TARGETS, "met": met}
 
 
 def main() -> None:
@@ -132,7 +140,7 @@ def main() -> None:
     for seed in range(options.first_seed, options.first_seed + options.seeds):
         outcomes.append(soak(blueprint, seed, options.minutes))
         print(json.dumps(asdict(outcomes[-1]) | {"noticed": outcomes[-1].noticed}), flush=True)
-    print(json.dumps(summarise(outcomes)))
+    conclude(summarise(outcomes))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import functools
-import json
 import multiprocessing
 import os
 import random
@@ -15,6 +14,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from scripts.experiments.support.figures import conclude
 from tests.support.live import COLD_PATIENCE_S, Daemon, EmulatedBase, wait_for
 
 TARGET_MS = 250
@@ -95,7 +95,7 @@ def main():
         results["spin"] = measure("spin", options.trials)
     worst_ms = max(result["at_rest_ms_max"] for result in results.values())
     verdict = {"value": worst_ms, "target": TARGET_MS, "met": worst_ms <= TARGET_MS}
-    print(json.dumps({**verdict, "trials": options.trials, "cores": os.cpu_count(), "failures": results}))
+    conclude({**verdict, "trials": options.trials, "cores": os.cpu_count(), "failures": results})
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
-"""Baird's counterexample: GQ converges, and Watkins-style TD diverges and is caught.
+"""Baird's counterexample: GQ with the default η and with a large one, and Watkins-style TD.
 
 Seven states have the features 2·e_i + e_8, and e_7 + 2·e_8 for the last. The target policy always goes to the
 last state; the behavior visits all alike. No step pays anything, so every true value is 0.
+The figures named `gq` have the default η, and those named `tuned` have one at which GQ is known to converge.
 """
 
 from itertools import pairwise
 
 import numpy as np
+from robotd.config.agent import LearningConfig
 
 from robotd.horde.banks import Banks, Rule, Shape
 from robotd.horde.horde import Horde
@@ -16,49 +18,56 @@ TARGETS = [
     Target("gq_value_error_0.9", "<=", 0.01),
     # At 0.99 the values creep along a direction in which the Bellman error is nearly flat, for 10^8 steps.
     Target("gq_bellman_error_0.99", "<=", 0.01),
-    Target("gq_resets", "<=", 0),
+    Target("gq_resets", "<=", 0, every_seed=True),
+    Target("tuned_value_error_0.9", "<=", 0.01),
+    Target("tuned_bellman_error_0.99", "<=", 0.01),
+    Target("tuned_resets", "<=", 0, every_seed=True),
     Target("watkins_growth", ">=", 100),
-    Target("watkins_caught", ">=", 2),
+    Target("watkins_caught", ">=", 2, every_seed=True),
 ]
 
 STATES, LAST, COMMON = 7, 6, 7
 SCATTER, GO_TO_LAST = range(2)
 DISCOUNTS = (0.9, 0.99)
-GQ, WATKINS = [0, 1], [2, 3]  # a demon for each discount
-ALPHA, ETA = 0.02, 5.0
+GQ, TUNED, WATKINS = [0, 1], [2, 3], [4, 5]  # a demon for each discount
+DEMONS = 6
+ALPHA, DEFAULT_ETA, TUNED_ETA = 0.02, LearningConfig().eta, 5.0
 FIRST_WEIGHTS = np.array([1, 1, 1, 1, 1, 1, 10, 1])
 FEATURES = np.column_stack([np.diag([2, 2, 2, 2, 2, 2, 1]), [1, 1, 1, 1, 1, 1, 2]])
 
 
 def _horde() -> Horde:
     """The classic weights lie in the block of the target's action, and are the only ones that learn."""
-    each = np.ones(4, np.int32)
+    each = np.ones(DEMONS, np.int32)
     banks = Banks(
         size=each,
         first_target=0 * each,
         policy=0 * each,
         alpha=ALPHA * each,
-        eta=ETA * each,
-        rule=np.repeat([Rule.BOUNDED, Rule.WATKINS], 2),
+        eta=np.repeat([DEFAULT_ETA, TUNED_ETA, DEFAULT_ETA], 2),
+        rule=np.repeat([Rule.BOUNDED, Rule.BOUNDED, Rule.WATKINS], 2),
         essential=each == 0,
-        key=np.arange(4, dtype=np.uint64),
+        key=np.arange(DEMONS, dtype=np.uint64),
     )
     horde = Horde(banks, Shape(n_features=8, n_active=2, n_actions=2, n_policies=1, n_targets=1, shared=0))
-    horde.beta[:] = 1 - np.tile(DISCOUNTS, 2)
+    horde.beta[:] = 1 - np.tile(DISCOUNTS, 3)
     horde.policies[0], horde.behavior[:] = (0, 1), (6 / 7, 1 / 7)
-    weights = np.zeros((4, 2, 16))
+    weights = np.zeros((DEMONS, 2, 16))
     weights[:, 0, 8:] = FIRST_WEIGHTS
-    horde.write_weights(range(4), weights)
+    horde.write_weights(range(DEMONS), weights)
     return horde
 
 
 def measure(seed: int, short: bool) -> dict[str, float]:
-    """Errors are root mean squares, as shares of the first; growth is that of the largest value."""
+    """Errors are root mean squares, as shares of the first; growth is that of the largest value.
+
+    A reset wipes the weights, which here is the right answer. So a demon that was reset gets NaN.
+    """
     horde = _horde()
     states = np.random.default_rng(seed).integers(STATES, size=150_000 if short else 600_000).tolist()
     active = [np.array([state, COMMON], np.int32) for state in range(STATES)]
     values = [FEATURES[state, active[state]].astype(np.float32) for state in range(STATES)]
-    resets, peaks = np.zeros(4), np.zeros(4)
+    resets, peaks = np.zeros(DEMONS), np.zeros(DEMONS)
     for state, following in pairwise(states):
         action = GO_TO_LAST if following == LAST else SCATTER
         horde.active[:], horde.values[:], horde.interest[:] = active[state], values[state], action
@@ -68,12 +77,15 @@ def measure(seed: int, short: bool) -> dict[str, float]:
             np.maximum(peaks, np.abs(horde.predictions), out=peaks)
     first = FEATURES @ FIRST_WEIGHTS
     figures = {
-        "gq_resets": resets[GQ].sum(),
         "watkins_growth": peaks[WATKINS].min() / first.max(),
         "watkins_caught": np.count_nonzero(resets[WATKINS]),
     }
-    for discount, last in zip(DISCOUNTS, horde.read_weights(GQ)[0][:, 0, 8:] @ FEATURES.T, strict=True):
-        bellman_first, bellman_last = (np.linalg.norm(discount * v[LAST] - v) for v in (first, last))
-        figures[f"gq_value_error_{discount}"] = np.linalg.norm(last) / np.linalg.norm(first)
-        figures[f"gq_bellman_error_{discount}"] = bellman_last / bellman_first
+    for name, slots in (("gq", GQ), ("tuned", TUNED)):
+        figures |= {f"{name}_resets": resets[slots].sum(), f"{name}_growth": peaks[slots].max() / first.max()}
+        learned = horde.read_weights(slots)[0][:, 0, 8:] @ FEATURES.T
+        learned[resets[slots] > 0] = np.nan
+        for discount, last in zip(DISCOUNTS, learned, strict=True):
+            bellman_first, bellman_last = (np.linalg.norm(discount * v[LAST] - v) for v in (first, last))
+            figures[f"{name}_value_error_{discount}"] = np.linalg.norm(last) / np.linalg.norm(first)
+            figures[f"{name}_bellman_error_{discount}"] = bellman_last / bellman_first
     return figures

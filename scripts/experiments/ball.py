@@ -1,4 +1,8 @@
-"""The ball detector, against where the ball really is."""
+"""The ball detector, against where the ball really is.
+
+Most states have nothing ahead, and any IR reading tells those from a ball. So it is also judged on the
+states alone that have something ahead.
+"""
 
 from robotd.offline.evaluate.rollouts import Start
 from robotd.offline.simulate import Simulation
@@ -6,7 +10,7 @@ from scripts.experiments.support.detectors import area_under_roc, detections
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import run, simulation_of
 
-TARGETS = [Target("auc", ">=", 0.9)]
+TARGETS = [Target("auc", ">=", 0.9), Target("auc_against_walls", ">=", 0.9)]
 
 # There is a ball ahead if it is this near, rim to rim, and within this angle of the heading.
 GAP_MM, BEARING_DEG = 150, 45

@@ -56,7 +56,7 @@ def prepare(short: bool) -> Baselines:
         simulation = robot(motive, seed)
         return [
             exam.errors(simulation.core.agent).mean()
-            for _ in minutes(simulation, 2 * _learning_minutes(short))
+            for _ in minutes(simulation, 1 if short else 2 * _learning_minutes(short))
         ]
 
     seeds = _BASELINE_SEEDS[: 1 if short else None]
@@ -65,14 +65,15 @@ def prepare(short: bool) -> Baselines:
 
 def _learning(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
     simulation, count = robot("progress", seed), _learning_minutes(short)
-    untaught = baselines.exam.errors(simulation.core.agent).mean()
+    untaught = baselines.exam.errors(simulation.core.agent)
     # One minute's error swings with where the robot happens to be, so every figure is the mean of three.
     errors = [
-        baselines.exam.errors(simulation.core.agent).mean()
+        baselines.exam.errors(simulation.core.agent)
         for minute, _ in enumerate(minutes(simulation, count))
         if minute >= count - 3
     ]
-    figures = {"error": np.mean(errors), "error_untaught": untaught}
+    figures = {"error": np.mean(errors), "error_untaught": untaught.mean()}
+    figures["median_demon_over_untaught"] = np.median(errors[-1] / untaught)
     for name, curve in baselines.curves.items():
         figures[f"{name}_at_equal_time"], figures[f"{name}_at_twice"] = (
             curve[:count][-3:].mean(),

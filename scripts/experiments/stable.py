@@ -20,7 +20,7 @@ from robotd.offline.simulate import Simulation
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import configured, ticks
 
-TARGETS = [Target("resets", "<=", 0), Target("least_share_learning", ">=", 0.9)]
+TARGETS = [Target("resets", "<=", 0, every_seed=True), Target("least_share_learning", ">=", 0.9)]
 SEEDS = [1001]
 SUBJECTS = sorted(path.stem for path in PACKAGED.glob("*.yaml") if load_config(path).value.columns is None)
 

@@ -6,7 +6,7 @@ from scripts.experiments.support.detectors import always, area_under_roc, detect
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import run, simulation_of
 
-TARGETS = [Target("auc", ">=", 0.9)]
+TARGETS = [Target("auc", ">=", 0.9), Target("auc_while_not_straining", ">=", 0.9)]
 
 WITHIN_S = 0.1
 

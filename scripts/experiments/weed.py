@@ -14,7 +14,7 @@ from scripts.experiments.support.robots import run, simulation_of, ticks
 TARGETS = [
     Target("useful", ">=", 0.8),
     Target("junk_at_start", ">=", 0.8),
-    Target("declared_touched", "<=", 0),
+    Target("declared_touched", "<=", 0, every_seed=True),
 ]
 USEFUL_ABOVE = 0.3  # the share of the true returns' variance explained
 _SCORE_EVERY_TICKS = 10
