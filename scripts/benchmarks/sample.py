@@ -5,7 +5,6 @@ weights, and goes on alone, since long predictions take longer to learn than the
 """
 
 import argparse
-import json
 import re
 
 import numpy as np
@@ -13,11 +12,13 @@ import numpy as np
 from robotd.scoring.scorers import Scorer
 from robotd.scoring.tap import demons_named
 from scripts.benchmarks.scaling import fewer_banks, smaller_million
+from scripts.experiments.support.figures import conclude
 from scripts.experiments.support.robots import run, simulation_of, ticks
 from tests.support.gq import OracleDemon
 
 SAMPLE, TWIN_TARGETS, SCORED = 16, 16, 320
 RULE_S = 60
+ROUNDING = 1e-3  # the most that float32 may add up to in that time, as a share of the largest weight
 SCORED_MINUTES = ((5, 10), (25, 30))
 LONGEST_TIME_SCALES_S = (0.3, 1.0, 2.0)
 
@@ -74,7 +75,8 @@ def main() -> None:
         figures[f"explained_minutes_{first}_to_{last}"] = explained_by_time_scale(twin, 60 * (last - first))
         elapsed_s = 60 * last
     resets = sum(simulation.core.agent.health.resets for simulation in (whole, twin))
-    print(json.dumps({**figures, "demon_resets": resets}))
+    met = figures["error_against_rule"] <= ROUNDING and figures["twin_difference"] == resets == 0
+    conclude({**figures, "demon_resets": resets, "met": met})
 
 
 if __name__ == "__main__":

@@ -8,8 +8,8 @@ The figures named `gq` have the default η, and those named `tuned` have one at 
 from itertools import pairwise
 
 import numpy as np
-from robotd.config.agent import LearningConfig
 
+from robotd.config.agent import LearningConfig
 from robotd.horde.banks import Banks, Rule, Shape
 from robotd.horde.horde import Horde
 from scripts.experiments.support.figures import Target

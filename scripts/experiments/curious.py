@@ -63,7 +63,7 @@ def prepare(short: bool) -> Baselines:
     return Baselines(exam, {name: np.mean([curve(m, s) for s in seeds], 0) for name, m in _RANDOM.items()})
 
 
-def _learning(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
+def learning(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
     simulation, count = robot("progress", seed), _learning_minutes(short)
     untaught = baselines.exam.errors(simulation.core.agent)
     # One minute's error swings with where the robot happens to be, so every figure is the mean of three.
@@ -83,8 +83,8 @@ def _learning(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
     return figures
 
 
-def _returning(seed: int, short: bool) -> dict[str, float]:
-    practice, learning, compared = (0, 1, 1) if short else (4, 36, 6)
+def returning(seed: int, short: bool) -> dict[str, float]:
+    practice, learned, compared = (0, 1, 1) if short else (4, 36, 6)
     # It is made to shake at first, so that the rattle is truly learned. From then on it does as it likes.
     schooled = {
         "signals": {"age": "duration(true)"},
@@ -92,13 +92,13 @@ def _returning(seed: int, short: bool) -> dict[str, float]:
         "behavior": {"policy": "schooled"},
     }
     world = yaml.safe_load((PACKAGED / "worlds" / "playroom.yaml").read_text())
-    world["changes"] = [{"at_s": 60 * learning, "rattle": {"hold_s": 0.6}}]
+    world["changes"] = [{"at_s": 60 * learned, "rattle": {"hold_s": 0.6}}]
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "world.yaml")).write_text(yaml.safe_dump(world))
         simulation = robot("progress", seed, sim={"world": str(path)}, **_QUICK_LEARNER, **schooled)
-        seen = list(minutes(simulation, learning + compared))
+        seen = list(minutes(simulation, learned + compared))
     figures = {}
-    for when, span in (("before", seen[:learning][-compared:]), ("after", seen[learning:])):
+    for when, span in (("before", seen[:learned][-compared:]), ("after", seen[learned:])):
         shaking, felt = (np.mean([minute[key] for minute in span]) for key in ("shaking", "felt_shaking"))
         figures |= {f"shaking_{when}": shaking, f"curiosity_{when}": felt / max(shaking, 1e-9)}
     for what in ("shaking", "curiosity"):
@@ -107,4 +107,4 @@ def _returning(seed: int, short: bool) -> dict[str, float]:
 
 
 def measure(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
-    return _learning(seed, short, baselines) | _returning(seed, short)
+    return learning(seed, short, baselines) | returning(seed, short)

@@ -24,13 +24,17 @@ ACTOR_CRITIC = {
 WINDOW_MINUTES = 5
 
 
-def _arrival_ticks(simulation: Simulation, minutes: int) -> list[int]:
+def rival(seed: int) -> Simulation:
+    return simulation_of("planner", seed, models=None, learners={"navigator": ACTOR_CRITIC})
+
+
+def arrival_ticks(simulation: Simulation, minutes: int) -> list[int]:
     agent = simulation.core.agent
     values, arrived = agent.machine.values, agent.blueprint.signals["arrived"]
     return [tick for tick, ran in enumerate(ticks(simulation, 60 * minutes)) if ran and values[arrived]]
 
 
-def _rate(arrivals: list[int], minute: int) -> float:
+def rate_at(arrivals: list[int], minute: int) -> float:
     """Arrivals a minute in the window that ends there. An errand across its edge counts in part."""
 
     def done_by(tick: int) -> float:
@@ -46,12 +50,11 @@ def _rate(arrivals: list[int], minute: int) -> float:
 def measure(seed: int, short: bool) -> dict[str, float]:
     minutes = 8 if short else 20
     # Each runs a minute longer, to finish the errand that it is on.
-    planner = _arrival_ticks(simulation_of("planner", seed), minutes + 1)
-    changes = {"models": None, "learners": {"navigator": ACTOR_CRITIC}}
+    planner = arrival_ticks(simulation_of("planner", seed), minutes + 1)
     actor_minutes = WINDOW_MINUTES if short else 3 * minutes
-    actor = _arrival_ticks(simulation_of("planner", seed, **changes), actor_minutes + 1)
+    actor = arrival_ticks(rival(seed), actor_minutes + 1)
     return {
-        "rate_ratio": _rate(planner, minutes) / max(_rate(actor, actor_minutes), 1e-9),
-        **{f"planner_rate_{minute}": _rate(planner, minute) for minute in range(minutes, 4, -5)},
-        **{f"actor_rate_{minute}": _rate(actor, minute) for minute in range(actor_minutes, 4, -5)},
+        "rate_ratio": rate_at(planner, minutes) / max(rate_at(actor, actor_minutes), 1e-9),
+        **{f"planner_rate_{minute}": rate_at(planner, minute) for minute in range(minutes, 4, -5)},
+        **{f"actor_rate_{minute}": rate_at(actor, minute) for minute in range(actor_minutes, 4, -5)},
     }

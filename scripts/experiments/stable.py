@@ -55,7 +55,7 @@ def _experience(name: str, blueprint: Blueprint) -> str:
     return repr((settings, blueprint.wheel_speeds, blueprint.identity.registers[behavior].tolist()))
 
 
-def _run(blueprints: dict[str, Blueprint], seed: int, seconds: float) -> Iterator[dict[str, object]]:
+def run_together(blueprints: dict[str, Blueprint], seed: int, seconds: float) -> Iterator[dict[str, object]]:
     first, *_ = blueprints
     simulation = Simulation(blueprints[first], seed)
     robot, driver = simulation.core.robot, simulation.core.agent
@@ -81,7 +81,7 @@ def _run(blueprints: dict[str, Blueprint], seed: int, seconds: float) -> Iterato
             "metres": round(simulation.emulator.truth.metres),
         }
     if left := {name: blueprints[name] for name in blueprints.keys() - {first, *passengers}}:
-        yield from _run(left, seed, seconds)
+        yield from run_together(left, seed, seconds)
 
 
 def measure(seed: int, short: bool, subjects: Sequence[str] = SUBJECTS) -> dict[str, float]:
@@ -91,7 +91,7 @@ def measure(seed: int, short: bool, subjects: Sequence[str] = SUBJECTS) -> dict[
         groups[_experience(name, blueprint)][name] = blueprint
     lines = []
     for blueprints in groups.values():
-        for line in _run(blueprints, seed, 15 if short else HOURS * 3600):
+        for line in run_together(blueprints, seed, 8 if short else HOURS * 3600):
             lines.append(line)
             print(json.dumps(line), flush=True)
     return {

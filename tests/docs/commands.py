@@ -91,4 +91,5 @@ def is_checked_without_running(words):
 
 def _require_options(arguments, script):
     known = re.findall(r"--[\w-]+", (ROOT / script).read_text())
-    assert {word.partition("=")[0] for word in arguments if word.startswith("--")} <= set(known)
+    for name in (word.partition("=")[0] for word in arguments if word.startswith("--")):
+        assert name in known, f"{script} has no option {name}"

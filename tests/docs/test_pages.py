@@ -5,6 +5,7 @@ from urllib.parse import unquote
 import pytest
 
 from robotd.cli.main import VERBS
+from robotd.errors import InputError
 from tests.conftest import ROOT
 from tests.docs.commands import parser_of
 from tests.docs.pages import PAGES, Block, anchors, blocks, code_spans, links
@@ -31,19 +32,21 @@ def test_every_block_works(page, reader):
 
 
 @pytest.mark.parametrize(
-    ("language", "text", "message"),
+    ("language", "text", "kind", "message"),
     [
-        ("sh", "robotd check config/nothing.yaml", "cannot read the file"),
-        ("sh", "robotd run --sim --fats", "No such option"),
-        ("sh", "scripts/benchmark emulator --nonsense", "^$|assert"),
-        ("sh", "rm -r config", "how to test"),
-        ("yaml", "demons: {a: {beta: 0.1, z: bmp}}", "Did you mean 'bump'"),
-        ("python", "from robotd.api import nothing", "cannot import"),
-        ("", "robotd check", "name a known language"),
+        ("sh", "robotd check config/nothing.yaml", AssertionError, "cannot read the file"),
+        ("sh", "robotd run --sim --fats", AssertionError, "No such option"),
+        ("sh", "scripts/benchmark emulator --nonsense", AssertionError, "has no option --nonsense"),
+        ("sh", "scripts/experiment nothing", ImportError, "scripts.experiments.nothing"),
+        ("sh", "cat nothing.txt", AssertionError, "No such file"),
+        ("sh", "rm -r config", AssertionError, "how to test"),
+        ("yaml", "demons: {a: {beta: 0.1, z: bmp}}", InputError, "Did you mean 'bump'"),
+        ("python", "from robotd.api import nothing", ImportError, "cannot import name 'nothing'"),
+        ("", "robotd check", AssertionError, "name a known language"),
     ],
 )
-def test_a_wrong_block_fails(reader, language, text, message):
-    with pytest.raises(Exception, match=message):
+def test_a_wrong_block_fails(reader, language, text, kind, message):
+    with pytest.raises(kind, match=message):
         reader.follow(Block(1, language, None, None, text))
 
 

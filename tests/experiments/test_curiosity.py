@@ -1,6 +1,24 @@
-"""Short versions of the experiments on learning progress, curiosity and weeding."""
+"""Learning progress, curiosity and weeding, in short.
+
+Curiosity has not been shown to speed up the robot's learning, so no test says that it does.
+"""
+
+import numpy as np
+import pytest
 
 from scripts.experiments import curious, noise, progress, weed
+from scripts.experiments.support.figures import medians
+from scripts.experiments.support.pastimes import robot
+from scripts.experiments.support.robots import ticks
+from scripts.experiments.support.tasks import Task
+
+LISTENER = """
+features: []
+learning: {rate: 0.003, shared: 0}
+demons: {next: {beta: 1, z: heard}}
+learners: {pick: {kind: automaton, reward: curiosity, hold_s: 0.5, rate: 0.05, penalty: 0.005}}
+behavior: {policy: pick, decide_every: 1, explore: 0.1}
+"""
 
 
 def test_progress():
@@ -8,16 +26,36 @@ def test_progress():
     assert figures["steady_drift"] > 2 > 1 > max(figures["raw_error"], figures["weight_change"])
 
 
-def test_noise():
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_a_curious_learner_prefers_what_it_can_learn_to_noise_and_to_silence(seed):
+    """The static has by far the largest errors. The tone keeps rising, so there is always more to learn."""
+    task, chosen = Task(LISTENER, ["heard"], ["static", "tone", "silence"], seed), [0]
+    for tick, static in enumerate(np.random.default_rng(seed).normal(0, 3, 12_000).tolist()):
+        chosen.append(task.step([static, tick / 6000, 0][chosen[-1]]))
+    assert np.mean(np.equal(chosen[6000:], 1)) > 0.75
+
+
+def test_the_curious_robot_is_delighted_only_if_its_demons_learn():
+    def delights(**changes):
+        simulation = robot("progress", 1, **changes)
+        agent = simulation.core.agent
+        return [agent.machine.values[agent.blueprint.signals["delight"]] for _ in ticks(simulation, 30)]
+
+    assert np.mean(delights()) > 0.1
+    assert not any(delights(demons={"after": {"interest": 0}}))
+
+
+def test_each_robot_of_the_noise_experiment_finds_the_radio_and_leaves_it():
     figures = noise.measure(1, True, noise.prepare(short=True))
-    # Two minutes are too few for a trap, so this shows only that each robot finds the radio and leaves it.
-    assert all(0 < figures[robot] < 0.9 for robot in ("random", "curious", "error"))
+    assert all(0 < figures[motive] < 0.9 for motive in ("random", "curious", "error"))
 
 
-def test_curious():
-    figures = curious.measure(1, True, curious.prepare(short=True))
-    assert figures["error"] < 0.9 * figures["error_untaught"]
-    assert 0 < figures["shaking_after"] < 1
+def test_the_curious_robot_drives_so_that_its_demons_learn():
+    baselines = curious.prepare(short=True)
+    figures = medians([curious.learning(seed, True, baselines) for seed in (1, 2, 3)])
+    # So small an exam may hold no sound, and then the errors about sound swamp a mean over demons.
+    assert figures["median_demon_over_untaught"] < 0.8
+    assert 0 < curious.returning(1, short=True)["shaking_after"] < 1
 
 
 def test_weed():

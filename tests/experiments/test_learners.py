@@ -1,6 +1,8 @@
 """Short versions of the experiments on the learners and on planning."""
 
 from scripts.experiments import actor, automaton, model, plan, pole, search_unit, team
+from scripts.experiments.support.figures import medians
+from scripts.experiments.support.robots import run, simulation_of
 
 
 def test_automaton():
@@ -27,7 +29,9 @@ def test_pole():
 
 
 def test_actor():
-    assert actor.measure(1, True, actor.prepare(short=True))["speed_ratio"] > 2
+    # A single minute's speed can fall to a third of the usual.
+    baselines = actor.prepare(short=True)
+    assert medians([actor.measure(seed, True, baselines) for seed in (1, 2, 3)])["speed_ratio"] > 2
 
 
 def test_model():
@@ -38,4 +42,5 @@ def test_model():
 
 def test_plan():
     # Random choices arrive about once in three minutes.
-    assert plan.measure(1, short=True)["planner_rate_8"] > 2
+    assert plan.rate_at(plan.arrival_ticks(simulation_of("planner", 1), minutes=9), minute=8) > 2
+    assert run(plan.rival(1), 5).core.learning

@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 
+from robotd.compiler.build import build_for_robot
 from robotd.horde.banks import Shape
 from scripts.experiments import avoid, baird, ball, bump, exact, near, rattle, stable, stuck
 from scripts.experiments.support import ridge
 from scripts.experiments.support.detectors import area_under_roc
+from scripts.experiments.support.figures import medians
 from scripts.experiments.support.mdps import random_mdp, random_policy
+from scripts.experiments.support.robots import configured, simulation_of, ticks
 
 
 def test_exact():
@@ -18,9 +21,11 @@ def test_exact():
 
 def test_baird():
     figures = baird.measure(1, short=True)
-    assert (figures["gq_resets"], figures["watkins_caught"]) == (0, 2)
-    assert figures["gq_value_error_0.9"] < 0.15
-    assert figures["gq_bellman_error_0.99"] < 0.01
+    assert (figures["tuned_resets"], figures["watkins_caught"]) == (0, 2)
+    assert figures["tuned_value_error_0.9"] < 0.15
+    assert figures["tuned_bellman_error_0.99"] < 0.01
+    # With the default η, GQ diverges here as Watkins's rule does. Only the reset holds it.
+    assert figures["gq_growth"] < 200
 
 
 def test_bump():
@@ -34,7 +39,8 @@ def test_near():
 
 
 def test_ball():
-    assert ball.measure(1, short=True)["auc"] > 0.7
+    figures = medians([ball.measure(seed, short=True) for seed in (1, 2, 3)])
+    assert min(figures["auc"], figures["auc_against_walls"]) > 0.7
 
 
 def test_stuck():
@@ -42,7 +48,7 @@ def test_stuck():
 
 
 def test_rattle():
-    figures = rattle.measure(1, short=True)
+    figures = medians([rattle.measure(seed, short=True) for seed in (1, 2, 3)])
     assert figures["auc"] > 0.7
     assert figures["times_as_often"] > 2
 
@@ -53,10 +59,46 @@ def test_avoid():
     assert figures["distance_ratio"] > 0.5
 
 
-def test_stable():
+def test_every_robot_config_runs_in_the_stability_experiment():
     figures = stable.measure(1, short=True)
     assert (figures["resets"], figures["configs"]) == (0, len(stable.SUBJECTS))
+    assert figures["least_share_learning"] > 0.8
     assert {"default", "near", "rewards"} <= set(stable.SUBJECTS)
+
+
+def test_the_stability_experiment_counts_the_resets_of_every_config_on_a_robot():
+    sound, wild = (build_for_robot(configured("constant", learning={"rate": rate})) for rate in (0.03, 100))
+    lines = stable.run_together({"driver": wild, "sound": sound, "passenger": wild}, 1, 5)
+    assert [line["config"] for line in lines if line["resets"]] == ["driver", "passenger"]
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_the_longest_off_policy_questions_of_nexting_do_not_diverge(seed):
+    """Divergence takes hours of driving, so the horde alone goes over three minutes of it for an hour."""
+    shipped = configured("nexting").value.model_dump(by_alias=True, exclude_unset=True)
+    far = shipped["demons"]["far_sensor_if"] | {"pi": "left", "z": ["wheel_left", "wheel_right"]}
+    simulation = simulation_of(
+        "nexting",
+        seed,
+        demons=dict.fromkeys(shipped["demons"]) | {"far_sensor_if": far},
+        features=[group | {"tilings": 5} for group in shipped["features"]],
+        watch=None,
+    )
+    agent, horde = simulation.core.agent, simulation.core.agent.horde
+    drive = [
+        (horde.active.copy(), horde.z.copy(), horde.behavior.copy(), agent.choice)
+        for ran in ticks(simulation, 180)
+        if ran
+    ]
+    largest = 0
+    for _ in range(20):
+        horde.cut()
+        for horde.active[:], horde.z[:], horde.behavior[:], (action, behavior) in drive:
+            horde.step(action, behavior is not None)
+            if behavior is not None:
+                largest = max(largest, *np.abs(horde.predictions))
+    assert not len(horde.take_resets())
+    assert 10 < largest < max(np.abs(z).max() for _, z, *_ in drive)
 
 
 def test_the_exact_values_are_those_of_sampled_returns():

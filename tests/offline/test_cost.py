@@ -1,18 +1,49 @@
+from types import SimpleNamespace
+
 import pytest
 
 from robotd.compiler.build import build_for_robot
 from robotd.config.loader import PACKAGED, load_config
+from robotd.core.core import Core
 from robotd.footprint import demon_bytes
 from robotd.offline.check import costs
+from scripts.experiments.support.robots import configured
+
+ACT_NS, DEMON_NS = 50_000, 1000
 
 
-@pytest.mark.parametrize("name", ["million", "nexting", "weed", "planner"])
-def test_a_horde_too_large_to_try_is_measured_on_a_part(name, monkeypatch):
-    blueprint = build_for_robot(load_config(PACKAGED / f"{name}.yaml"))
+@pytest.fixture
+def work_clock(monkeypatch):
+    """Time passes only as work is done: so much for each act, and for each demon that is updated."""
+    clock, act, learn = SimpleNamespace(ns=0, most_demons=0), Core.act, Core.learn
+
+    def timed_act(*arguments):
+        clock.ns += ACT_NS
+        return act(*arguments)
+
+    def timed_learn(core, *arguments):
+        limit = learn(core, *arguments)
+        updated = core.learning * core.agent.horde.updated
+        clock.ns, clock.most_demons = clock.ns + DEMON_NS * updated, max(clock.most_demons, updated)
+        return limit
+
+    monkeypatch.setattr(Core, "act", timed_act)
+    monkeypatch.setattr(Core, "learn", timed_learn)
+    monkeypatch.setattr("time.thread_time_ns", lambda: clock.ns)
+    return clock
+
+
+@pytest.mark.parametrize(
+    ("name", "threads", "cores"), [("million", 2, 4), ("nexting", 4, 2), ("weed", 1, 4), ("planner", 2, 1)]
+)
+def test_a_part_of_a_large_horde_tells_the_cost_of_the_whole(name, threads, cores, work_clock, monkeypatch):
+    blueprint = build_for_robot(configured(name, loop={"threads": threads}))
     monkeypatch.setattr(costs, "SAMPLE_BYTES", min(demon_bytes(blueprint) // 3, 20_000_000))
     monkeypatch.setattr(costs, "TICKS", 10)
-    assert 0 < costs._sample(blueprint).n_demons < blueprint.n_demons
-    assert costs.tick_cost_ms(blueprint) > 0
+    monkeypatch.setattr("os.sched_getaffinity", lambda _process: set(range(cores)))
+    whole_ns = ACT_NS + DEMON_NS * blueprint.n_demons / min(threads, cores)
+    assert costs.tick_cost_ms(blueprint) == pytest.approx(whole_ns / 1e6)
+    assert work_clock.most_demons < blueprint.n_demons
 
 
 @pytest.mark.parametrize(("name", "size"), [("nexting", (6000, 6000, 450)), ("million", (1_000_000, 128, 8))])
