@@ -22,11 +22,11 @@ from scripts.experiments.support.pastimes import minutes, robot
 
 TARGETS = [
     Target("error_over_random_actions", "<=", 1),
-    Target("error_over_whim", "<=", 1),
+    Target("error_over_random_reward", "<=", 1),
     Target("shaking_after_over_before", ">", 1),
 ]
 _EXAM_SEED, _BASELINE_SEEDS = 2000, (2001, 2002, 2003)
-_RANDOM = {"random_actions": "none", "whim": "whim"}
+_RANDOM = {"random_actions": "none", "random_reward": "random_reward"}
 _QUICK_LEARNER = {
     "features": [
         {"tiles": {"sqrt(ahead)": [0, 40], "speed": [-100, 200], "bump": [0, 1]}, "bins": [8, 3, 2]},

@@ -4,9 +4,9 @@ import contextlib
 
 import numpy as np
 
-from robotd.core.agent import Pilot
 from robotd.offline.evaluate.rollouts import Start, sample_starts
 from robotd.offline.simulate import Simulation
+from robotd.parts import Pilot
 from scripts.experiments.support.detectors import always, trial_of
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import run, simulation_of

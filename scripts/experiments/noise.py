@@ -19,13 +19,15 @@ _STEPS = {"hold_s": 5, "rate": 0.2, "penalty": 0.002}
 
 def _shares(motive: str, seed: int, short: bool) -> list[float]:
     """Of each minute, the share spent in the noise."""
-    learners = {"driver": {**_DRIVER, **_STEPS, "explore": 1 if motive == "whim" else 0.05}}
+    learners = {"driver": {**_DRIVER, **_STEPS, "explore": 1 if motive == "random_reward" else 0.05}}
     simulation = robot(motive, seed, demons=_DEMONS, learners=learners, behavior={"policy": "driver"})
     return [seen["noise"] for seen in minutes(simulation, 2 if short else 20)]
 
 
 def prepare(short: bool) -> float:
-    return float(np.mean([_shares("whim", seed, short) for seed in _BASELINE_SEEDS[: 1 if short else None]]))
+    return float(
+        np.mean([_shares("random_reward", seed, short) for seed in _BASELINE_SEEDS[: 1 if short else None]])
+    )
 
 
 def measure(seed: int, short: bool, random: float) -> dict[str, float]:

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from robotd.compiler.blueprint import Blueprint
-from robotd.core.agent import Pilot
 from robotd.offline.evaluate.rollouts import Start, sample_starts
 from robotd.offline.simulate import Simulation
+from robotd.parts import Pilot
 from robotd.scoring.trials import PREDICTED, Trial
 
 

@@ -12,7 +12,7 @@ from robotd.offline.simulate import Simulation
 from robotd.sim.mechanics.world import load_world
 from scripts.experiments.support.robots import simulation_of, ticks
 
-_WHIM_TICKS = 300
+_REDRAW_TICKS = 300
 _GLANCE_EVERY_TICKS = 50
 
 
@@ -34,28 +34,28 @@ class _RawError:
         return float(((delta / self._largest) ** 2).sum())
 
 
-class _Whim:
+class _RandomReward:
     """Stands in for learning progress: a random number, drawn anew every few seconds."""
 
     def __init__(self, seed: int) -> None:
         self._random, self._value = random.Random(seed), 0.0
 
     def __call__(self, _horde: Horde, _action: int) -> float:
-        if self._random.random() < 1 / _WHIM_TICKS:
+        if self._random.random() < 1 / _REDRAW_TICKS:
             self._value = self._random.random()
         return self._value
 
 
 def robot(motive: str, seed: int, **changes: Any) -> Simulation:
-    """Driven by `progress`, raw `error` or `whim`. With `none`, it draws actions and tends to repeat them."""
+    """Driven by `progress`, raw `error` or `random_reward`. With `none`, it draws and repeats actions."""
     changes["signals"] = {**changes.get("signals", {}), "shaking": "play.shake if keen else travel.shake"}
     if motive == "none":
         changes |= {"behavior": {"policy": None, "repeat": 0.8}, "signals": {"shaking": 0}}
         changes |= {"learners": None, "policies": {"curious": None}}
     simulation = simulation_of("curious", seed, **changes)
-    if motive in ("error", "whim"):
+    if motive in ("error", "random_reward"):
         simulation.core.agent.curiosity.meter.step = (
-            _RawError(simulation) if motive == "error" else _Whim(seed)
+            _RawError(simulation) if motive == "error" else _RandomReward(seed)
         )
     return simulation
 
