@@ -12,15 +12,15 @@ from typing import Annotated
 import typer
 
 from robotd.cli.options import Seed, StateDir
-from robotd.config.hardware import RobotConfig
+from robotd.config.hardware import RobotConfig, SafetyConfig
 from robotd.config.loader import load_config
 from robotd.console import printable
 from robotd.daemon.control_server import ControlServer, StartupHandler
-from robotd.daemon.doctor import check_base, check_computer, check_imu
+from robotd.daemon.ports.doctor import check_base, check_computer, check_imu
 from robotd.daemon.state_files import SavedPort, claim_state_dir
 from robotd.errors import InputError, RobotdError
 from robotd.protocol.profile import load_profile
-from robotd.robot.hardware import resolve_hardware
+from robotd.robot.hardware import make_hardware, resolve_hardware
 from robotd.sim.mark import leads_to_emulator
 from robotd.sim.process import SimProcess
 from robotd.store.state_dir import EMULATOR, hold_file, own_state_dir
@@ -81,7 +81,10 @@ def _run(
     with claim_state_dir(folder), contextlib.ExitStack() as cleanup:
         startup = emulator = None
         if not fast:
-            base = SavedPort.of(real_port, resolve_hardware(config_file).baud) if real_port else None
+            base = None
+            if real_port:
+                hardware = resolve_hardware(config_file)
+                base = SavedPort.of(real_port, hardware.baud, hardware.profile.protocol)
             server = cleanup.enter_context(contextlib.closing(ControlServer(folder)))
             startup = StartupHandler(server, hold_file(folder, emulated=emulated), base)
             cleanup.callback(startup.close)
@@ -151,7 +154,7 @@ def doctor_command(
     failed = False
     for finding in itertools.chain(
         check_computer(),
-        check_base(port, profile, robot) if port else (),
+        check_base(port, make_hardware(profile, robot, SafetyConfig())) if port else (),
         check_imu(imu_port, robot.imu) if imu_port else (),
     ):
         print(f"{finding.verdict:<5}{printable(finding.text)}", flush=True)

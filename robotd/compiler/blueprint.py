@@ -14,7 +14,7 @@ from robotd.config.loader import ConfigFile
 from robotd.expressions.program import Program
 from robotd.features.groups import Features
 from robotd.horde.banks import Banks, Shape
-from robotd.robot.hardware import Hardware
+from robotd.robot.driver import Hardware
 
 
 @dataclass(frozen=True)

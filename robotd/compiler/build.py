@@ -32,7 +32,8 @@ from robotd.errors import InputError, suggest
 from robotd.features.groups import compile_features
 from robotd.hashing import key_of, mix
 from robotd.horde.banks import GREEDY, Banks, Shape
-from robotd.robot.hardware import Hardware, resolve_hardware
+from robotd.robot.driver import Hardware
+from robotd.robot.hardware import resolve_hardware
 
 MAX_DEMONS = 20_000_000
 LEARNED_POLICY_EXPLORE = 0.05
@@ -58,7 +59,7 @@ def build_for_robot(config: ConfigFile, *, port: str | None = None, emulated: bo
 def build_for_hardware(config: ConfigFile, hardware: Hardware) -> Blueprint:
     blueprint = compile_agent(config, _robot(config, hardware, hardware.signals))
     try:
-        hardware.plan_stream(blueprint.readings)
+        hardware.require(blueprint.readings)
     except InputError as error:
         raise InputError(error.cause, error.next_step, error.location or config.locate("robot")) from None
     return blueprint

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
-from robotd.robot.hardware import Hardware
+from robotd.robot.driver import Hardware
 
 
 @dataclass(frozen=True)

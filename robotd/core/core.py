@@ -1,4 +1,4 @@
-"""The step function: (time, bytes received) to (bytes to send). It does not know whether it is live."""
+"""The step function: (time, each device's bytes) to (bytes to send). It does not know whether it is live."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
 from robotd.events import Event
 from robotd.parts import Deadline
-from robotd.robot.devices import Control
+from robotd.robot.devices import Control, Received
 from robotd.robot.robot import Robot
 
 # Losing a few ticks barely changes a transition; after more, the traces are cut.
@@ -35,12 +35,11 @@ class Core:
     def act(
         self,
         time_ns: int,
-        base: bytes,
-        imu: bytes,
+        received: Received,
         controls: Sequence[Control] = (),
         follow: Choice | None = None,
     ) -> bytes:
-        self.robot.sense(time_ns, base, imu, controls)
+        self.robot.sense(time_ns, received, controls)
         return self.respond(time_ns, follow)
 
     def respond(self, time_ns: int, follow: Choice | None, steps: bool | None = None) -> bytes:

@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from robotd.console import plain, printable
+from robotd.daemon.ports.serial_line import halt_port
 from robotd.daemon.state_files import SavedPort, is_saved, read_hold, write_state_file
 from robotd.processes import listen
+from robotd.robot.bare_port import UnseenStopError
 from robotd.robot.devices import Control
-from robotd.robot.open_interface.bare_port import UnseenStopError, halt_port
+from robotd.robot.protocols import PROTOCOLS
 from robotd.store.state_dir import CONTROL_SOCKET
 
 MAX_CLIENTS = 16
@@ -251,7 +253,7 @@ class StartupHandler:
         try:
             with self.port_lock:
                 if self._port:
-                    halt_port(self._port.path, (self._port.baud,))
+                    halt_port(self._port.path, self._port.baud, PROTOCOLS[self._port.protocol].stop)
         except UnseenStopError as unseen:
             return unseen
         return None

@@ -10,10 +10,12 @@ from typing import Any
 import serial
 
 from robotd.daemon.control_client import ControlClient, NoAnswerError, NotRunningError
+from robotd.daemon.ports.serial_line import PortError, open_line
 from robotd.daemon.state_files import SavedPort, is_saved, read_port, write_state_file
 from robotd.errors import RobotdError
-from robotd.robot.open_interface.bare_port import UnseenStopError, halt
-from robotd.robot.serial_line import USUAL_BAUD_RATES, PortError, open_line
+from robotd.protocol import OPEN_INTERFACE
+from robotd.robot.bare_port import Stop, UnseenStopError
+from robotd.robot.protocols import PROTOCOLS
 from robotd.sim.mark import leads_to_emulator
 from robotd.status_text import SILENT_SINCE_REST
 from robotd.store.state_dir import hold_file, known_state_dirs, port_file
@@ -58,11 +60,11 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
     paused: list[tuple[ControlClient, dict[str, Any]]] = []
     hung_paths: list[str] = []
     idle_paths: list[str] = []
-    saved_bauds: dict[str, int] = {}
+    saved_ports: dict[str, SavedPort] = {}
     with contextlib.ExitStack() as clients:
         for state_dir in known_state_dirs(given_state_dir):
             last_ports = _last_ports(state_dir)
-            saved_bauds |= {os.path.realpath(last.path): last.baud for last in last_ports}
+            saved_ports |= {os.path.realpath(last.path): last for last in last_ports}
             try:
                 daemon = clients.enter_context(ControlClient(state_dir, _ANSWER_PATIENCE_S))
                 paused.append((daemon, daemon.ask("pause")))
@@ -83,9 +85,9 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
         for path in dict.fromkeys([*hung_paths, *paths]):
             if (device := os.path.realpath(path)) in paused_ports:
                 continue
-            rate = baud or saved_bauds.get(device)
             try:
-                _halt_directly(path, (rate,) if rate else USUAL_BAUD_RATES, owner_known=path in hung_paths)
+                stop, rates = _how_to_stop(saved_ports.get(device), baud)
+                _halt_directly(path, stop, rates, owner_known=path in hung_paths)
                 done.append(f"Sent the stop to {path}. The wheels are at rest.")
             except RobotdError as error:
                 failures.append(error)
@@ -138,7 +140,16 @@ def _hold_hung_daemon(state_dir: Path, failures: list[RobotdError]) -> list[str]
     return []
 
 
-def _halt_directly(path: str, rates: tuple[int, ...], *, owner_known: bool) -> None:
+def _how_to_stop(saved: SavedPort | None, baud: int | None) -> tuple[Stop, tuple[int, ...]]:
+    """And the rates to try. A port that no run has saved is taken for the default model's."""
+    name = saved.protocol if saved else OPEN_INTERFACE
+    if name not in PROTOCOLS:
+        raise UnseenStopError(f"this robotd does not know the base's protocol, '{name}'")
+    stop, rate = PROTOCOLS[name].stop, baud or (saved.baud if saved else None)
+    return stop, (rate,) if rate else stop.usual_bauds
+
+
+def _halt_directly(path: str, stop: Stop, rates: tuple[int, ...], *, owner_known: bool) -> None:
     try:
         line = open_line(path, rates[0], exclusive=False)
     except PortError as problem:
@@ -146,7 +157,7 @@ def _halt_directly(path: str, rates: tuple[int, ...], *, owner_known: bool) -> N
     with line:
         failures: list[RobotdError] = []
         try:
-            halt(line, rates)
+            stop.halt(line, rates)
         except UnseenStopError as unseen:
             failures.append(unseen)
         if not owner_known and _is_locked(line):

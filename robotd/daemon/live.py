@@ -15,21 +15,21 @@ from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.daemon import realtime
 from robotd.daemon.control_server import ENDING_SIGNALS, StartupHandler
-from robotd.daemon.guard_process import demote
 from robotd.daemon.loop import Loop, Services
+from robotd.daemon.ports.devices import Ports
+from robotd.daemon.ports.guard_process import demote
 from robotd.daemon.realtime import Notifier
 from robotd.daemon.reload import Reloader
 from robotd.daemon.side_process import LogQueue
 from robotd.daemon.state_files import SavedPort, read_port, write_state_file
 from robotd.daemon.storage import Storage
 from robotd.daemon.telemetry import Telemetry
-from robotd.daemon.wiring import Wiring
 from robotd.errors import RobotdError
 from robotd.events import Event
 from robotd.footprint import require_memory
 from robotd.persistence.checkpoints import require_saved
+from robotd.robot.bare_port import NoReplyError
 from robotd.robot.devices import Control
-from robotd.robot.open_interface.bare_port import NoReplyError
 from robotd.sim.process import SimProcess
 from robotd.status_text import SILENT_SINCE_REST, count
 from robotd.store.state_dir import Lineage, port_file
@@ -69,14 +69,14 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             notifier = cleanup.enter_context(contextlib.closing(Notifier()))
             storage = Storage(run.state_dir, blueprint.config.value, background)
             cleanup.callback(lambda: log.add(storage.close()))
-            wiring = Wiring(hardware, run.sim, blueprint.period_ns, background, run.lineage)
-            cleanup.callback(lambda: log.add(_unseen_stop(wiring)))
-            cleanup.callback(wiring.close)  # For a start that fails. After a run, it is closed already.
+            ports = Ports(hardware, run.sim, blueprint.period_ns, background, run.lineage)
+            cleanup.callback(lambda: log.add(_unseen_stop(ports)))
+            cleanup.callback(ports.close)  # For a start that fails. After a run, it is closed already.
             cleanup.callback(run.startup.close)  # It uses the port too.
             if not run.emulated:
                 with run.startup.port_lock:
-                    wiring.stop_early(patient=run.wait_for_port)
-            log.add([_starting(blueprint, run, wiring.base.path), *_save_port(run, wiring)])
+                    ports.stop_early(patient=run.wait_for_port)
+            log.add([_starting(blueprint, run, ports.base.path), *_save_port(run, ports)])
             started = run.emulated or (hardware.robot.autostart and run.startup.can_save_pause)
             if hardware.robot.autostart and not started:
                 log.add([_autostart_refused(run)])
@@ -90,13 +90,13 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             log.add(advice_events(blueprint))
             if run.sim:
                 run.sim.wait_ready()
-            log.add(storage.attach(core, wiring.lineage))
-            wiring.guard.wait_until_ready()
+            log.add(storage.attach(core, ports.lineage))
+            ports.guard.wait_until_ready()
 
             held, requests = run.startup.hand_over()
             reloader = cleanup.enter_context(contextlib.closing(Reloader(core, storage, background)))
             services = Services(
-                wiring,
+                ports,
                 storage,
                 log,
                 run.startup.server,
@@ -110,7 +110,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
                 loop.handler.handle(request)
             telemetry = cleanup.enter_context(contextlib.closing(Telemetry(run.state_dir, loop)))
             loop.after_tick.append(telemetry.tick)
-            loop.after_tick.append(_end_on_other_lineage(loop, wiring))
+            loop.after_tick.append(_end_on_other_lineage(loop, ports))
             _obey_signals(loop, reloader, terminals)
             loop.stop_reason = loop.stop_reason or run.startup.late_signal
             _drive(loop, services, run)
@@ -131,7 +131,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
         background.shutdown()
     again = loop.stop_reason == _OTHER_LINEAGE
     if not again:
-        _require_base(loop, wiring, run)
+        _require_base(loop, ports, run)
     require_saved(storage.last_events)
     if again and notifier.in_service:  # Its watchdog would not wait for a second warm-up, and it restarts us.
         raise RobotdError(_OTHER_LINEAGE, "The service starts again.")
@@ -140,26 +140,26 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
 
 def _drive(loop: Loop, services: Services, run: LiveRun) -> None:
     """Every way out of here stops the wheels before it does anything else."""
-    wiring, log = services.wiring, services.log
+    ports, log = services.ports, services.log
     locked = realtime.lock_memory()
     realtime.freeze_garbage()
     try:
         # A loop above its guard could starve it.
-        loop.real_time = wiring.guard.real_time and realtime.raise_loop_priority()
-        wiring.open(time.monotonic_ns(), patient=run.wait_for_port)
+        loop.real_time = ports.guard.real_time and realtime.raise_loop_priority()
+        ports.open(time.monotonic_ns(), patient=run.wait_for_port)
         log.add(realtime.refusals(priority=loop.real_time, locked=locked))
-        if not run.wait_for_port and not wiring.base.ever_opened:
-            loop.after_tick.append(_give_up_on_port(loop, wiring))
+        if not run.wait_for_port and not ports.base.ever_opened:
+            loop.after_tick.append(_give_up_on_port(loop, ports))
         log.add([_started(loop)])
         services.notifier.send("READY=1")
         loop.run(run.seconds)
     finally:
-        wiring.stop_wheels()
+        ports.stop_wheels()
         demote(os.getpid())
         services.notifier.send("STOPPING=1")
-        wiring.close()
-    if isinstance(wiring.unseen_stop, NoReplyError) and loop.core.robot.silent_since_rest:
-        wiring.unseen_stop = None
+        ports.close()
+    if isinstance(ports.unseen_stop, NoReplyError) and loop.core.robot.silent_since_rest:
+        ports.unseen_stop = None
         log.add([Event("left_asleep", "info", {"message": SILENT_SINCE_REST})])
     reason = loop.stop_reason or "time is up"
     log.add([Event("stopping", "info", {"message": f"Ending the run: {reason}.", "reason": reason})])
@@ -186,33 +186,33 @@ def _obey_signals(loop: Loop, reloader: Reloader, terminals: list[int]) -> None:
     stop_if_hung_up()
 
 
-def _save_port(run: LiveRun, wiring: Wiring) -> list[Event]:
-    text = SavedPort.of(wiring.base.path, wiring.baud).to_text()
+def _save_port(run: LiveRun, ports: Ports) -> list[Event]:
+    text = SavedPort.of(ports.base.path, ports.baud, ports.protocol).to_text()
     emulated = run.lineage == "emulator"
     events = write_state_file(port_file(run.state_dir, emulated=emulated), text)
     return events if emulated else events + write_state_file(port_file(run.state_dir, emulated=True), None)
 
 
-def _give_up_on_port(loop: Loop, wiring: Wiring) -> Callable[[int], None]:
+def _give_up_on_port(loop: Loop, ports: Ports) -> Callable[[int], None]:
     deadline_ns = time.monotonic_ns() + PORT_PATIENCE_NS
 
     def check(now_ns: int) -> None:
-        if now_ns > deadline_ns and not wiring.base.ever_opened:
+        if now_ns > deadline_ns and not ports.base.ever_opened:
             loop.stop_reason = "no port"
 
     return check
 
 
-def _end_on_other_lineage(loop: Loop, wiring: Wiring) -> Callable[[int], None]:
+def _end_on_other_lineage(loop: Loop, ports: Ports) -> Callable[[int], None]:
     def check(_now_ns: int) -> None:
-        if wiring.lineage_changed:
+        if ports.lineage_changed:
             loop.stop_reason = loop.stop_reason or _OTHER_LINEAGE
 
     return check
 
 
-def _unseen_stop(wiring: Wiring) -> list[Event]:
-    return [Event("stop_unseen", "error", {"message": str(wiring.unseen_stop)})] if wiring.unseen_stop else []
+def _unseen_stop(ports: Ports) -> list[Event]:
+    return [Event("stop_unseen", "error", {"message": str(ports.unseen_stop)})] if ports.unseen_stop else []
 
 
 def _autostart_refused(run: LiveRun) -> Event:
@@ -220,17 +220,17 @@ def _autostart_refused(run: LiveRun) -> Event:
     return Event("autostart_refused", "warning", {"message": message})
 
 
-def _require_base(loop: Loop, wiring: Wiring, run: LiveRun) -> None:
+def _require_base(loop: Loop, ports: Ports, run: LiveRun) -> None:
     """A run has failed if its wheels were not seen to stop, or if it never reached its robot."""
     told_to_stop = run.wait_for_port and loop.stop_reason
-    if wiring.base.problem and not wiring.base.ever_opened and not told_to_stop:
-        raise wiring.base.problem
-    if wiring.unseen_stop:
-        raise wiring.unseen_stop
+    if ports.base.problem and not ports.base.ever_opened and not told_to_stop:
+        raise ports.base.problem
+    if ports.unseen_stop:
+        raise ports.unseen_stop
     if loop.ever_connected or run.emulated or told_to_stop:
         return
     raise RobotdError(
-        f"no base answered on {wiring.base.path}", f"Check it with `robotd doctor --port {wiring.base.path}`."
+        f"no base answered on {ports.base.path}", f"Check it with `robotd doctor --port {ports.base.path}`."
     )
 
 

@@ -11,11 +11,11 @@ from robotd.core.core import Core
 from robotd.core.meter import Meter
 from robotd.daemon import realtime
 from robotd.daemon.control_server import ControlServer, RequestHandler
+from robotd.daemon.ports.devices import Ports
 from robotd.daemon.realtime import Notifier, Schedule
 from robotd.daemon.reload import Reloader
 from robotd.daemon.side_process import LogQueue
 from robotd.daemon.storage import Storage
-from robotd.daemon.wiring import Wiring
 from robotd.parts import Deadline
 from robotd.robot.devices import Control
 from robotd.status_text import motion
@@ -28,7 +28,7 @@ _WATCHDOG_EVERY_NS = 200_000_000
 class Services:
     """What the loop works with, besides the core. Whoever made these closes them."""
 
-    wiring: Wiring
+    ports: Ports
     storage: Storage
     log: LogQueue
     server: ControlServer
@@ -76,13 +76,13 @@ class Loop:
 
     def status(self) -> dict[str, Any]:
         """The robot as it is now, and under `recent` the timing and learning of the last few seconds."""
-        wiring = self._services.wiring
+        ports = self._services.ports
         return {
             **self._with_port_problem(self.core.status()),
             "pid": os.getpid(),
-            "guard_pid": wiring.guard.process_id,
+            "guard_pid": ports.guard.process_id,
             "config": self.core.blueprint.config.file,
-            "port": wiring.base.path,
+            "port": ports.base.path,
             "emulated": self._services.emulated,
             "hold_file": self._services.hold_file.name,
             "real_time": self.real_time,
@@ -93,19 +93,19 @@ class Loop:
         }
 
     def _tick(self, schedule: Schedule) -> None:
-        core, wiring, storage = self.core, self._services.wiring, self._services.storage
+        core, ports, storage = self.core, self._services.ports, self._services.storage
         began_ns = time.monotonic_ns()
         missed = schedule.begin_tick(began_ns)
         time_ns = began_ns - self._started_ns
-        base, imu, controls = wiring.read(began_ns, base_may_sleep=core.robot.resting)
+        received, controls = ports.read(began_ns, base_may_sleep=core.robot.resting)
         controls += self.handler.take_controls()
 
-        sent = core.act(time_ns, base, imu, controls)
-        wiring.write(core.robot.line_requests, sent)
+        sent = core.act(time_ns, received, controls)
+        ports.write(core.robot.line_requests, sent)
 
         deadline_ns = schedule.learning_deadline_ns(time.monotonic_ns(), core.blueprint.budget_ns)
         limit = core.learn(Deadline(deadline_ns, time.monotonic_ns))
-        storage.recorder.tick(time_ns, base, imu, controls, sent, limit, time.monotonic_ns() - began_ns)
+        storage.recorder.tick(time_ns, received, controls, sent, limit, time.monotonic_ns() - began_ns)
         storage.checkpointer.tick(time_ns, deadline_ns)
         self.latest_tick = time.monotonic_ns() - began_ns, missed
         self.meter.tick(*self.latest_tick)
@@ -131,18 +131,18 @@ class Loop:
             notifier.send(f"STATUS={motion(fields).splitlines()[0]}")
 
     def _with_port_problem(self, status: dict[str, Any]) -> dict[str, Any]:
-        if complaint := self._services.wiring.base.complaint:
+        if complaint := self._services.ports.base.complaint:
             return {**status, "why": complaint}
         return status
 
     def _pass_on_events(self, now_ns: int) -> None:
-        wiring, log, events = self._services.wiring, self._services.log, self.core.events
+        ports, log, events = self._services.ports, self._services.log, self.core.events
         storage = self._services.storage
-        host_events = wiring.take_events() + storage.poll(now_ns)
+        host_events = ports.take_events() + storage.poll(now_ns)
         storage.recorder.note_faults(host_events)
         log.add(host_events)
         if events:
             self.ever_connected |= any(event.name == "connected" for event in events)
-            log.add(map(wiring.explain, events))
+            log.add(map(ports.explain, events))
             events.clear()
         log.poll(now_ns)

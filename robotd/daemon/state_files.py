@@ -11,16 +11,18 @@ from typing import NamedTuple
 
 from robotd.errors import InputError
 from robotd.events import Event
+from robotd.protocol import OPEN_INTERFACE
 from robotd.store.files import sync_folder
 
 
 class SavedPort(NamedTuple):
     path: str
     baud: int
+    protocol: str = OPEN_INTERFACE
 
     @classmethod
-    def of(cls, path: str, baud: int) -> "SavedPort":
-        return cls(str(Path(path).absolute()), baud)  # `robotd stop` runs in another folder.
+    def of(cls, path: str, baud: int, protocol: str) -> "SavedPort":
+        return cls(str(Path(path).absolute()), baud, protocol)  # `robotd stop` runs in another folder.
 
     def to_text(self) -> str:
         return json.dumps(self._asdict())

@@ -47,8 +47,7 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
             now_ns = simulation.time_ns
             recorder.tick(
                 now_ns,
-                simulation.base,
-                simulation.imu,
+                simulation.received,
                 simulation.controls,
                 simulation.sent,
                 simulation.limit,

@@ -6,7 +6,7 @@ from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.footprint import require_memory
-from robotd.robot.devices import Control, SilenceTimer
+from robotd.robot.devices import BASE, IMU, Control, SilenceTimer, port_change
 from robotd.sim.emulator import build_emulator
 
 
@@ -21,7 +21,8 @@ class Simulation:
         self.core = Core(blueprint, seed=seed, started=started)
         self.period_ns = blueprint.period_ns
         self.time_ns = 0
-        self.base = self.imu = self.sent = b""
+        self.received = {BASE: b"", IMU: b""}
+        self.sent = b""
         self.controls: Sequence[Control] = ()
         self.limit = 0
         self._plugged = (False, False)
@@ -36,16 +37,17 @@ class Simulation:
         """The half of a tick that learns nothing."""
         emulator, robot = self.emulator, self.core.robot
         self.time_ns += self.period_ns
-        self.base, self.imu = emulator.advance(self.time_ns)
-        if self._base_silence.calls_for_reopening(self.time_ns, self.base, expected=robot.resting):
-            emulator.open_port("base")
-        if self._imu_silence.calls_for_reopening(self.time_ns, self.imu):
-            emulator.open_port("imu")
+        base, imu = emulator.advance(self.time_ns)
+        self.received = {BASE: base, IMU: imu}
+        if self._base_silence.calls_for_reopening(self.time_ns, base, expected=robot.resting):
+            emulator.open_port(BASE)
+        if self._imu_silence.calls_for_reopening(self.time_ns, imu):
+            emulator.open_port(IMU)
         plugged = (emulator.plugged, emulator.imu_plugged)
         if plugged != self._plugged:
             controls = [*self._port_changes(plugged), *controls]
         self.controls = controls
-        self.sent = self.core.act(self.time_ns, self.base, self.imu, controls, follow)
+        self.sent = self.core.act(self.time_ns, self.received, controls, follow)
         if robot.line_requests:
             for kind, value in robot.line_requests:
                 if kind == "baud":
@@ -60,6 +62,6 @@ class Simulation:
             self.step()
 
     def _port_changes(self, plugged: tuple[bool, bool]) -> list[Control]:
-        changed = zip(("port", "imu"), self._plugged, plugged, strict=True)
+        changed = zip((BASE, IMU), self._plugged, plugged, strict=True)
         self._plugged = plugged
-        return [Control(f"{port}_{'opened' if now else 'lost'}") for port, was, now in changed if was != now]
+        return [port_change(device, opened=now) for device, was, now in changed if was != now]

@@ -17,7 +17,7 @@ from robotd.horde import excerpt
 from robotd.persistence.build_id import build_id, cpu_id
 from robotd.persistence.checkpoints import Resumed
 from robotd.persistence.state import read_demons
-from robotd.robot.devices import SECOND, Control
+from robotd.robot.devices import BASE, IMU, SECOND, Control, Received
 from robotd.store.pieces import Outbox, Send
 from robotd.store.recording.format import (
     FORMAT_VERSION,
@@ -145,7 +145,7 @@ class RecordMaker:
         return sync.encode()
 
     def tick_values(
-        self, base: bytes, imu: bytes, controls: Sequence[Control], sent: bytes, limit: int, work_us: int
+        self, received: Received, controls: Sequence[Control], sent: bytes, limit: int, work_us: int
     ) -> TickValues:
         """The tick that the core has just learned from."""
         core = self._core
@@ -155,8 +155,8 @@ class RecordMaker:
         if self.host_faults:
             notes[HOST_FAULTS], self.host_faults = self.host_faults, []
         return (
-            core.tick - 1, base, imu, tuple(controls), sent, core.learning, action,
-            b"" if behavior is None else behavior.tobytes(), limit, work_us,
+            core.tick - 1, received.get(BASE, b""), received.get(IMU, b""), tuple(controls), sent,
+            core.learning, action, b"" if behavior is None else behavior.tobytes(), limit, work_us,
             core.robot.readings.tobytes(), agent.horde.predictions[self._sample_slots].tobytes(), notes,
         )  # fmt: skip
 
@@ -192,8 +192,7 @@ class Recorder:
     def tick(
         self,
         time_ns: int,
-        base: bytes,
-        imu: bytes,
+        received: Received,
         controls: Sequence[Control],
         sent: bytes,
         limit: int,
@@ -209,7 +208,7 @@ class Recorder:
             self._active_at_ns, self._idle = time_ns, False
         if not self._in_gap:
             work_us = min(work_ns // 1000, _MAX_WORK_US)
-            self._batch.append((time_ns, self._maker.tick_values(base, imu, controls, sent, limit, work_us)))
+            self._batch.append((time_ns, self._maker.tick_values(received, controls, sent, limit, work_us)))
         if time_ns - self._batch_at_ns >= (SECOND if self._idle else BATCH_NS):
             self._end_batch(idle=time_ns - self._active_at_ns >= LONG_PAUSE_NS)
         if self._outbox.waiting_bytes:

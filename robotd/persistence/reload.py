@@ -30,7 +30,8 @@ from robotd.parts import Arrays
 from robotd.persistence.checkpoints import Checkpointer, continuity_of, tell
 from robotd.persistence.recording import Recorder, included_slots
 from robotd.persistence.state import Loader, demon_keys, slices, unused_agent
-from robotd.robot.hardware import Hardware, resolve_hardware
+from robotd.robot.driver import Hardware
+from robotd.robot.hardware import resolve_hardware
 from robotd.store.checkpoint.file import POSED, Extras, Traits, Weights, as_traits
 from robotd.store.checkpoint.folder import CheckpointStore, Fetched
 from robotd.store.checkpoint.matching import RUNNING, Live, Saved, left_behind, match, newest_of

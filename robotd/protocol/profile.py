@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError
 from robotd.config.loader import Document, load_yaml
 from robotd.config.section import Positive, Section
 from robotd.errors import InputError, suggest
-from robotd.protocol import BAUD_RATES
+from robotd.protocol import BAUD_RATES, OPEN_INTERFACE
 
 TABLES = Path(__file__).parent / "tables"
 MODELS = ("create1", "create2", "create-accel")
@@ -58,6 +58,7 @@ class _Table(Section):
 
     extends: str | None = None
     without: list[str] = []
+    protocol: str = OPEN_INTERFACE
     baud: int = 115200
     frame_ms: float = Field(15, ge=5, le=20)
     max_frame_bytes: int = Field(258, ge=4, le=258)

@@ -1,1 +1,1 @@
-"""The link to the base, what its sensors mean, and the safety layer."""
+"""The robot: named devices, their drivers, and the safety layer in front of them."""

@@ -1,5 +1,6 @@
 """The robot's serial devices as their host sees them, and what passes between the two besides bytes."""
 
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 MS = 1_000_000
@@ -7,8 +8,20 @@ SECOND = 1000 * MS
 LONG_AGO = -(10**18)
 
 
+BASE, IMU = "base", "imu"
+# What each device sent since the last tick, by its name. One that sent nothing may be left out.
+Received = Mapping[str, bytes]
+
+
+class Device(NamedTuple):
+    name: str
+    port: str | None
+    baud: int
+    wake_line: Literal["rts", "dtr"] | None = None  # the modem line that is wired to its BRC pin
+
+
 class Control(NamedTuple):
-    """An input from outside, which the trace records.
+    """An input from outside, which a recording keeps.
 
     Kinds: port_opened, port_lost, imu_opened, imu_lost, guard_stopped, resume, pause (reason),
     drive (left, right in mm/s; it expires unless repeated).
@@ -18,8 +31,12 @@ class Control(NamedTuple):
     values: tuple[float | str, ...] = ()
 
 
+def port_change(device: str, *, opened: bool) -> Control:
+    return Control(f"{'port' if device == BASE else device}_{'opened' if opened else 'lost'}")
+
+
 class LineRequest(NamedTuple):
-    """To be applied before the same tick's bytes are written. For `brc`, 1 holds the pin low."""
+    """For the base's port, before the same tick's bytes are written. For `brc`, 1 holds the pin low."""
 
     kind: Literal["baud", "brc"]
     value: int

@@ -3,11 +3,14 @@
 import math
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import median
 from typing import Any, ClassVar, NamedTuple
 
-from robotd.robot.state import Snapshotted
+from robotd.robot.devices import LONG_AGO, MS, SECOND, Control
+from robotd.robot.driver import Driver, Hardware
+from robotd.robot.odometry import Odometry
+from robotd.robot.state import Faults, Restorable, Snapshotted
 
 GRAVITY_M_S2 = 9.80665
 
@@ -172,6 +175,113 @@ class Accelerometer(Snapshotted):
         self.at_rest = [_dot(row, gravity) for row in self.rotation]
         self.still_samples = []
         self.value = [0.0, 0.0, 0.0, 0.0]
+
+
+_IMU_STALE_NS = 150 * MS
+_IMU_START_NS = 2 * SECOND
+_LONGEST_CALIBRATION_NS = 3 * SECOND  # for an accelerometer that the config does not read
+_UNKNOWN = (math.nan,) * 4
+_SLOW_HZ = 40
+
+
+class ImuRate(Snapshotted):
+    """For messages only: no stop depends on it."""
+
+    def __init__(self, faults: Faults) -> None:
+        self._faults = faults
+        self.imu_samples = 0
+        self.imu_hz = 0.0
+        self.imu_had_gap = True
+
+    def review(self, now_ns: int, window_ns: int | None) -> None:
+        if window_ns is not None:
+            self.imu_hz = self.imu_samples * SECOND / window_ns
+        if self.imu_hz >= _SLOW_HZ:
+            self._faults.end(now_ns, "imu_slow")
+        elif not self.imu_had_gap:
+            message = f"The IMU sends only {self.imu_hz:.0f} samples a second. Set it to 100 Hz."
+            self._faults.begin(now_ns, "imu_slow", message)
+        self.imu_had_gap = not self.imu_samples
+        self.imu_samples = 0
+
+
+class Acceleration(Snapshotted):
+    """The driver of the IMU that the config names. Without one, it takes any samples that the base sends."""
+
+    def __init__(self, hardware: Hardware, driver: Driver, odometry: Odometry, faults: Faults) -> None:
+        imu = hardware.robot.imu
+        self._driver, self._senses, self._odometry, self._faults = driver, driver.senses, odometry, faults
+        self._parser = IMU_PARSERS[imu.model]() if imu else None
+        self._in_frames = not imu and driver.accel_samples() is not None
+        self._gives_heading = not hardware.has_encoders
+        self._accelerometer = Accelerometer(imu.axes if imu else "xyz")
+        self._rate = ImuRate(faults)
+        self._sampling = False
+        self.imu_heard_ns = LONG_AGO
+        self.calibration_ns = 0  # spent waiting for the present one
+
+    @property
+    def exists(self) -> bool:
+        return self._parser is not None or self._in_frames
+
+    @property
+    def rate(self) -> ImuRate:
+        return self._rate
+
+    def bad_frames(self) -> int:
+        return self._parser.bad_frames if self._parser else 0
+
+    def parts(self) -> dict[str, Restorable]:
+        parser: dict[str, Restorable] = {"imu_parser": self._parser} if self._parser else {}
+        return {"ticks": self, "health": self._rate, "accelerometer": self._accelerometer} | parser
+
+    def obey(self, control: Control) -> None:
+        if control.kind == "imu_opened":
+            self.recalibrate()
+        elif control.kind == "imu_lost":
+            self.imu_heard_ns = LONG_AGO
+
+    def recalibrate(self) -> None:
+        self._accelerometer.recalibrate()
+
+    def sense(self, now_ns: int, running_ns: int, data: bytes, is_steady: Callable[[int], bool]) -> None:
+        samples: Sequence[Sequence[float]] | None = None
+        if self._parser:
+            self._sampling = True
+            if data and (samples := self._parser.feed(data)):
+                self.imu_heard_ns = now_ns
+                self._rate.imu_samples += len(samples)
+                if self._faults.began_ns:
+                    self._faults.end(now_ns, "imu_silent")
+                if self._gives_heading:
+                    self._odometry.from_yaw(samples[-1][5])
+            elif now_ns - self.imu_heard_ns >= _IMU_STALE_NS:
+                self._sampling = False
+                self._rate.imu_had_gap = True
+                self._odometry.from_yaw(None)
+                if running_ns >= _IMU_START_NS:
+                    advice = "Check its cable, robot.imu.model and robot.imu.baud."
+                    self._faults.begin(now_ns, "imu_silent", f"The IMU sends nothing. {advice}")
+        elif self._in_frames:
+            self._sampling = self._senses.is_current(now_ns)
+            samples = self._driver.accel_samples()
+        if samples:
+            steady = is_steady(now_ns)
+            self._accelerometer.feed(samples, still=steady and not self._driver.left_mm_s, steady=steady)
+
+    def is_ready(self, elapsed_ns: int, needed: bool) -> bool:
+        """Calibration needs a standstill. A config that reads none of it still records it for later."""
+        sampling = self._sampling
+        if self._accelerometer.at_rest:
+            self.calibration_ns = 0
+            return sampling or not needed
+        if sampling and not self._senses.lifted:
+            self.calibration_ns += elapsed_ns
+        return not (needed or (sampling and self.calibration_ns < _LONGEST_CALIBRATION_NS))
+
+    def value(self) -> Sequence[float]:
+        """In m/s²: x, y, z and their norm."""
+        return self._accelerometer.value if self._sampling and self._accelerometer.at_rest else _UNKNOWN
 
 
 def _unit_vector(axis: str) -> list[float]:

@@ -2,7 +2,7 @@
 
 import math
 
-from robotd.robot.hardware import Hardware
+from robotd.protocol.profile import BaseProfile
 from robotd.robot.state import Snapshotted
 
 _SPEED_WINDOW_S = 0.06
@@ -129,9 +129,8 @@ class Wheel(Snapshotted):
 
 
 class Odometry(Snapshotted):
-    def __init__(self, hardware: Hardware) -> None:
-        profile = hardware.profile
-        self._has_encoders = hardware.has_encoders
+    def __init__(self, profile: BaseProfile, has_encoders: bool) -> None:
+        self._has_encoders = has_encoders
         self._wheel_base_mm = profile.wheel_base_mm
         self._frame_s = profile.frame_ms / 1000
         self._wheels = [

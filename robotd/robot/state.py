@@ -1,10 +1,16 @@
 """What all parts of the robot share: snapshots, so that a recording can start in mid-run, and faults."""
 
 from copy import deepcopy
-from typing import Any
+from typing import Any, Protocol
 
 from robotd.events import Event, Level
 from robotd.robot.devices import SECOND
+
+
+class Restorable(Protocol):
+    def snapshot(self) -> dict[str, Any]: ...
+
+    def restore(self, snapshot: dict[str, Any]) -> None: ...
 
 
 class Snapshotted:

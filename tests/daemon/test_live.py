@@ -14,8 +14,8 @@ import time
 import pytest
 
 from robotd.config.hardware import ImuConfig
-from robotd.daemon import doctor
 from robotd.daemon.emergency import stop_wheels
+from robotd.daemon.ports import doctor
 from robotd.daemon.state_files import claim_state_dir
 from robotd.errors import RobotdError
 from tests.support.live import PATIENCE_S, SPINNING, Daemon, children, robotd, wait_for

@@ -17,7 +17,7 @@ from robotd.cli.control import last_key
 from robotd.daemon import realtime
 from robotd.daemon.control_client import ControlClient, NotRunningError, connect
 from robotd.daemon.control_server import MAX_CLIENTS, ControlServer, RequestHandler, StartupHandler
-from robotd.daemon.port import SHORTEST_PULSE_NS, Port
+from robotd.daemon.ports.devices import SHORTEST_PULSE_NS, Port
 from robotd.daemon.realtime import Schedule
 from robotd.daemon.side_process import LogQueue
 from robotd.daemon.state_files import read_hold, write_state_file

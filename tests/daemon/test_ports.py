@@ -14,8 +14,8 @@ import pytest
 
 from robotd.compiler.build import build_for_robot
 from robotd.config.loader import parse_config
-from robotd.daemon import guard_process
-from robotd.daemon.port import Port
+from robotd.daemon.ports import guard_process
+from robotd.daemon.ports.devices import Port
 from robotd.offline.simulate import Simulation
 from tests.support.live import SPINNING, Daemon, EmulatedBase, wait_for
 
@@ -56,7 +56,7 @@ def test_on_the_virtual_clock_each_stall_is_cured_and_a_sleeping_base_is_left_as
     simulation.run(3)
     for _ in range(2):
         simulation.run(0.9)
-        assert emulator.truth.wheels == (0, 0) and not simulation.base and not simulation.imu
+        assert emulator.truth.wheels == (0, 0) and not any(simulation.received.values())
         simulation.run(7.1)
         assert all(emulator.truth.wheels)
     emulator.clear("stalled_adapter")

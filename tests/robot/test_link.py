@@ -149,7 +149,7 @@ def test_a_speed_that_no_rounding_explains_is_a_mismatch(wish, heard):
 
 def test_a_base_that_answers_but_streams_nothing_readable_is_named_and_not_woken():
     rig = Rig()
-    rig.robot._parser.feed = lambda data: []
+    rig.robot.driver._parser.feed = lambda data: []
     assert (rig.run(5).faults(), rig.pulses) == (["no_frames"], [])
 
 
@@ -164,7 +164,7 @@ def test_a_base_that_misses_what_follows_a_change_of_mode_is_driven(faults):
 
 def test_a_base_that_leaves_its_echo_voltage_and_charge_at_zero_is_driven():
     rig = Rig()
-    parser = rig.robot._parser
+    parser = rig.robot.driver._parser
     feed, empty = parser.feed, ("requested_", "voltage", "battery_")
     parser.feed = lambda data: [
         tuple(0 if name.startswith(empty) else value for name, value in zip(parser.names, frame, strict=True))

@@ -7,7 +7,7 @@ import pytest
 
 from robotd.errors import InputError
 from robotd.protocol.profile import MODELS
-from robotd.robot.hardware import Hardware
+from robotd.robot.hardware import hardware_from_json
 from robotd.robot.imu import Accelerometer
 from tests.support.rig import FORWARD, LEFT, WALL_AHEAD, Rig, hardware_from
 
@@ -22,7 +22,7 @@ def mean_of(rig, signal, seconds, wish=(0, 0)):
 def test_any_one_signal_can_be_streamed_and_the_hardware_survives_a_recording(model):
     hardware = hardware_from(robot={"model": model})
     for copy in (
-        Hardware.from_json(json.loads(json.dumps(hardware.to_json()))),
+        hardware_from_json(json.loads(json.dumps(hardware.to_json()))),
         pickle.loads(pickle.dumps(hardware)),
     ):
         assert copy.signals == hardware.signals

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from robotd.config.loader import parse_config
 from robotd.daemon.control_client import ControlClient
+from robotd.daemon.ports.serial_line import open_line
 from robotd.errors import RobotdError
 from robotd.robot.open_interface.commands import set_baud
-from robotd.robot.serial_line import open_line
 from robotd.sim.process import SimProcess
 from tests.support.forks import fork
 from tests.support.sabotage import run_daemon

@@ -64,7 +64,7 @@ class Run:
     def step(self, controls=(), limit=None):
         sim = self.simulation
         sim.step(controls, limit)
-        self.recorder.tick(sim.time_ns, sim.base, sim.imu, sim.controls, sim.sent, sim.limit)
+        self.recorder.tick(sim.time_ns, sim.received, sim.controls, sim.sent, sim.limit)
         self.saver.tick(sim.time_ns, deadline_ns=0)
         self.saver.hear(self._unheard)
         self._unheard.clear()

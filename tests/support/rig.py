@@ -65,7 +65,7 @@ class Rig:
                 if port == "port":
                     emulator.set_baud(self.hardware.baud)
         controls, self._controls = self._controls, []
-        robot.sense(self.time_ns, base, imu, controls)
+        robot.sense(self.time_ns, {"base": base, "imu": imu}, controls)
         data = robot.command(*wish)
         for request in robot.line_requests:
             if request.kind == "baud":

@@ -18,15 +18,14 @@ from robotd.core.core import Core
 from robotd.errors import InputError, Location
 from robotd.events import Event
 from robotd.footprint import require_memory
-from robotd.offline.recorded_conduct import RecordedLink, RecordedReadings
 from robotd.parts import Arrays
 from robotd.persistence.checkpoints import start_from
 from robotd.persistence.recording import EXACT, KEPT, horde_layout
 from robotd.persistence.reload import swap_now
 from robotd.persistence.state import Loader
 from robotd.robot.devices import Control
-from robotd.robot.hardware import Hardware
-from robotd.robot.open_interface.link import Link
+from robotd.robot.hardware import hardware_from_json
+from robotd.robot.open_interface.recorded import RecordedDriver, RecordedHardware, RecordedReadings
 from robotd.robot.robot import Robot
 from robotd.store.checkpoint.file import DamagedCheckpointError
 from robotd.store.checkpoint.folder import find_by_id
@@ -141,13 +140,13 @@ class RecordingPlayback:
             follow = Choice(tick.action, np.frombuffer(tick.behavior).copy() if tick.behavior else None)
         core.agent.replayed_notes = tick.notes if self._as_recorded else None
         bad_frames = core.robot.bad_frames
-        if isinstance(link := core.robot.link, RecordedLink):
-            link.follow(tick.sent)
-            core.robot.sense(tick.time_ns, tick.base, tick.imu, controls)
-            self._readings.mend(link, tick.readings_crc, tick.learning)
+        if isinstance(driver := core.robot.driver, RecordedDriver):
+            driver.follow(tick.sent)
+            core.robot.sense(tick.time_ns, tick.received, controls)
+            self._readings.mend(driver, tick.readings_crc, tick.learning)
             sent = core.respond(tick.time_ns, follow, tick.learning)
         else:
-            sent = core.act(tick.time_ns, tick.base, tick.imu, controls, follow)
+            sent = core.act(tick.time_ns, tick.received, controls, follow)
         if self._config and follow and core.learning:
             self._revalue(follow.behavior)
         core.learn(limit=tick.limit if self._as_recorded and tick.learning else None)
@@ -172,15 +171,17 @@ class RecordingPlayback:
 
     def _recorded(self, setup: Setup) -> Blueprint:
         try:
-            hardware = Hardware.from_json(setup.hardware)
+            hardware = hardware_from_json(setup.hardware)
         except (KeyError, ValueError) as error:
             raise self._error("its hardware profile cannot be read") from error
         return build_for_hardware(parse_config(setup.config, f"the config in {self.path}"), hardware)
 
     def _build(self, setup: Setup) -> tuple[Robot, Blueprint]:
         recorded = self._recorded(setup)
-        link = RecordedLink if setup.is_outdated else Link
-        robot = Robot(recorded.hardware, setup.streamed, recorded.period_ns, started=False, link=link)
+        hardware = recorded.hardware
+        if setup.is_outdated:
+            hardware = RecordedHardware(hardware.profile, hardware.robot, hardware.safety)
+        robot = Robot(hardware, setup.streamed, recorded.period_ns, started=False)
         self._recorded_readings = recorded.readings
         if self._config:
             return robot, build_for_recording(self._config, recorded, robot.signal_names)

@@ -147,7 +147,7 @@ class Clipper:
     def after(self, tick: Tick, sent: bytes) -> None:
         if self._maker:
             controls = [Control(*control) for control in tick.controls]
-            values = self._maker.tick_values(tick.base, tick.imu, controls, sent, tick.limit, tick.work_us)
+            values = self._maker.tick_values(tick.received, controls, sent, tick.limit, tick.work_us)
             self._recording.add(Kind.TICK, tick.time_ns, encode_tick(values))
 
     def finish(self) -> None:

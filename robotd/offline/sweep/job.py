@@ -20,7 +20,7 @@ from robotd.offline.evaluate.rollouts import STARTS, evaluate, resume_if_paused
 from robotd.offline.replay.playback import TableOptions, open_playback
 from robotd.offline.simulate import Simulation
 from robotd.persistence.build_id import build_id, code_id
-from robotd.robot.hardware import Hardware
+from robotd.robot.driver import Hardware
 from robotd.scoring.returns import WINDOW_S
 from robotd.scoring.scorers import Scorer
 from robotd.scoring.tap import demons_named, is_on_policy

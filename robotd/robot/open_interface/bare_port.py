@@ -6,10 +6,20 @@ from collections.abc import Sequence
 
 import serial
 
-from robotd.errors import RobotdError
-from robotd.robot.open_interface.commands import SETTLE_AFTER_NS, SETTLE_IN_PASSIVE, STOP_AND_PAUSE
-from robotd.robot.serial_line import PortError, answers_as_passive, listen, open_line
+from robotd.robot.bare_port import NoReplyError, Stop, UnseenStopError, listen
+from robotd.robot.open_interface.commands import (
+    ASK_MODE,
+    EMERGENCY_STOP,
+    FALLBACK_BAUD,
+    PAUSE_STREAM,
+    SETTLE_AFTER_NS,
+    SETTLE_IN_PASSIVE,
+    STOP_AND_PAUSE,
+)
 
+# A Create 2's, a Create 1's, and the one that either may have been switched to.
+_USUAL_BAUDS = (115200, 57600, FALLBACK_BAUD)
+_PASSIVE_REPLIES = (b"\x01", b"\x02")  # Some bases report the mode one too high.
 # Opening the port wakes a sleeping base, which needs about a second before it listens.
 _PATIENCE_S = 1.5
 _REPLY_PATIENCE_S = 0.12
@@ -17,27 +27,6 @@ _BETWEEN_POLLS_S = 0.02  # A base may ignore polls that come within one frame.
 _WATCH_S = 0.12  # The slowest wheel gives several counts in this time.
 _SENSORS = 142
 _DISTANCE, _ANGLE, _LEFT_ENCODER, _RIGHT_ENCODER = 19, 20, 43, 44
-
-
-class UnseenStopError(RobotdError):
-    """The wheels may still be turning."""
-
-    def __init__(self, why: str) -> None:
-        super().__init__(f"the wheels were not seen to stop: {why}", "If it moves, lift the robot.")
-        self.why = why
-
-
-class NoReplyError(UnseenStopError):
-    """The port took the stop, and nothing answered."""
-
-
-def halt_port(path: str, rates: Sequence[int]) -> None:
-    """Leaves alone a port that another program drives."""
-    try:
-        with open_line(path, rates[0]) as line:
-            halt(line, rates)
-    except PortError as problem:
-        raise UnseenStopError(problem.cause) from None
 
 
 def halt(line: serial.Serial, rates: Sequence[int]) -> None:
@@ -60,6 +49,17 @@ def halt(line: serial.Serial, rates: Sequence[int]) -> None:
     if ever_answered:
         raise UnseenStopError("their sensors do not show them at rest")
     raise NoReplyError(f"no base answered on {line.port}")
+
+
+STOP = Stop(urgent=EMERGENCY_STOP, final=STOP_AND_PAUSE, usual_bauds=_USUAL_BAUDS, halt=halt)
+
+
+def answers_as_passive(line: serial.Serial) -> bool:
+    """Whether a base that was just sent Start hears this baud rate. It pauses any stream."""
+    line.write(PAUSE_STREAM)
+    listen(line, 0.1)
+    line.write(ASK_MODE)
+    return listen(line, 0.15) in _PASSIVE_REPLIES
 
 
 def _stop_is_answered(line: serial.Serial, rate: int) -> bool:

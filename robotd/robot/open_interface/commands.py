@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Container, Sequence
+from functools import lru_cache
 
 from robotd.protocol import BAUD_RATES
 
@@ -36,6 +37,15 @@ def harmless_speed(speed_mm_s: int, hazards: Container[int]) -> int:
     while speed_mm_s & 0xFF in hazards:
         speed_mm_s += 1 if speed_mm_s < 0 else -1
     return speed_mm_s
+
+
+@lru_cache(maxsize=256)
+def harmless_speeds(left_mm_s: int, right_mm_s: int, hazards: frozenset[int]) -> tuple[int, int]:
+    """A turn in place stays in place."""
+    if left_mm_s != -right_mm_s:
+        return harmless_speed(left_mm_s, hazards), harmless_speed(right_mm_s, hazards)
+    speed = harmless_speed(left_mm_s, hazards | {-code & 0xFF for code in hazards})
+    return speed, -speed
 
 
 STOP_WHEELS = drive_direct(0, 0)

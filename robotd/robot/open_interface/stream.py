@@ -11,11 +11,13 @@ from operator import itemgetter
 from typing import Any
 
 from robotd.protocol.profile import FRAMING_BYTES, BaseProfile, frame_bytes
-from robotd.robot.devices import LONG_AGO, MS, SECOND
-from robotd.robot.hardware import ACCEL_PACKETS, CLIFF_PACKETS, ENCODER_PACKETS, Hardware
+from robotd.robot.driver import Hardware, Senses
 from robotd.robot.imu import GRAVITY_M_S2
 from robotd.robot.odometry import Odometry
-from robotd.robot.state import Snapshotted
+
+CLIFF_PACKETS = ("cliff_left", "cliff_front_left", "cliff_front_right", "cliff_right")
+ENCODER_PACKETS = ("encoder_left", "encoder_right")
+ACCEL_PACKETS = ("raw_accel_x", "raw_accel_y", "raw_accel_z")
 
 HEADER = 19
 # The manuals and the drivers disagree on whether the sum includes the header. So many frames in a row decide.
@@ -81,17 +83,13 @@ class StreamParser:
 Frame = tuple[int, ...]
 
 _M_S2_PER_MG = GRAVITY_M_S2 / 1000
-_STALE_NS = 65 * MS
-# Above the 80 ms for which an adapter may hold frames back. Only one that has lately done so gets this long.
-STALE_IF_BUNCHED_NS = 85 * MS
-_BUNCH_FRAMES = 4
-_BUNCH_MEMORY_NS = 30 * SECOND
 
 
-class Base(Snapshotted):
+class StreamSenses(Senses):
     """It owns the first readings, in the order of `signal_names`."""
 
     def __init__(self, hardware: Hardware, packet_names: Sequence[str], odometry: Odometry) -> None:
+        super().__init__()
         profile = hardware.profile
         packets = profile.packets
         at = self._at = {name: index for index, name in enumerate(packet_names)}
@@ -128,8 +126,6 @@ class Base(Snapshotted):
         self._virtual_wall_bits = [(at["virtual_wall"], 1)] if "virtual_wall" in at else []
         self._charger_bits = [(at["charging_sources"], 0b11)]
 
-        self.heard_ns = self.bunched_ns = LONG_AGO
-        self.frames = 0
         self.latest: list[int] = []
         self.flags: list[int] = []
         self.mode_offset = 0
@@ -137,19 +133,26 @@ class Base(Snapshotted):
         self.echo_left = self.echo_right = 0
         self.has_echoed = False
         self.assumed_mm_s: list[int] | None = None  # the speeds last sent, for a base that never echoes them
-        self.bumper = self.bump = self.lifted = self.cliff = self.overcurrent = False
-        self.button = self.charger = False
 
     @property
     def signal_names(self) -> tuple[str, ...]:
         return self._signal_names
 
-    def is_current(self, now_ns: int) -> bool:
-        bunches = now_ns - self.bunched_ns < _BUNCH_MEMORY_NS
-        return now_ns - self.heard_ns < (STALE_IF_BUNCHED_NS if bunches else _STALE_NS)
-
     def packet(self, name: str) -> int | None:
         return self.latest[self._at[name]] if self.latest and name in self._at else None
+
+    def cliff_is_on_the_right(self) -> bool:
+        return bool(self.packet("cliff_right") or self.packet("cliff_front_right"))
+
+    def battery_mv(self) -> int | None:
+        return self.packet("voltage")
+
+    def battery_percent(self) -> float | None:
+        charge, capacity = self.packet("battery_charge"), self.packet("battery_capacity")
+        if charge is None or not capacity:
+            return None
+        # An empty battery's count has been seen to run below zero.
+        return 0.0 if charge > max(capacity, 60_000) else min(100.0, 100 * charge / capacity)
 
     def accel_samples(self, frames: list[Frame]) -> list[list[float]]:
         return [[frame[place] * _M_S2_PER_MG for place in self._accel] for frame in frames]
@@ -175,10 +178,7 @@ class Base(Snapshotted):
                 advance(first, second, *(self.assumed_mm_s or (left, right)))
             else:  # the echo outlives the command
                 advance(first, second, 0, 0)
-        self.heard_ns = now_ns
-        if len(frames) >= _BUNCH_FRAMES:
-            self.bunched_ns = now_ns
-        self.frames += len(frames)
+        self.count_frames(now_ns, len(frames))
         self.raw_mode, self.mode, self.echo_left, self.echo_right = mode, mode - self.mode_offset, left, right
 
         latest = self.latest = list(frame)

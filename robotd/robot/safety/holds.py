@@ -5,7 +5,7 @@ import math
 from robotd.config.hardware import SafetyConfig
 from robotd.events import Level
 from robotd.robot.devices import LONG_AGO, MS, SECOND
-from robotd.robot.open_interface.stream import Base
+from robotd.robot.driver import Senses
 from robotd.robot.state import Faults, Snapshotted
 
 NOT_STARTED = "not_started"
@@ -35,10 +35,10 @@ _REST_AFTER_NS = 600 * SECOND
 
 
 class Holds(Snapshotted):
-    def __init__(self, config: SafetyConfig, base: Base, faults: Faults, started: bool) -> None:
-        self._config, self._base, self._faults = config, base, faults
+    def __init__(self, config: SafetyConfig, senses: Senses, faults: Faults, started: bool) -> None:
+        self._config, self._senses, self._faults = config, senses, faults
         self.reason: str | None = None if started else NOT_STARTED
-        self.cause: str | None = None  # one that is still there, and that needs Passive
+        self.cause: str | None = None  # one that is still there, and that needs the base released
         self.attended_ns: int | None = None
         self.battery_low = False
         self.gauge_wrong = False
@@ -60,7 +60,7 @@ class Holds(Snapshotted):
         )
 
     def lets_sleep(self, now_ns: int) -> bool:
-        """Only in Passive can a base sleep and charge."""
+        """Only a released base can sleep and charge."""
         if self.reason is None or self.attended_ns is None:
             self.attended_ns = now_ns
         return self.cause is not None or now_ns - self.attended_ns > _REST_AFTER_NS
@@ -84,14 +84,14 @@ class Holds(Snapshotted):
 
     def observe(self, now_ns: int) -> bool:
         """Looks at a new frame, and returns whether the button has just been pressed."""
-        base = self._base
+        senses = self._senses
         if self.battery_fine_ns is None or now_ns - self.battery_fine_ns > _BATTERY_CHECK_NS:
             self._watch_battery(now_ns)
         cause = (
             "charger"
-            if base.charger
+            if senses.charger
             else "lifted"
-            if base.lifted
+            if senses.lifted
             else "low_battery"
             if self.battery_low
             else None
@@ -103,28 +103,21 @@ class Holds(Snapshotted):
                 self._faults.begin(now_ns, cause, _PROTECTIVE[cause])
         if cause and self.reason is None:
             self.hold(now_ns, cause)
-        pressed = base.button and not self.button_down and now_ns - self.button_ns > _BUTTON_BOUNCE_NS
-        self.button_down = base.button
+        pressed = senses.button and not self.button_down and now_ns - self.button_ns > _BUTTON_BOUNCE_NS
+        self.button_down = senses.button
         if pressed:
             self.button_ns = now_ns
         return pressed
 
     def battery_percent(self) -> float | None:
-        return None if self.gauge_wrong else self._gauge_percent()
-
-    def _gauge_percent(self) -> float | None:
-        charge, capacity = self._base.packet("battery_charge"), self._base.packet("battery_capacity")
-        if charge is None or not capacity:
-            return None
-        # An empty battery's count has been seen to run below zero.
-        return 0.0 if charge > max(capacity, 60_000) else min(100.0, 100 * charge / capacity)
+        return None if self.gauge_wrong else self._senses.battery_percent()
 
     def _judge_gauge(self) -> None:
         """With alkaline cells or a replacement pack, the gauge may read empty for good."""
-        percent, base = self._gauge_percent(), self._base
+        percent, senses = self._senses.battery_percent(), self._senses
         if percent is None or percent >= _EMPTY_PERCENT:
             self.gauge_wrong = False
-        elif not (self.gauge_wrong or base.charger) and (base.packet("voltage") or 0) in _CHARGED_MV:
+        elif not (self.gauge_wrong or senses.charger) and (senses.battery_mv() or 0) in _CHARGED_MV:
             self.gauge_wrong = True
             message = "The battery's gauge reads empty at a charged pack's voltage. Going by the voltage."
             self._faults.tell("battery_gauge_wrong", "warning", message)
@@ -132,7 +125,7 @@ class Holds(Snapshotted):
     def _watch_battery(self, now_ns: int) -> None:
         self._judge_gauge()
         # A base that talks at 0 V does not measure its voltage.
-        percent, voltage_mv = self.battery_percent(), self._base.packet("voltage") or math.inf
+        percent, voltage_mv = self.battery_percent(), self._senses.battery_mv() or math.inf
         least_percent = self._config.low_battery_percent + _RECOVERED_PERCENT * self.battery_low
         least_mv = self._config.low_battery_mv + _RECOVERED_MV * self.battery_low
         if voltage_mv > least_mv and (percent is None or percent > least_percent):

@@ -3,15 +3,12 @@
 from functools import lru_cache
 
 from robotd.robot.devices import LONG_AGO, MS, SECOND
-from robotd.robot.hardware import Hardware
+from robotd.robot.driver import Driver, Speeds
 from robotd.robot.odometry import Odometry
-from robotd.robot.open_interface.commands import harmless_speed
-from robotd.robot.open_interface.stream import Base
 from robotd.robot.safety.holds import Holds
 from robotd.robot.safety.trail import MAX_DEVIATION_RAD, Trail
 from robotd.robot.state import Faults, Snapshotted
 
-Speeds = tuple[int, int]
 STILL = (0, 0)
 
 _TRIES = 3
@@ -36,29 +33,23 @@ _OVERLOAD_MEMORY_NS = 30 * SECOND
 
 
 @lru_cache(maxsize=256)
-def _legal(left_mm_s: int, right_mm_s: int, cap_mm_s: int, hazards: frozenset[int]) -> Speeds:
+def _capped(left_mm_s: int, right_mm_s: int, cap_mm_s: int) -> Speeds:
     """Slows both wheels alike, so that the curve stays the same, and a turn in place stays in place."""
     scale = cap_mm_s / max(abs(left_mm_s), abs(right_mm_s), cap_mm_s)
-    left, right = round(left_mm_s * scale), round(right_mm_s * scale)
-    if left != -right:
-        return harmless_speed(left, hazards), harmless_speed(right, hazards)
-    speed = harmless_speed(left, hazards | {-code & 0xFF for code in hazards})
-    return speed, -speed
+    return round(left_mm_s * scale), round(right_mm_s * scale)
 
 
 class Reflexes(Snapshotted):
     def __init__(
-        self, hardware: Hardware, base: Base, odometry: Odometry, trail: Trail, holds: Holds, faults: Faults
+        self, cap_mm_s: int, driver: Driver, odometry: Odometry, trail: Trail, holds: Holds, faults: Faults
     ) -> None:
-        self._base, self._odometry, self._trail = base, odometry, trail
+        self._senses, self._odometry, self._trail = driver.senses, odometry, trail
         self._holds, self._faults = holds, faults
-        self._cap_mm_s = hardware.safety.max_speed_mm_s
-        codes = (opcode.code for opcode in hardware.profile.opcodes.values() if opcode.hazard)
-        self._hazards = frozenset(codes) - {0}
+        self._cap_mm_s, self._sendable = cap_mm_s, driver.sendable
         self.manoeuvre: str | None = None
         self.began_ns = self.brake_until_ns = self.observed_ns = self.steered_ns = LONG_AGO
         self.veto: str | None = None  # why the last wish was not carried out
-        self.was_bumped = self.was_at_cliff = self.was_in_safe_mode = False
+        self.was_bumped = self.was_at_cliff = self.was_in_safe_mode = False  # as recordings name them
         self.last_motion = [0, 0]
         self.moved_ns = LONG_AGO
         self.retracing = self.aligning = False
@@ -73,39 +64,39 @@ class Reflexes(Snapshotted):
         self._finish(now_ns)
         self.overloads = 0
 
-    def observe(self, now_ns: int, in_safe_mode: bool) -> None:
+    def observe(self, now_ns: int, obeying: bool) -> None:
         """Looks at a new frame, while the robot is free to move."""
-        base = self._base
+        senses = self._senses
         if now_ns - self.observed_ns > _OUTAGE_NS:
             self._finish(now_ns)  # The link failed, not the manoeuvre, which starts anew if need be.
-        if base.bumper and not self.was_bumped:
+        if senses.bumper and not self.was_bumped:
             self._trail.bumped(now_ns)
         if self.manoeuvre == "ledge":
-            self._judge_ledge(now_ns, in_safe_mode)
-        elif base.cliff and self._met_ledge(now_ns, in_safe_mode):
+            self._judge_ledge(now_ns, obeying)
+        elif senses.cliff and self._met_ledge(now_ns, obeying):
             self._begin(now_ns, "ledge", "A ledge is ahead. Backing away.")
             self.retracing, self.failed_tries = True, 0
-            self.turn_sign = 1 if base.packet("cliff_right") or base.packet("cliff_front_right") else -1
+            self.turn_sign = 1 if senses.cliff_is_on_the_right() else -1
         elif self.manoeuvre is None:
-            if base.overcurrent:
+            if senses.overcurrent:
                 self._overloaded(now_ns)
         elif now_ns - self.began_ns > _BRAKE_NS + _BACK_OFF_NS:
             self._finish(now_ns)
             self.overload_ns, self.overload_travel_mm = now_ns, self._odometry.wheel_travel_mm
         if self._odometry.silent:
             self._judge_encoders(now_ns)
-        self.was_bumped, self.was_at_cliff, self.was_in_safe_mode = base.bumper, base.cliff, in_safe_mode
+        self.was_bumped, self.was_at_cliff, self.was_in_safe_mode = senses.bumper, senses.cliff, obeying
         self.observed_ns = now_ns
 
     def steer(self, now_ns: int, left_mm_s: int, right_mm_s: int) -> Speeds:
         """The speeds that may be sent."""
-        base, trail = self._base, self._trail
+        senses, trail = self._senses, self._trail
         self.veto, self.steered_ns = self.manoeuvre, now_ns
         if self.manoeuvre:
             left_mm_s, right_mm_s = self._manoeuvre_speeds(now_ns)
-        speeds = left, right = _legal(left_mm_s, right_mm_s, self._cap_mm_s, self._hazards)
-        if left + right > 0 and (base.bump or base.cliff):
-            self.veto = self.veto or ("cliff" if base.cliff else "bump")
+        speeds = left, right = self._sendable(*_capped(left_mm_s, right_mm_s, self._cap_mm_s))
+        if left + right > 0 and (senses.bump or senses.cliff):
+            self.veto = self.veto or ("cliff" if senses.cliff else "bump")
             return STILL
         if left + right < 0 and not (self.retracing or trail.allows(left, right)):
             self.veto = self.veto or "reverse"
@@ -132,25 +123,25 @@ class Reflexes(Snapshotted):
 
     def _judge_encoders(self, now_ns: int) -> None:
         after_s = _DEAD_AT_LEDGE_AFTER_S if self.manoeuvre == "ledge" else _DEAD_AFTER_S
-        if self._base.overcurrent:  # The wheels really stand still.
+        if self._senses.overcurrent:  # The wheels really stand still.
             self._odometry.excuse_silence()
         elif dead := self._odometry.dead_encoder(*after_s):
             self._holds.hold(now_ns, dead)
 
-    def _met_ledge(self, now_ns: int, in_safe_mode: bool) -> bool:
-        if not in_safe_mode or now_ns - self._trail.forward_ns < _JUST_MOVED_NS:
+    def _met_ledge(self, now_ns: int, obeying: bool) -> bool:
+        if not obeying or now_ns - self._trail.forward_ns < _JUST_MOVED_NS:
             return True
         # The corner of a stairwell fits between two cliff sensors, and then lies inside the circle that
         # the wheels sweep in a turn. A sensor meets it just before a wheel does. The way out is the way in.
         turning = now_ns - self.moved_ns < _JUST_MOVED_NS and sum(self.last_motion) == 0
         return turning and not self.was_at_cliff and self._trail.can_retrace()
 
-    def _judge_ledge(self, now_ns: int, in_safe_mode: bool) -> None:
+    def _judge_ledge(self, now_ns: int, obeying: bool) -> None:
         trail = self._trail
-        if self._try_failed(now_ns, in_safe_mode):
+        if self._try_failed(now_ns, obeying):
             self.failed_tries += 1
             self.began_ns = now_ns
-            if not in_safe_mode:
+            if not obeying:
                 self.brake_until_ns = now_ns + _BRAKE_NS
         # Where two retraces have not helped, the last try is a turn.
         if self.retracing and (not trail.can_retrace() or self.failed_tries >= _TRIES - 1):
@@ -159,17 +150,17 @@ class Reflexes(Snapshotted):
             trail.credit_mm = 0.0
             # With little room won, driving on would meet the same ledge at once.
             self.turn_until_ns = self.brake_until_ns + (0 if trail.retreated_fully() else _TURN_AWAY_NS)
-        if in_safe_mode and not (self.retracing or self._base.cliff) and now_ns >= self.turn_until_ns:
+        if obeying and not (self.retracing or self._senses.cliff) and now_ns >= self.turn_until_ns:
             self._finish(now_ns)
         elif self.failed_tries >= _TRIES:
             self._holds.hold(now_ns, "ledge")
 
-    def _try_failed(self, now_ns: int, in_safe_mode: bool) -> bool:
-        """The base has dropped to Passive again, or the try has run out of time."""
-        if in_safe_mode and now_ns - self.steered_ns > _OUTAGE_NS and self.was_in_safe_mode:
+    def _try_failed(self, now_ns: int, obeying: bool) -> bool:
+        """The base has stopped obeying again, or the try has run out of time."""
+        if obeying and now_ns - self.steered_ns > _OUTAGE_NS and self.was_in_safe_mode:
             self.began_ns = now_ns  # Something else, such as a silent IMU, keeps it from trying.
-        left_safe_mode = self.was_in_safe_mode and not in_safe_mode
-        dropped = left_safe_mode and now_ns - self.observed_ns < _RECONNECTION_NS
+        stopped_obeying = self.was_in_safe_mode and not obeying
+        dropped = stopped_obeying and now_ns - self.observed_ns < _RECONNECTION_NS
         return (dropped and now_ns >= self.brake_until_ns) or now_ns - self.began_ns > _LEDGE_TRY_NS
 
     def _overloaded(self, now_ns: int) -> None:

@@ -3,7 +3,7 @@
 import math
 
 from robotd.robot.devices import LONG_AGO, MS, SECOND
-from robotd.robot.hardware import Hardware
+from robotd.robot.driver import Hardware
 from robotd.robot.odometry import SLOWEST_ASKED_MM_S, Odometry
 from robotd.robot.state import Snapshotted
 

@@ -14,6 +14,7 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
+from robotd.robot.devices import BASE, IMU, Received
 from robotd.store.state_dir import Lineage
 
 # Raise it also when the link or the safety layer answers the same bytes differently. A replay then follows
@@ -123,6 +124,10 @@ class Tick(NamedTuple):
     readings_crc: int
     predictions: bytes  # float32 per demon of the sample
     notes: dict[str, Any]  # what the agent put on its tape, and HOST_FAULTS
+
+    @property
+    def received(self) -> Received:
+        return {BASE: self.base, IMU: self.imu}
 
     def encode(self) -> bytes:
         controls = json.dumps(self.controls).encode() if self.controls else b""

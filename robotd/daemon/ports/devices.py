@@ -1,21 +1,29 @@
-"""A serial port as the loop sees it: it comes and goes, and no call ever waits."""
+"""The devices' ports as the loop sees them: they come and go, and no call in a tick ever waits."""
 
 import contextlib
 import os
 import select
 import termios
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Executor, Future
+from functools import partial
 
 import serial
 
-from robotd.daemon.guard_process import write_all
+from robotd.daemon.ports.guard import Guard
+from robotd.daemon.ports.guard_process import write_all
+from robotd.daemon.ports.serial_line import PortAbsentError, PortError, close_line, halt_port, open_line
 from robotd.daemon.realtime import background_thread
 from robotd.events import Event
-from robotd.robot.devices import SilenceTimer
-from robotd.robot.open_interface.bare_port import UnseenStopError, halt
-from robotd.robot.serial_line import PortError, close_line, open_line
+from robotd.robot.bare_port import Stop, UnseenStopError
+from robotd.robot.devices import BASE, IMU, Control, Device, LineRequest, Received, SilenceTimer, port_change
+from robotd.robot.driver import Hardware
+from robotd.sim.mark import is_emulator
+from robotd.sim.process import SimProcess
+from robotd.store.state_dir import Lineage
 
+_CLOSED_S = 0.05  # The far side of a pseudo-terminal can miss a shorter close.
 RETRY_NS = 250_000_000
 # Low pulses of 50 to 500 ms on BRC count toward a change of baud rate.
 SHORTEST_PULSE_NS = 700_000_000
@@ -137,11 +145,11 @@ class Port:
         self.set_baud(self._opening_baud)
         return not (self._baud_change and self._baud_change.exception()) and write_all(self._descriptor, data)
 
-    def halt_base(self) -> bool:
+    def halt_base(self, stop: Stop) -> bool:
         """Whether it was seen to stop. This waits."""
         with contextlib.suppress(UnseenStopError):
             if self._line:
-                halt(self._line, (self._opening_baud,))
+                stop.halt(self._line, (self._opening_baud,))
                 return True
         return False
 
@@ -228,3 +236,132 @@ class Port:
         if self._brc:
             # A port without modem lines refuses this, and its base is woken by its button instead.
             self._thread.submit(self._brc, line, self._brc_wanted_low)
+
+
+class Ports:
+    """A port for each of the hardware's devices, and the guard on the base's."""
+
+    def __init__(
+        self,
+        hardware: Hardware,
+        sim: SimProcess | None,
+        period_ns: int,
+        background: Executor,
+        lineage: Lineage,
+    ) -> None:
+        """With an emulator, the ports that the config names are never opened."""
+        self.baud, self.protocol, self._stop = hardware.baud, hardware.profile.protocol, hardware.stop
+        self.guard = Guard(period_ns, hardware.baud, self._stop.urgent, background)
+        emulated = sim and {BASE: sim.base_port, IMU: sim.imu_port}
+        self._others: dict[str, Port] = {}
+        for device in hardware.devices:
+            if path := emulated.get(device.name) if emulated else device.port:
+                changed = self._base_changed if device.name == BASE else partial(self._changed, device.name)
+                self._others[device.name] = Port(device.name, path, device.baud, changed, _brc(device, sim))
+        self.base = self._others.pop(BASE)
+        self.lineage = lineage
+        self.lineage_changed = False
+        self.unseen_stop: UnseenStopError | None = None
+        self._must_halt = False
+        self._controls: list[Control] = []
+        self._event_lists = [
+            self.guard.events,
+            self.base.events,
+            *(port.events for port in self._others.values()),
+        ]
+
+    def stop_early(self, *, patient: bool) -> None:
+        """Before the warm-up, which can take minutes: an earlier host may have left the base driving."""
+        try:
+            with open_line(self.base.path, self.baud) as line:
+                write_all(line.fileno(), self._stop.final)
+        except PortError as problem:
+            _raise_if_lasting(problem, patient)
+        self._must_halt = True
+
+    def open(self, now_ns: int, *, patient: bool) -> None:
+        self._must_halt = True
+        for port in (*self._others.values(), self.base):
+            port.open_now(now_ns)
+            if port.problem:
+                _raise_if_lasting(port.problem, patient)
+
+    def explain(self, event: Event) -> Event:
+        """The core knows that a port is missing, but neither which nor why."""
+        if event.name == "fault_began":
+            fault = event.fields["fault"]
+            port = self.base if fault == "port_absent" else self._others.get(fault.removesuffix("_silent"))
+            if port and port.complaint:
+                return event._replace(fields={**event.fields, "message": port.complaint, "port": port.path})
+        return event
+
+    def read(self, now_ns: int, *, base_may_sleep: bool) -> tuple[Received, list[Control]]:
+        """What each device sent, and what happened to the ports since the last tick."""
+        if self.guard.beat(now_ns):
+            self._controls.append(Control("guard_stopped"))
+        received = {BASE: b"" if self.lineage_changed else self.base.read(now_ns, may_sleep=base_may_sleep)}
+        for name, port in self._others.items():
+            received[name] = port.read(now_ns)
+        controls, self._controls = self._controls, []
+        return received, controls
+
+    def write(self, line_requests: list[LineRequest], data: bytes) -> None:
+        for kind, value in line_requests:
+            if kind == "baud":
+                self.base.set_baud(value)
+            else:
+                self.base.set_brc(low=bool(value))
+        line_requests.clear()
+        self.base.write(data)
+
+    def take_events(self) -> list[Event]:
+        events = []
+        for waiting in self._event_lists:
+            events += waiting
+            waiting.clear()
+        return events
+
+    def stop_wheels(self) -> None:
+        """Failing that, the guard tries."""
+        if self.base.write_last(self._stop.final):
+            self.guard.watch(None)
+
+    def close(self) -> None:
+        """Leaves the base still, silent and free to sleep or charge, or else sets `unseen_stop`."""
+        must_halt, self._must_halt = self._must_halt, False
+        self.guard.close()
+        seen = must_halt and self.base.halt_base(self._stop)
+        self.base.close()
+        if must_halt and not seen:  # Opening the port afresh cures a stalled adapter, and wakes the base.
+            time.sleep(_CLOSED_S)
+            try:
+                halt_port(self.base.path, self.baud, self._stop)
+            except UnseenStopError as unseen:
+                self.unseen_stop = unseen
+        for port in self._others.values():
+            port.close()
+
+    def _base_changed(self, descriptor: int | None) -> None:
+        self.guard.watch(descriptor)
+        if descriptor is not None and is_emulator(descriptor) != (self.lineage == "emulator"):
+            self.lineage_changed = True  # The core must not hear a byte of it.
+        elif not self.base.reopening:
+            self._controls.append(port_change(BASE, opened=descriptor is not None))
+
+    def _changed(self, device: str, descriptor: int | None) -> None:
+        if not self._others[device].reopening:
+            self._controls.append(port_change(device, opened=descriptor is not None))
+
+
+def _brc(device: Device, sim: SimProcess | None) -> Brc | None:
+    if (wake_line := device.wake_line) is None:
+        return None
+    if sim:  # A pseudo-terminal has no modem lines.
+        return lambda _line, low: sim.remote.set_brc(low)
+    return lambda line, low: setattr(line, wake_line, low)
+
+
+def _raise_if_lasting(problem: PortError, patient: bool) -> None:
+    """A port that is absent may yet be plugged in. A service waits for any other too."""
+    if not patient and not isinstance(problem, PortAbsentError):
+        raise problem

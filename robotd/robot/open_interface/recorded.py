@@ -9,17 +9,20 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from robotd.robot.hardware import WHEEL_SIGNALS
+from robotd.robot.driver import WHEEL_SIGNALS
+from robotd.robot.odometry import Odometry
 from robotd.robot.open_interface import commands
-from robotd.robot.open_interface.link import SAFE, Link
+from robotd.robot.open_interface.driver import PASSIVE, SAFE, OpenInterfaceDriver
+from robotd.robot.open_interface.hardware import OpenInterfaceHardware
 from robotd.robot.robot import Robot
+from robotd.robot.state import Faults
 
 _DRIVE_DIRECT = commands.STOP_WHEELS[:1]
 _STREAM_REQUEST = commands.START + commands.stream(())[:1]
 _NEVER = 2**62
 
 
-class RecordedLink(Link):
+class RecordedDriver(OpenInterfaceDriver):
     """Decides nothing. It takes its state from the bytes that were sent."""
 
     def follow(self, sent: bytes) -> None:
@@ -35,7 +38,7 @@ class RecordedLink(Link):
         if self._stop_is_due:
             super().reconnect(now_ns, fault, message)
 
-    def sense(self, now_ns: int, heard: bool, received: bytes = b"") -> None:
+    def keep_link(self, now_ns: int, heard: bool, data: bytes) -> None:
         sent = self._sent
         if heard and self.state == "listening":
             self._identify(now_ns)
@@ -55,7 +58,8 @@ class RecordedLink(Link):
             self._go_online(now_ns)
         self._connect(now_ns)
 
-    def command(self, now_ns: int, left_mm_s: int, right_mm_s: int, mode: int) -> bytes:
+    def command(self, now_ns: int, left_mm_s: int, right_mm_s: int, release: bool) -> bytes:
+        mode = PASSIVE if release else SAFE
         if mode != self.wanted_mode:
             self._want_mode(now_ns, mode)
         self.outbox = []
@@ -79,6 +83,13 @@ class RecordedLink(Link):
             super()._ignored(now_ns)
 
 
+class RecordedHardware(OpenInterfaceHardware):
+    def driver(
+        self, wanted: Collection[str], odometry: Odometry, faults: Faults, period_ns: int
+    ) -> RecordedDriver:
+        return RecordedDriver(self, self.plan_stream(wanted), odometry, faults, period_ns)
+
+
 class RecordedReadings:
     """Finds, by a tick's checksum of its readings, what the decoding of its bytes leaves open."""
 
@@ -92,12 +103,12 @@ class RecordedReadings:
         # Version 1 gave these in place of NaN.
         self._last_known = np.nan_to_num(self._readings)
 
-    def mend(self, link: RecordedLink, crc: int, stepped: bool) -> None:
+    def mend(self, driver: RecordedDriver, crc: int, stepped: bool) -> None:
         """If nothing fits the checksum, today's readings stand."""
         readings, last_known = self._readings, self._last_known
         np.copyto(last_known, readings, where=~np.isnan(readings))
         if self._wheels:  # Today's safety layer may distrust encoders that were believed then.
-            last_known[self._wheels] = link.measured_mm_s
+            last_known[self._wheels] = driver.measured_mm_s
         for candidate in (readings.copy(), last_known):
             for reflex in (0.0, 1.0):
                 candidate[self._reflex] = reflex

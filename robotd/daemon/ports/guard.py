@@ -9,12 +9,11 @@ import sys
 import time
 from concurrent.futures import Executor, Future
 
-from robotd.daemon import guard_process
-from robotd.daemon.guard_process import BEAT, PORT, READY_REAL_TIME, STOPPED, stamped
+from robotd.daemon.ports import guard_process
+from robotd.daemon.ports.guard_process import BEAT, PORT, READY_REAL_TIME, STOPPED, stamped
 from robotd.daemon.realtime import GUARD_PRIORITY
 from robotd.errors import RobotdError
 from robotd.events import Event
-from robotd.robot.open_interface.commands import EMERGENCY_STOP
 
 # How long after a beat was due the guard acts. With the wire and the wheels' inertia, under 250 ms.
 GRACE_NS = 60_000_000
@@ -32,11 +31,11 @@ class _Child:
 
 
 class Guard:
-    def __init__(self, period_ns: int, baud: int, background: Executor) -> None:
+    def __init__(self, period_ns: int, baud: int, stop: bytes, background: Executor) -> None:
         self.events: list[Event] = []
         self.real_time = False
         self._silence_s = (period_ns + GRACE_NS) / 1e9
-        self._baud = baud
+        self._baud, self._stop = baud, stop
         self._background = background
         self._port: int | None = None
         self._child: _Child | None = self._spawn()
@@ -125,7 +124,7 @@ class Guard:
         ours, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _QUEUE_BYTES)
         ours.setblocking(False)
-        arguments = [os.getpid(), GUARD_PRIORITY, self._silence_s, self._baud, EMERGENCY_STOP.hex()]
+        arguments = [os.getpid(), GUARD_PRIORITY, self._silence_s, self._baud, self._stop.hex()]
         with theirs:
             process = subprocess.Popen(
                 [sys.executable, "-I", "-S", guard_process.__file__, *map(str, arguments)],

@@ -3,16 +3,11 @@
 import contextlib
 import errno
 import termios
-import time
 
 import serial
 
 from robotd.errors import InputError
-from robotd.robot.open_interface.commands import ASK_MODE, FALLBACK_BAUD, PAUSE_STREAM
-
-# A Create 2's, a Create 1's, and the one that either may have been switched to.
-USUAL_BAUD_RATES = (115200, 57600, FALLBACK_BAUD)
-_PASSIVE_REPLIES = (b"\x01", b"\x02")  # Some bases report the mode one too high.
+from robotd.robot.bare_port import Stop, UnseenStopError
 
 
 class PortError(InputError):
@@ -50,21 +45,13 @@ def close_line(line: serial.Serial) -> None:
         line.close()
 
 
-def listen(line: serial.Serial, seconds: float) -> bytes:
-    data = b""
-    deadline = time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        time.sleep(0.01)
-        data += line.read(4096)
-    return data
-
-
-def answers_as_passive(line: serial.Serial) -> bool:
-    """Whether a base that was just sent Start hears this baud rate. It pauses any stream."""
-    line.write(PAUSE_STREAM)
-    listen(line, 0.1)
-    line.write(ASK_MODE)
-    return listen(line, 0.15) in _PASSIVE_REPLIES
+def halt_port(path: str, baud: int, stop: Stop) -> None:
+    """Leaves alone a port that another program drives."""
+    try:
+        with open_line(path, baud) as line:
+            stop.halt(line, (baud,))
+    except PortError as problem:
+        raise UnseenStopError(problem.cause) from None
 
 
 def _explain(path: str, error: Exception) -> PortError:

@@ -1,0 +1,217 @@
+"""What a kind of base must provide: its `Hardware`, which makes a `Driver`, which fills in `Senses`."""
+
+from abc import ABC, abstractmethod
+from array import array
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import serial
+
+from robotd.config.hardware import RobotConfig, SafetyConfig
+from robotd.protocol import OPEN_INTERFACE
+from robotd.protocol.profile import BaseProfile
+from robotd.robot.bare_port import Finding, Stop
+from robotd.robot.devices import BASE, IMU, LONG_AGO, MS, SECOND, Device, LineRequest
+from robotd.robot.odometry import Odometry
+from robotd.robot.state import Faults, Restorable, Snapshotted
+
+Speeds = tuple[int, int]  # left and right, in mm/s
+
+# Every robot gives these. The driver fills in the first three.
+COMMON_SIGNALS = ("bump", "wheel_drop", "cliff", "reflex", "odometer")
+WHEEL_SIGNALS = ("wheel_left", "wheel_right")
+ACCEL_SIGNALS = ("accel_x", "accel_y", "accel_z", "accel_norm")
+
+_STALE_NS = 65 * MS
+# Above the 80 ms for which an adapter may hold frames back. Only one that has lately done so gets this long.
+STALE_IF_BUNCHED_NS = 85 * MS
+_BUNCH_FRAMES = 4
+_BUNCH_MEMORY_NS = 30 * SECOND
+
+
+class Senses(Snapshotted):
+    """What the safety layer knows of the base's sensors. A frame is one report of them all."""
+
+    def __init__(self) -> None:
+        self.heard_ns = self.bunched_ns = LONG_AGO
+        self.frames = 0
+        self.bumper = False
+        self.bump = False  # the bumper, or anything else that forbids driving forward
+        self.lifted = self.cliff = self.overcurrent = self.button = self.charger = False
+
+    def count_frames(self, now_ns: int, frames: int) -> None:
+        self.heard_ns = now_ns
+        if frames >= _BUNCH_FRAMES:
+            self.bunched_ns = now_ns
+        self.frames += frames
+
+    def is_current(self, now_ns: int) -> bool:
+        bunches = now_ns - self.bunched_ns < _BUNCH_MEMORY_NS
+        return now_ns - self.heard_ns < (STALE_IF_BUNCHED_NS if bunches else _STALE_NS)
+
+    def cliff_is_on_the_right(self) -> bool:
+        return False
+
+    def battery_mv(self) -> int | None:
+        return None
+
+    def battery_percent(self) -> float | None:
+        return None
+
+
+class Driver(Snapshotted, ABC):
+    """One base's protocol, with no clock or port. Each tick: `decode`, `keep_link`, then `command`.
+
+    It decides nothing about safety: it reports, and sends the speeds that it is given.
+    """
+
+    def __init__(self, senses: Senses, signal_names: Sequence[str], faults: Faults) -> None:
+        self._senses, self._signal_names, self._faults = senses, tuple(signal_names), faults
+        self._line_requests: list[LineRequest] = []
+        # "absent", then any steps of its own, "entering" if frames come before it may drive, and "online".
+        self.state = "absent"
+        self.left_mm_s = self.right_mm_s = 0  # as last sent
+        self.resting = False  # The base may sleep. The safety layer sets this.
+
+    @property
+    def senses(self) -> Senses:
+        return self._senses
+
+    @property
+    def signal_names(self) -> tuple[str, ...]:
+        return self._signal_names
+
+    @property
+    def line_requests(self) -> list[LineRequest]:
+        return self._line_requests
+
+    @abstractmethod
+    def decode(self, now_ns: int, data: bytes, readings: "array[float]") -> bool:
+        """Updates the senses, the odometry and the first readings (NaN once stale). True if a frame came."""
+
+    @abstractmethod
+    def keep_link(self, now_ns: int, heard: bool, data: bytes) -> None:
+        """Moves `state` on, and tells the event `connected` on going online."""
+
+    @abstractmethod
+    def command(self, now_ns: int, left_mm_s: int, right_mm_s: int, release: bool) -> bytes:
+        """The bytes to send. With `release`, a base that can look after itself is left to."""
+
+    @abstractmethod
+    def reconnect(self, now_ns: int, fault: str | None = None, message: str = "") -> None:
+        """Stops the wheels and connects afresh, unless the port is absent."""
+
+    @abstractmethod
+    def open(self, now_ns: int) -> None:
+        """The port is there. This ends the fault `port_absent`."""
+
+    def close(self, now_ns: int) -> None:
+        self.state = "absent"
+        self.left_mm_s = self.right_mm_s = 0
+        self._faults.begin(now_ns, "port_absent", "The base's serial port is not there. Check the USB cable.")
+
+    def wake_again(self) -> None:
+        """A person has just started the robot."""
+        return
+
+    def obeys(self) -> bool:
+        """Whether the base follows speeds. One that protects itself stops doing so at a ledge."""
+        return True
+
+    def is_released(self) -> bool:
+        """Whether the base looks after itself, so that it may sleep, or drive off at its button."""
+        return False
+
+    def can_drive(self) -> bool:
+        return self.state == "online" and self.obeys()
+
+    def running_mm_s(self) -> Speeds | None:
+        """The speeds that the base is following, as far as is known."""
+        return self.left_mm_s, self.right_mm_s
+
+    def sendable(self, left_mm_s: int, right_mm_s: int) -> Speeds:
+        """The nearest speeds, no faster, that the protocol can carry. A turn in place stays in place."""
+        return left_mm_s, right_mm_s
+
+    def accel_samples(self) -> Sequence[Sequence[float]] | None:
+        """This tick's x, y and z in m/s². Always None if the frames carry no acceleration."""
+        return None
+
+    def mode_name(self) -> str | None:
+        return None
+
+    def bad_frames(self) -> int:
+        return 0
+
+    def foreign_bytes(self) -> int:
+        return 0
+
+    def parts(self) -> dict[str, Restorable]:
+        """Its state besides its own public attributes and its senses."""
+        return {}
+
+
+@dataclass(frozen=True)
+class Hardware(ABC):
+    """The configured base and its other devices: all that is known of them before a port is opened."""
+
+    profile: BaseProfile
+    robot: RobotConfig
+    safety: SafetyConfig
+
+    @property
+    @abstractmethod
+    def signals(self) -> tuple[str, ...]:
+        """All that a config may read."""
+
+    @property
+    @abstractmethod
+    def stop(self) -> Stop: ...
+
+    @abstractmethod
+    def driver(self, wanted: Collection[str], odometry: Odometry, faults: Faults, period_ns: int) -> Driver:
+        """Its readings include the `wanted` signals that are the base's."""
+
+    @abstractmethod
+    def probe(self, line: serial.Serial) -> Iterator[Finding]:
+        """For `robotd doctor`. The base is stopped, and never driven."""
+
+    @property
+    def baud(self) -> int:
+        return self.robot.baud or self.profile.baud
+
+    @property
+    def has_encoders(self) -> bool:
+        return self.profile.mm_per_count is not None
+
+    @property
+    def devices(self) -> list[Device]:
+        """The base comes first."""
+        robot, imu = self.robot, self.robot.imu
+        base = Device(BASE, robot.port, self.baud, None if robot.brc == "none" else robot.brc)
+        return [base, Device(IMU, imu.port, imu.baud)] if imu else [base]
+
+    def require(self, wanted: Collection[str]) -> None:
+        """Raises InputError if the base cannot send all these signals at once."""
+        return
+
+    def flaw(self) -> str | None:
+        """What keeps a user's profile from being driven safely."""
+        return None
+
+    def missing(self, name: str) -> str | None:
+        """Why this hardware lacks a signal that other hardware has."""
+        if name in self.signals:
+            return None
+        if name in ACCEL_SIGNALS:
+            return f"a {self.profile.name} has no accelerometer, and robot.imu names none"
+        if name in WHEEL_SIGNALS:
+            return f"a {self.profile.name} reports no wheel encoders"
+        return None
+
+    def to_json(self) -> dict[str, Any]:
+        data = {part: getattr(self, part).model_dump(mode="json") for part in ("profile", "robot", "safety")}
+        if self.profile.protocol == OPEN_INTERFACE:  # The recording format implies it.
+            del data["profile"]["protocol"]
+        return data
