@@ -43,12 +43,18 @@ class Child(subprocess.Popen[bytes]):
                 start_new_session=True,
             )
 
+    def ends_within(self, patience_s: float) -> bool:
+        try:
+            self.wait(patience_s)
+        except subprocess.TimeoutExpired:
+            return False
+        return True
+
     def end(self, patience_s: float = 0) -> None:
         """Kills it, unless it ends by itself in that time."""
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self.wait(patience_s)
-        self.kill()
-        self.wait()
+        if not self.ends_within(patience_s):
+            self.kill()
+            self.wait()
         self.channel.close()
 
 

@@ -13,8 +13,8 @@ import typer
 
 from robotd.cli.options import StateDir
 from robotd.console import printable
-from robotd.daemon.control_client import ControlClient, connect
-from robotd.daemon.emergency import confirm_pause, stop_wheels
+from robotd.daemon.control.client import ControlClient, connect
+from robotd.daemon.control.emergency import confirm_pause, stop_wheels
 from robotd.errors import InputError, RobotdError
 from robotd.status_text import motion, status_lines
 

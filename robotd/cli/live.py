@@ -15,7 +15,7 @@ from robotd.cli.options import Seed, StateDir
 from robotd.config.hardware import RobotConfig, SafetyConfig
 from robotd.config.loader import load_config
 from robotd.console import printable
-from robotd.daemon.control_server import ControlServer, StartupHandler
+from robotd.daemon.control.server import ControlServer, StartupHandler
 from robotd.daemon.ports.doctor import check_base, check_computer, check_imu
 from robotd.daemon.state_files import SavedPort, claim_state_dir
 from robotd.errors import InputError, RobotdError

@@ -14,7 +14,7 @@ from robotd.compiler.advice import advice_events
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.daemon import realtime
-from robotd.daemon.control_server import ENDING_SIGNALS, StartupHandler
+from robotd.daemon.control.server import ENDING_SIGNALS, StartupHandler
 from robotd.daemon.loop import Loop, Services
 from robotd.daemon.ports.devices import Ports
 from robotd.daemon.ports.guard_process import demote

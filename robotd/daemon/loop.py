@@ -10,7 +10,7 @@ from typing import Any
 from robotd.core.core import Core
 from robotd.core.meter import Meter
 from robotd.daemon import realtime
-from robotd.daemon.control_server import ControlServer, RequestHandler
+from robotd.daemon.control.server import ControlServer, RequestHandler
 from robotd.daemon.ports.devices import Ports
 from robotd.daemon.realtime import Notifier, Schedule
 from robotd.daemon.reload import Reloader

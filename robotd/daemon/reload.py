@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from robotd.core.core import Core
-from robotd.daemon.control_server import Request
+from robotd.daemon.control.server import Request
 from robotd.daemon.reload_process import ReloadProcess
 from robotd.daemon.storage import Storage
 from robotd.errors import RobotdError

@@ -5,7 +5,6 @@ import os
 import pickle
 import select
 import socket
-import subprocess
 import threading
 import time
 from collections import deque
@@ -123,14 +122,14 @@ class SideProcess:
         child, self._child = self._child, None
         events: list[Event] = []
         deadline = time.monotonic() + patience_s
-        with child.channel as channel, contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        with child.channel as channel, contextlib.suppress(OSError):
             channel.shutdown(socket.SHUT_WR)
             alive = True
             while alive and (left_s := deadline - time.monotonic()) > 0:
                 select.select([channel], [], [], left_s)
                 more, alive = self._receive(channel)
                 events += more
-            child.wait(max(0, deadline - time.monotonic()))
+        child.ends_within(max(0, deadline - time.monotonic()))
         return events
 
     def _receive(self, channel: socket.socket) -> tuple[list[Event], bool]:

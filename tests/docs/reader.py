@@ -25,7 +25,7 @@ from robotd.cli.main import main
 from robotd.compiler.build import build_for_robot, build_for_table
 from robotd.config.emulator import WorldConfig
 from robotd.config.loader import parse_config, parse_yaml
-from robotd.daemon.control_client import ControlClient
+from robotd.daemon.control.client import ControlClient
 from robotd.errors import RobotdError
 from robotd.protocol.profile import load_profile
 from robotd.sim.emulator import build_emulator

@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from robotd.config.loader import parse_config
-from robotd.daemon.control_client import ControlClient
+from robotd.daemon.control.client import ControlClient
 from robotd.daemon.ports.serial_line import open_line
 from robotd.errors import RobotdError
 from robotd.robot.open_interface.commands import set_baud

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from robotd.daemon.control_client import ControlClient
+from robotd.daemon.control.client import ControlClient
 from robotd.web.report.command import Report, report
 from tests.conftest import ROOT
 from tests.support.browser import CHROMIUM, Browser

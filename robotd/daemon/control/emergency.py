@@ -9,7 +9,7 @@ from typing import Any
 
 import serial
 
-from robotd.daemon.control_client import ControlClient, NoAnswerError, NotRunningError
+from robotd.daemon.control.client import ControlClient, NoAnswerError, NotRunningError
 from robotd.daemon.ports.serial_line import PortError, open_line
 from robotd.daemon.state_files import SavedPort, is_saved, read_port, write_state_file
 from robotd.errors import RobotdError
