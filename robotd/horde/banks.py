@@ -48,7 +48,7 @@ class Banks:
 
     def target_of(self, slots: ArrayLike) -> NDArray[np.int64]:
         bank = self.bank_of(slots)
-        return np.asarray(self.first_target[bank] + slots - self.first_slot[bank])
+        return np.asarray(self.first_target[bank] + np.asarray(slots) - self.first_slot[bank])
 
 
 @dataclass

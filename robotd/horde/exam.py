@@ -1,7 +1,7 @@
 """Examines the pool: gathers a sample of returns for each demon, and later compares its predictions.
 
 Predictions are made minutes after the returns were seen, so that a demon gains nothing from weights that
-merely follow noise. A *probe* adds up one return. It goes on while the behavior acts as π might have, and
+merely follow noise. A *rollout* adds up one return. It goes on while the behavior acts as π might have, and
 where the two part, or time is up, the demon's own prediction stands in for the rest.
 """
 
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Singles
 from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Shape
 from robotd.horde.horde import Horde
 from robotd.horde.native import (
@@ -28,16 +29,14 @@ from robotd.horde.native import (
 from robotd.horde.records import bank_at, row_of
 from robotd.horde.weights import add_row
 
-Floats = NDArray[np.float32]
-
 SAMPLES = 128
 MARKING_STRIDE = 4  # ticks from one of a bank's predictions to the next
 NO_SAMPLE = -1
-_SETTLED = 0.01  # a probe ends when no more than this share of the return is still to come
+_SETTLED = 0.01  # a rollout ends when no more than this share of the return is still to come
 # By member: the return so far, and the extremes of the target in this round.
 GATHERED, LOWEST, HIGHEST = range(3)
 RETURNS, ANSWERS = range(2)
-PROBE = np.dtype([("sample", np.int64), ("open", np.float64)])
+ROLLOUT = np.dtype([("sample", np.int64), ("open", np.float64)])
 
 
 @kernel
@@ -90,7 +89,7 @@ def _parts_ways(
 
 
 @inlined
-def _gather(horde: Record, bank: Record, beta: float, weight: float, first: int, sums: Floats) -> None:
+def _gather(horde: Record, bank: Record, beta: float, weight: float, first: int, sums: Singles) -> None:
     r, z = float32s(horde.r + 4 * bank.first_target), float32s(horde.z + 4 * bank.first_target)
     f32, horizon = np.float32, np.float32(1 / max(beta, 1e-6))
     for column in range(np.uint64(bank.size)):
@@ -103,63 +102,64 @@ def _gather(horde: Record, bank: Record, beta: float, weight: float, first: int,
 
 @entry
 def _collect(
-    context: Any, action: int, decision: bool, tick: int, every: int, seed: int, plots: Any, probes: Any,
-    states: NDArray[np.int32], sums: Floats, samples: Floats, shares: NDArray[np.float64], scratch: Floats,
+    context: Any, action: int, decision: bool, tick: int, every: int, seed: int, pool_banks: Any,
+    rollouts: Any, states: NDArray[np.int32], sums: Singles, samples: Singles, shares: NDArray[np.float64],
+    scratch: Singles,
 ) -> None:  # fmt: skip
-    """Each plot starts a probe every so many ticks. `states` gets its features, and then its action."""
+    """Each bank starts a rollout every so many ticks. `states` gets its features, and then its action."""
     horde, mode, into = context[0], flush_denormals(), np.int64(scratch.ctypes.data)
-    for index in range(len(plots)):
-        plot, probe = plots[index], probes[index]
-        bank, beta = bank_at(horde.banks, plot.bank), float64s(horde.beta)[plot.bank]
-        sample, phase = divmod(tick - index * every // len(plots), every)
+    for index in range(len(pool_banks)):
+        pooled, rollout = pool_banks[index], rollouts[index]
+        bank, beta = bank_at(horde.banks, pooled.bank), float64s(horde.beta)[pooled.bank]
+        sample, phase = divmod(tick - index * every // len(pool_banks), every)
         chance = random_share(seed + index, tick)
-        if probe.open and beta == beta:
-            _gather(horde, bank, beta, probe.open, plot.first_member, sums)
-            probe.open *= 1 - beta
+        if rollout.open and beta == beta:
+            _gather(horde, bank, beta, rollout.open, pooled.first_member, sums)
+            rollout.open *= 1 - beta
             parted = decision and _parts_ways(horde, bank, action, chance, shares, into)
-            if parted or phase == 0 or probe.open <= _SETTLED:
+            if parted or phase == 0 or rollout.open <= _SETTLED:
                 if not parted:
                     _only(action, shares)
                 _predict(horde, bank, horde.active, shares, into)
                 for column in range(bank.size):
-                    member = plot.first_member + column
-                    rest = probe.open * scratch[column]
-                    samples[RETURNS, member, probe.sample] = sums[GATHERED, member] + rest
-                states[index, probe.sample, -1], probe.open = states[index, probe.sample, -2], 0.0
+                    member = pooled.first_member + column
+                    rest = rollout.open * scratch[column]
+                    samples[RETURNS, member, rollout.sample] = sums[GATHERED, member] + rest
+                states[index, rollout.sample, -1], rollout.open = states[index, rollout.sample, -2], 0.0
         else:
-            probe.open = 0.0
+            rollout.open = 0.0
         if phase == 0 and 0 <= sample < SAMPLES:
             state = states[index, sample]
             state[-2], state[-1] = action, NO_SAMPLE  # The last is the action once the return is known.
-            if beta == beta and random_share(~seed - index, tick) < float64s(horde.interest)[plot.bank]:
+            if beta == beta and random_share(~seed - index, tick) < float64s(horde.interest)[pooled.bank]:
                 for i in range(horde.n_active):
                     state[i] = int32s(horde.active)[i]
-                zero_bytes(sums.ctypes.data + 4 * plot.first_member, 4 * bank.size)
-                probe.sample, probe.open = sample, 1.0
+                zero_bytes(sums.ctypes.data + 4 * pooled.first_member, 4 * bank.size)
+                rollout.sample, rollout.open = sample, 1.0
     restore_float_mode(mode)
 
 
 @entry
 def _mark(
-    context: Any, tick: int, plots: Any, states: NDArray[np.int32], samples: Floats,
-    shares: NDArray[np.float64], scratch: Floats,
+    context: Any, tick: int, pool_banks: Any, states: NDArray[np.int32], samples: Singles,
+    shares: NDArray[np.float64], scratch: Singles,
 ) -> None:  # fmt: skip
-    """Some of the plots predict one of their sampled states."""
+    """Some of the banks predict one of their sampled states."""
     horde, mode, (sample, turn) = context[0], flush_denormals(), divmod(tick, MARKING_STRIDE)
-    for index in range(turn, len(plots), MARKING_STRIDE):
-        plot, state = plots[index], states[index, sample]
+    for index in range(turn, len(pool_banks), MARKING_STRIDE):
+        pooled, state = pool_banks[index], states[index, sample]
         if state[-1] != NO_SAMPLE:
             _only(np.int64(state[-1]), shares)
             features, into = np.int64(state.ctypes.data), np.int64(scratch.ctypes.data)
-            _predict(horde, bank_at(horde.banks, plot.bank), features, shares, into)
-        for column in range(plot.size):
-            member = plot.first_member + column
+            _predict(horde, bank_at(horde.banks, pooled.bank), features, shares, into)
+        for column in range(pooled.size):
+            member = pooled.first_member + column
             samples[ANSWERS, member, sample] = scratch[column] if state[-1] != NO_SAMPLE else np.nan
     restore_float_mode(mode)
 
 
 @entry
-def correlation(first: Floats, second: Floats) -> float:
+def correlation(first: Singles, second: Singles) -> float:
     """Over the places where both are finite; 0 if either does not vary there."""
     count = mean_x = mean_y = xx = yy = xy = 0.0
     for i in range(len(first)):
@@ -174,7 +174,7 @@ def correlation(first: Floats, second: Floats) -> float:
 
 
 @entry
-def likeness(answers: Floats, rivals: NDArray[np.bool_], column: int) -> float:
+def likeness(answers: Singles, rivals: NDArray[np.bool_], column: int) -> float:
     """The most of a demon's predictions' variance that those of one of its rivals explain."""
     most = 0.0
     for other in range(len(rivals)):
@@ -184,38 +184,38 @@ def likeness(answers: Floats, rivals: NDArray[np.bool_], column: int) -> float:
 
 
 class Exam:
-    """The samples of one round, for the banks that `plots` describes."""
+    """The samples of one round, for the banks that `pool_banks` describes."""
 
-    def __init__(self, plots: NDArray[np.void], shape: Shape) -> None:
-        n_members = int(plots["size"].sum())
-        self._plots = plots
-        self._probes = np.zeros(len(plots), PROBE)
-        self._states = np.zeros((len(plots), SAMPLES, shape.n_active + 2), np.int32)
+    def __init__(self, pool_banks: NDArray[np.void], shape: Shape) -> None:
+        n_members = int(pool_banks["size"].sum())
+        self._pool_banks = pool_banks
+        self._rollouts = np.zeros(len(pool_banks), ROLLOUT)
+        self._states = np.zeros((len(pool_banks), SAMPLES, shape.n_active + 2), np.int32)
         self.sums = np.zeros((3, n_members), np.float32)
         self.samples = np.zeros((2, n_members, SAMPLES), np.float32)
         self._room = self.samples, np.zeros(shape.n_actions), np.zeros(MAX_BANK_SIZE, np.float32)
 
     @staticmethod
-    def memory_bytes(plots: NDArray[np.void], shape: Shape) -> int:
-        return 4 * SAMPLES * (2 * int(plots["size"].sum()) + len(plots) * (shape.n_active + 2))
+    def memory_bytes(pool_banks: NDArray[np.void], shape: Shape) -> int:
+        return 4 * SAMPLES * (2 * int(pool_banks["size"].sum()) + len(pool_banks) * (shape.n_active + 2))
 
     def collect(self, horde: Horde, action: int, decision: bool, tick: int, every: int, seed: int) -> None:
         if tick == 0:
             self.sums[LOWEST], self.sums[HIGHEST] = np.inf, -np.inf
-        held = self._plots, self._probes, self._states, self.sums
+        held = self._pool_banks, self._rollouts, self._states, self.sums
         _collect(horde.context, action, decision, tick, every, seed, *held, *self._room)
 
     def mark(self, horde: Horde, tick: int) -> None:
-        _mark(horde.context, tick, self._plots, self._states, *self._room)
+        _mark(horde.context, tick, self._pool_banks, self._states, *self._room)
 
-    def sample_count(self, plot: int) -> int:
-        return int(np.count_nonzero(self._states[plot, :, -1] != NO_SAMPLE))
+    def sample_count(self, pooled: int) -> int:
+        return int(np.count_nonzero(self._states[pooled, :, -1] != NO_SAMPLE))
 
     def interrupt(self) -> None:
-        self._probes["open"] = 0
+        self._rollouts["open"] = 0
 
     def warm_up(self, horde: Horde) -> None:
-        """For an exam of no plots."""
+        """For an exam of no banks."""
         self.collect(horde, 0, False, 0, 1, 0)
         self.mark(horde, 0)
         answers = np.zeros((1, 1), np.float32)

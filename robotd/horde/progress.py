@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Slots
 from robotd.horde import memory
 from robotd.horde import progress_look as look
 from robotd.horde.banks import MAX_BANK_SIZE, Shape
@@ -102,8 +103,6 @@ class Progress:
             array.reshape(-1)[:: mmap.PAGESIZE // array.itemsize] *= 1
 
 
-Indices = NDArray[np.intp]
-
 # Pairs of a cell and a demon that are copied in one step, which takes about a third of a millisecond.
 STEP_PAIRS = 16_384
 
@@ -114,7 +113,7 @@ class ProgressHandover:
     Run through `copy` while the old one goes on measuring, and call `finish` at the swap.
     """
 
-    def __init__(self, old: Progress, new: Progress, heirs: Indices, sources: Indices) -> None:
+    def __init__(self, old: Progress, new: Progress, heirs: Slots, sources: Slots) -> None:
         self._old, self._new = old, new
         # Heirs have the same features, so the cells differ only if one of the two measures nothing.
         count = len(heirs) if len(old.cells) == len(new.cells) > 0 else 0
@@ -148,7 +147,7 @@ class ProgressHandover:
         new.clock[:], new.cells[:] = old.clock, old.cells
         np.minimum(new.demons[FRESH_SINCE], old.clock["tick"].item(), out=new.demons[FRESH_SINCE])
 
-    def _stale_cells(self) -> Indices:
+    def _stale_cells(self) -> Slots:
         cells, clock = self._old.cells, self._old.clock[0]
         stale = cells["looks"] != self._copied_looks
         stale[cells["queue"][clock["head"]]] |= clock["bank"] > 0  # A look is under way there.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from robotd.arrays import Singles
 from robotd.horde.native import (
     Record,
     entry,
@@ -20,8 +21,6 @@ from robotd.horde.native import (
 from robotd.horde.records import bank_at
 from robotd.horde.turns import BANK_OVERHEAD
 from robotd.horde.weights import add_row, scales
-
-Floats = NDArray[np.float32]
 
 MEMORY = 0.85  # what is left of a move after one more look
 FLOOR = 1.6  # standard deviations of drift that chance could explain
@@ -72,7 +71,7 @@ def _narrow(value: float) -> Any:
 @kernel
 def _look_at_bank(
     bank: Record, gain: float, per_minute: float, share: float, kept: float, cell: Record,
-    scratch: Floats, anchors: Floats, moves: NDArray[np.uint16], demons: Floats,
+    scratch: Singles, anchors: Singles, moves: NDArray[np.uint16], demons: Singles,
 ) -> None:  # fmt: skip
     """Turns the weights in scratch[0] into progress, and puts new surprises in scratch[1]."""
     f32, first, scale = np.float32, np.uint64(bank.first_slot), scales(bank)
@@ -105,7 +104,7 @@ def _look_at_bank(
 
 
 @inlined
-def _gather(bank: Record, scratch: Floats, news: Record) -> float:
+def _gather(bank: Record, scratch: Singles, news: Record) -> float:
     total = 0.0
     for column in range(np.uint64(bank.size)):
         total += scratch[0, column]
@@ -141,7 +140,7 @@ def _visit(horde: Record, clock: Record, cells: Any, groups: NDArray[np.int64], 
 @entry
 def step(
     context: Any, action: int, clocks: Any, news: Any, cells: Any, groups: NDArray[np.int64],
-    scratch: Floats, anchors: Floats, moves: NDArray[np.uint16], demons: Floats,
+    scratch: Singles, anchors: Singles, moves: NDArray[np.uint16], demons: Singles,
 ) -> float:  # fmt: skip
     horde, clock, mode = context[0], clocks[0], flush_denormals()
     clock.tick += 1
