@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robotd.arrays import Floats, Indices
+from robotd.arrays import Floats, Indices, Records
 from robotd.behavior.learner import (
     ERROR,
     NEGLIGIBLE,
@@ -15,7 +15,6 @@ from robotd.behavior.learner import (
     VALUE,
     Learner,
     LearnerRegisters,
-    Record,
     words,
 )
 from robotd.jit import njit
@@ -40,7 +39,7 @@ def _value(critic: Floats, active: Indices) -> float:
 
 
 @njit(cache=True)
-def _reinforcement(errors: Record, error: float) -> float:
+def _reinforcement(errors: Records, error: float) -> float:
     """The error over its usual size, so that one step size suits a reward in any units."""
     usual = errors[0]
     usual.count = min(usual.count + 1, AVERAGED_ERRORS)
@@ -53,7 +52,7 @@ def _reinforcement(errors: Record, error: float) -> float:
 
 @njit(cache=True)
 def learn(
-    courses: Record, averages: Record, errors: Record, critic: Floats, actor: Floats,
+    courses: Records, averages: Records, errors: Records, critic: Floats, actor: Floats,
     newest: Indices, traces: Floats, features: Indices, directions: Floats, active: Indices, reports: Floats,
     rate: float, critic_rate: float, lam: float,
 ) -> None:  # fmt: skip
@@ -101,7 +100,7 @@ def prefer(actor: Floats, active: Indices, allowed: Any, preferred: Floats) -> N
 
 @njit(cache=True)
 def _doubt(
-    courses: Record, actor: Floats, active: Indices, allowed: Any, preferred: Floats, step: float
+    courses: Records, actor: Floats, active: Indices, allowed: Any, preferred: Floats, step: float
 ) -> None:
     """Draws the actor toward even chances, so that it stays certain only where reinforcement keeps it so."""
     if courses[0].free and courses[0].choice != NO_CHOICE:
@@ -113,7 +112,7 @@ def _doubt(
 
 @njit(cache=True)
 def _trace(
-    courses: Record, preferred: Floats, active: Indices,
+    courses: Records, preferred: Floats, active: Indices,
     newest: Indices, traces: Floats, features: Indices, directions: Floats,
 ) -> None:  # fmt: skip
     """The critic learns from every trial, and the actor from those that were its own."""

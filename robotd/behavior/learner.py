@@ -11,11 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Floats, Indices
+from robotd.arrays import Floats, Indices, Mask, Records
 from robotd.jit import njit
-
-Record = NDArray[np.void]
-Arrays = dict[str, NDArray[Any]]
 
 NO_CHOICE = -1
 ENDLESS_TICKS = 2**31 - 1
@@ -60,7 +57,7 @@ class LearnerRegisters(NamedTuple):
     longest_ticks: Indices  # by choice; a count, not a place
 
 
-def words(record: Record) -> NDArray[np.int64]:
+def words(record: Records) -> NDArray[np.int64]:
     """A record of 8-byte fields as a plain array on the same memory."""
     return record.view(np.int64)
 
@@ -84,7 +81,7 @@ def _goes_on(beta: float) -> float:
 
 @njit(cache=True)
 def _observe(
-    courses: Record, averages: Record, endings: Indices, values: Floats, reward: int, beta: int
+    courses: Records, averages: Records, endings: Indices, values: Floats, reward: int, beta: int
 ) -> None:
     course = courses[0]
     if course.deciding:
@@ -107,7 +104,7 @@ def _observe(
 
 
 @njit(cache=True)
-def _average(courses: Record, averages: Record, values: Floats, reward: int, window_ticks: int) -> bool:
+def _average(courses: Records, averages: Records, values: Floats, reward: int, window_ticks: int) -> bool:
     """Takes the tick's reward into the average. Tells whether the tick is a decision."""
     average = averages[0]
     if abs(values[reward]) < LARGEST_REWARD:
@@ -120,7 +117,7 @@ def _average(courses: Record, averages: Record, values: Floats, reward: int, win
 
 
 @njit(cache=True)
-def _has_ended(courses: Record, longest_ticks: Indices, seed: int, step: int) -> bool:
+def _has_ended(courses: Records, longest_ticks: Indices, seed: int, step: int) -> bool:
     course = courses[0]
     course.deciding = 1
     course.free = (
@@ -132,7 +129,7 @@ def _has_ended(courses: Record, longest_ticks: Indices, seed: int, step: int) ->
 
 
 @njit(cache=True)
-def _find_allowed(initiation: Indices, values: Floats, allowed: NDArray[np.bool_]) -> None:
+def _find_allowed(initiation: Indices, values: Floats, allowed: Mask) -> None:
     """The robot must do something: where no choice may start, all may."""
     for choice in range(len(allowed)):
         allowed[choice] = abs(values[initiation[choice]]) > 0
@@ -141,7 +138,7 @@ def _find_allowed(initiation: Indices, values: Floats, allowed: NDArray[np.bool_
 
 
 @njit(cache=True)
-def _mix(preferred: Floats, allowed: NDArray[np.bool_], explore: float, mixed: Floats) -> None:
+def _mix(preferred: Floats, allowed: Mask, explore: float, mixed: Floats) -> None:
     total, count = 0.0, allowed.sum()
     for choice in range(len(mixed)):
         total += allowed[choice] * preferred[choice]
@@ -151,7 +148,7 @@ def _mix(preferred: Floats, allowed: NDArray[np.bool_], explore: float, mixed: F
 
 
 @njit(cache=True)
-def _offer(courses: Record, mixed: Floats, offered: Floats, values: Floats, places: Indices) -> None:
+def _offer(courses: Records, mixed: Floats, offered: Floats, values: Floats, places: Indices) -> None:
     course = courses[0]
     for choice in range(len(offered)):
         offered[choice] = mixed[choice] if course.free else choice == course.choice
@@ -160,7 +157,7 @@ def _offer(courses: Record, mixed: Floats, offered: Floats, values: Floats, plac
 
 @njit(cache=True)
 def _credit(
-    courses: Record, offered: Floats, shares: Indices, values: Floats, action: int, weight: float,
+    courses: Records, offered: Floats, shares: Indices, values: Floats, action: int, weight: float,
     reports: Floats, seed: int, step: int,
 ) -> None:  # fmt: skip
     """Draws the choice that led to the action, by Bayes's rule. `weight` is the learner's say over b(a|s)."""
@@ -202,8 +199,8 @@ class Learner(ABC):
         self.shown = self.preferred.copy()  # what was offered when a trial last began
         self.allowed = np.ones(self.n_choices, np.bool_)
         self.reports = np.zeros(FIRST_CHOICE + self.n_choices)
-        self.learned: Arrays = {"average": words(self.average)}
-        self.transient: Arrays = {
+        self.learned: dict[str, NDArray[Any]] = {"average": words(self.average)}
+        self.transient: dict[str, NDArray[Any]] = {
             "course": words(self.course),
             "offered": self.offered,
             "reports": self.reports,

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from robotd.arrays import Floats, Indices, Singles
+from robotd.arrays import Floats, Indices, Mask, Records, Singles
 from robotd.behavior.learner import (
     ERROR,
     FIRST_FREE_DRAW,
@@ -18,7 +17,6 @@ from robotd.behavior.learner import (
     VALUE,
     Learner,
     LearnerRegisters,
-    Record,
     chance,
     words,
 )
@@ -51,7 +49,7 @@ PLAN = np.dtype(
 
 @njit(cache=True)
 def remember(
-    plans: Record, features: Indices, elements: Singles, active: Indices, now: Singles, luck: float
+    plans: Records, features: Indices, elements: Singles, active: Indices, now: Singles, luck: float
 ) -> int:
     """The row for this state: the one that it has, or an empty one, or one at random."""
     plan = plans[0]
@@ -141,7 +139,7 @@ def _worth(plan: Any, evaluation: Floats, outcome: Singles, here: float, optimis
 
 @njit(cache=True)
 def back_up(
-    plans: Record, evaluation: Floats, elements: Singles, outcomes: Singles, allowed: NDArray[np.bool_],
+    plans: Records, evaluation: Floats, elements: Singles, outcomes: Singles, allowed: Mask,
     count: int, rate: float, optimism: float, seed: int,
 ) -> None:  # fmt: skip
     """Differential value iteration at remembered states. The gain follows the errors until they vanish."""
@@ -174,7 +172,7 @@ def back_up(
 
 @njit(cache=True)
 def look_ahead(
-    plans: Record, evaluation: Floats, now: Singles, outcomes: Singles, allowed: NDArray[np.bool_],
+    plans: Records, evaluation: Floats, now: Singles, outcomes: Singles, allowed: Mask,
     optimism: float, doubt: float, worths: Floats, preferred: Floats, reports: Floats,
 ) -> None:  # fmt: skip
     """Prefers the option that is worth most, and those within the plan's own errors of it."""

@@ -10,18 +10,17 @@ from abc import abstractmethod
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from robotd.arrays import Floats, Indices
+from robotd.arrays import Floats, Indices, Records
 from robotd.behavior.learner import (
     ERROR,
     FIRST_FREE_DRAW,
     NEGLIGIBLE,
     NO_CHOICE,
     VALUE,
-    Arrays,
     Learner,
     LearnerRegisters,
-    Record,
     chance,
     words,
 )
@@ -37,7 +36,7 @@ CHOICE, IS_LAST = range(2)  # the columns of the waiting holds
 
 
 @njit(cache=True)
-def _success(scales: Record, reward: float, ticks: float, average: float) -> float:
+def _success(scales: Records, reward: float, ticks: float, average: float) -> float:
     """From 0 to 1, and linear in the reward, so that the best choice stays the best. NaN: all are alike."""
     scale = scales[0]
     scale.trials = min(scale.trials + 1, REMEMBERED_TRIALS)
@@ -56,7 +55,7 @@ def _success(scales: Record, reward: float, ticks: float, average: float) -> flo
 
 @njit(cache=True)
 def _judge(
-    courses: Record, averages: Record, judged: Record, scales: Record, waiting: Indices, reports: Floats
+    courses: Records, averages: Records, judged: Records, scales: Records, waiting: Indices, reports: Floats
 ) -> tuple[int, float]:
     """The place of a trial whose reward is now complete, and its success; or a success of NaN."""
     course, trial = courses[0], judged[0]
@@ -76,7 +75,7 @@ def _judge(
 
 
 @njit(cache=True)
-def _queue(courses: Record, judged: Record, waiting: Indices, memos: Floats, memo: Floats) -> None:
+def _queue(courses: Records, judged: Records, waiting: Indices, memos: Floats, memo: Floats) -> None:
     trial = judged[0]
     waiting[trial.place, CHOICE] = courses[0].choice
     for i in range(len(memo)):
@@ -98,7 +97,11 @@ class Reinforced(Learner):
         self.learned["scale"] = words(self._scale)
         self.transient["memo"] = self.memo
         # Named by the delay, so that after a reload that changes it they all start empty.
-        queue: Arrays = {"judged": words(self._judged), "waiting": self._waiting, "memos": self._memos}
+        queue: dict[str, NDArray[Any]] = {
+            "judged": words(self._judged),
+            "waiting": self._waiting,
+            "memos": self._memos,
+        }
         self.transient |= {f"{name}_{delay_decisions}": array for name, array in queue.items()}
 
     def warm_up(self) -> None:

@@ -36,7 +36,7 @@ class Curiosity(Part):
         self._value = np.zeros(1)
         self._register = blueprint.agent_inputs.get(CURIOSITY)
         self._quiet_ticks, self._ticks_to_tell = round(SURPRISE_QUIET_S * config.loop.rate_hz), 0
-        self._unused_pages = self.meter.fault_in()
+        self._history_is_state = self._measures and self.memory_bytes(blueprint) <= MAX_KEPT_BYTES
         if self._measures:
             self._declare_state()
 
@@ -82,7 +82,8 @@ class Curiosity(Part):
 
     def prepare_to_inherit(self, old: "Curiosity | None", heirs: Slots, sources: Slots) -> Iterator[None]:
         assert old is not None
-        yield from self._unused_pages
+        if not self._history_is_state:  # That one is small, and may be loaded by now: this writes zeros.
+            yield from self.meter.fault_in()
         self._handover = progress.ProgressHandover(old.meter, self.meter, heirs, sources)
         yield from self._handover.copy()
 
@@ -100,8 +101,8 @@ class Curiosity(Part):
     def _declare_state(self) -> None:
         self.traits = {"progress": self.progress}
         self.states = [State(CURIOSITY, key_of(CURIOSITY), {}, {"value": self._value})]
-        if self.memory_bytes(self._blueprint) <= MAX_KEPT_BYTES:
+        if self._history_is_state:
             key = key_of("progress", self._blueprint.keys()[0].tobytes())
             self.states.append(State("learning progress", key, self.meter.history()))
-            for _ in self._unused_pages:  # Later, this would write zeros over a loaded history.
+            for _ in self.meter.fault_in():
                 pass

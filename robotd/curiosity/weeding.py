@@ -15,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Floats, Slots
+from robotd.arrays import Floats, Integers, Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.horde_inputs import UNUSED, random_options, target_draws, targets_from
 from robotd.compiler.layout import POOL_BANK
@@ -23,8 +23,6 @@ from robotd.events import Event
 from robotd.hashing import key_of, uniforms
 from robotd.horde import exam
 from robotd.parts import AgentView, Arrays, Part
-
-Codes = NDArray[np.int64]
 
 _DRAW_BITS, _NUMBER_BITS = 10, 26
 _SHIFTS = _DRAW_BITS * np.arange(5)
@@ -54,7 +52,7 @@ class Questions:
         self._bank_of, self._slots = self._pool.bank_of, self._pool.slots
         self.targets, self.options = np.zeros((2, blueprint.n_demons), np.int64)
 
-    def pose(self, members: Codes) -> None:
+    def pose(self, members: Integers) -> None:
         banks = self._pool.banks
         members = members[banks["target_row"][self._bank_of[members]] != UNUSED]
         row, first, start, count = (
@@ -64,7 +62,7 @@ class Questions:
         rows = targets_from(self._pool.palette, self._draws(members), (start[:, None], count[:, None]))
         self._blueprint.sources.generated[row + members - first] = rows
 
-    def pose_options(self, chosen: Codes) -> None:
+    def pose_options(self, chosen: Integers) -> None:
         banks, policies = self._pool.banks[chosen], self._blueprint.policies
         banks = banks[banks["option_row"] != UNUSED]
         window = banks["option_start"][:, None], banks["option_count"][:, None]
@@ -78,7 +76,7 @@ class Questions:
             ends.rules[field][:, 0] = acts.rules[field][:, 0]
         policies.rules[banks["option_row"]], policies.shares[banks["option_row"]] = ends.rules, acts.shares
 
-    def new_target(self, chances: Floats, parents: Codes) -> int:
+    def new_target(self, chances: Floats, parents: Integers) -> int:
         """From six numbers in [0, 1): a random target, a parent's shifted, or one signal of each of two."""
         form, draws = int(3 * chances[5]), chances[:5].copy()
         if form and len(parents):
@@ -91,14 +89,14 @@ class Questions:
         levels = np.clip(draws * 2**_DRAW_BITS, 0, 2**_DRAW_BITS - 1).astype(np.int64)
         return _REPLACED + int((levels << _SHIFTS).sum())
 
-    def new_option(self, chances: Floats, parents: Codes) -> int:
+    def new_option(self, chances: Floats, parents: Integers) -> int:
         """A random option, or one that acts or ends as a parent's does."""
         form, numbers = int(3 * chances[5]), [1 + int(u * (2**_NUMBER_BITS - 1)) for u in chances[:2]]
         if form and len(parents):
             numbers[form - 1] = int(self._numbers(self._pool.banks[self._bank_of[parents[:1]]])[form - 1][0])
         return numbers[0] << _NUMBER_BITS | numbers[1]
 
-    def _draws(self, members: Codes) -> Floats:
+    def _draws(self, members: Integers) -> Floats:
         codes = self.targets[self._slots[members]]
         draws: Floats = ((codes[:, None] >> _SHIFTS) % 2**_DRAW_BITS + 0.5) / 2**_DRAW_BITS
         if len(first := np.flatnonzero(codes == 0)):
@@ -108,7 +106,7 @@ class Questions:
             draws[first] = target_draws(banks["target_seed"], numbers)
         return draws
 
-    def _numbers(self, banks: NDArray[np.void]) -> list[Codes]:
+    def _numbers(self, banks: NDArray[np.void]) -> list[Integers]:
         codes = self.options[banks["first_slot"]]
         halves = (codes >> _NUMBER_BITS, codes)
         return [np.where(codes == 0, banks["option_number"], half % 2**_NUMBER_BITS) for half in halves]
@@ -264,7 +262,7 @@ class Weeding(Part):
         self.kept[slot] = True
         return "kept"
 
-    def _breed(self, bank: np.void, steps: int, purpose: int) -> tuple[Floats, Codes]:
+    def _breed(self, bank: np.void, steps: int, purpose: int) -> tuple[Floats, Integers]:
         """Random numbers, and some proven members of the bank's family."""
         chances = uniforms(self._seed, steps, purpose, np.arange(6 + _CANDIDATES))
         kin = self._pool.banks["family"] == bank["family"]

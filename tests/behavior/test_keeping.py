@@ -92,7 +92,7 @@ def test_nonsense_from_a_file_cannot_index_out_of_bounds(tmp_path):
     agent = run.core.agent
     for learner in agent.learners.by_name.values():
         learner.course["choice"] = 10**9
-        for name, array in {**learner.learned, **learner.passing}.items():
+        for name, array in {**learner.learned, **learner.transient}.items():
             if name.split("_")[0] in ("newest", "features", "waiting", "memo", "memos", "judged", "plan"):
                 array[:] = 10**9
     Loader(agent).finish({})

@@ -20,7 +20,7 @@ OLD = [path for path in sorted(FORMATS.glob("*.mcap")) if next(iter(RecordingRea
 
 
 @pytest.mark.parametrize("path", sorted(TRACES.glob("*.mcap")) or [TRACES], ids=lambda path: path.stem)
-def test_a_recorded_trace_replays_as_it_did(path):
+def test_a_recording_replays_as_it_did(path):
     """If the change is meant: python -m tests.traces.refresh"""
     summary = replay(Replay([path], verify=True)).fields
     assert summary["compared_predictions"] > 0

@@ -147,7 +147,7 @@ def test_weights_saved_without_a_training_time_are_given_none(tmp_path):
     agent = Run(tmp_path).run(2).core.agent
     slots = np.arange(3)
     weights, traits = agent_state.read_demons(agent, slots)
-    agent_state.write_demons(agent, slots, weights, traits[["scale"]])
+    agent_state.Loader(agent).demons(slots, weights, traits[["scale"]])
     assert np.isnan(agent.training.seconds(slots)).all()
 
 

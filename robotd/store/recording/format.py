@@ -123,7 +123,7 @@ class Tick(NamedTuple):
     input_crc: int
     readings_crc: int
     predictions: bytes  # float32 per demon of the sample
-    notes: dict[str, Any]  # what the agent put on its tape, and HOST_FAULTS
+    notes: dict[str, Any]  # the notes of the agent's parts, and HOST_FAULTS
 
     @property
     def received(self) -> Received:
