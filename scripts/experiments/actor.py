@@ -26,7 +26,7 @@ def prepare(short: bool) -> dict[str, tuple[float, float]]:
 
 def measure(seed: int, short: bool, baselines: dict[str, tuple[float, float]]) -> dict[str, float]:
     """The ratios are to the better of two: a random action at every decision, or held as the actor's are."""
-    learning_s, test_s = (120, 60) if short else (1800, 300)
+    learning_s, test_s = (60, 60) if short else (1800, 300)
     speed, bumps = _drive(run(simulation_of("actor", seed, demons=None), learning_s), test_s)
     speeds, bump_rates = zip(*baselines.values(), strict=True)
     return {

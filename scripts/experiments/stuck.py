@@ -1,7 +1,8 @@
 """The stuck detector, against whether the wheels really stall when driven forward."""
 
+import numpy as np
+
 from robotd.offline.evaluate.rollouts import Start
-from robotd.offline.simulate import Simulation
 from scripts.experiments.support.detectors import always, area_under_roc, detections
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import run, simulation_of
@@ -9,6 +10,7 @@ from scripts.experiments.support.robots import run, simulation_of
 TARGETS = [Target("auc", ">=", 0.9), Target("auc_while_not_straining", ">=", 0.9)]
 
 WITHIN_S = 0.1
+FACING_THE_RUG, IN_THE_OPEN = (2140, 550, 0), (1500, 1500, 0)
 
 
 def _facts(start: Start) -> tuple[bool, bool]:
@@ -18,8 +20,7 @@ def _facts(start: Start) -> tuple[bool, bool]:
     return stuck, start.simulation.emulator.truth.stalled
 
 
-def judge(simulation: Simulation, starts: int) -> dict[str, float]:
-    scores, facts = detections(simulation, "stuck", _facts, starts)
+def _figures(scores: np.ndarray, facts: np.ndarray) -> dict[str, float]:
     stuck, straining = facts.T
     return {
         "auc": area_under_roc(scores, stuck),
@@ -31,7 +32,13 @@ def judge(simulation: Simulation, starts: int) -> dict[str, float]:
 def measure(seed: int, short: bool) -> dict[str, float]:
     simulation = simulation_of("stuck", seed)
     if not short:
-        return judge(run(simulation, 1200), 1000)
-    for _ in range(5):  # There is no time to wait until it finds the rug.
-        run(simulation, 20).emulator.place(2140, 550, 0)
-    return judge(simulation, 60)
+        return _figures(*detections(run(simulation, 1200), "stuck", _facts, 1000))
+    # There is no time to wait until it finds the rug, nor until it gets off again.
+    for _ in range(5):
+        simulation.emulator.place(*FACING_THE_RUG)
+        run(simulation, 20)
+    cases = []
+    for pose in (FACING_THE_RUG, IN_THE_OPEN):
+        simulation.emulator.place(*pose)
+        cases.append(detections(run(simulation, 2), "stuck", _facts, 20))
+    return _figures(*map(np.concatenate, zip(*cases, strict=True)))

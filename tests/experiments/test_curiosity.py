@@ -59,6 +59,7 @@ def test_the_curious_robot_drives_so_that_its_demons_learn():
 
 
 def test_weed():
-    figures = weed.measure(1, short=True)
+    runs = [weed.measure(seed, short=True) for seed in (1, 2, 3)]
+    figures = medians(runs)
     assert figures["junk_at_end"] < 0.6 * figures["junk_at_start"]
-    assert figures["useful"] > 0.15 and not figures["declared_touched"]
+    assert figures["useful"] > 0.15 and not any(run["declared_touched"] for run in runs)

@@ -44,7 +44,8 @@ def test_ball():
 
 
 def test_stuck():
-    assert stuck.measure(1, short=True)["auc"] > 0.9
+    figures = stuck.measure(1, short=True)
+    assert min(figures["auc"], figures["auc_while_not_straining"]) > 0.9
 
 
 def test_rattle():
