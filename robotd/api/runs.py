@@ -20,7 +20,7 @@ from robotd.offline.replay.files import find_inputs
 from robotd.offline.replay.playback import Playback, TableOptions, open_playback
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.store.table.cells import Decimal
-from robotd.store.table.ticks import TimeUnit
+from robotd.store.table.rows import TimeUnit
 
 File = str | os.PathLike[str]
 Series = dict[str, NDArray[np.float64]]

@@ -12,8 +12,8 @@ from typing import Annotated
 import typer
 
 from robotd.cli.options import Seed, StateDir
-from robotd.config.hardware import RobotConfig, SafetyConfig
 from robotd.config.loader import load_config
+from robotd.config.schema import RobotConfig, SafetyConfig
 from robotd.console import printable
 from robotd.daemon.control.server import ControlServer, StartupHandler
 from robotd.daemon.ports.doctor import check_base, check_computer, check_imu

@@ -11,7 +11,7 @@ from robotd.cli.options import Seed, StateDir
 from robotd.config.loader import load_config
 from robotd.errors import InputError
 from robotd.store.table.cells import Decimal
-from robotd.store.table.ticks import TimeUnit
+from robotd.store.table.rows import TimeUnit
 
 TimeColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="Resample a table to the tick rate by this column.")

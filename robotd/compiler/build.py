@@ -7,9 +7,8 @@ import numpy as np
 
 from robotd.arrays import Indices, Keys, Mask
 from robotd.compiler import scope as names
-from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.blueprint import Blueprint, Environment, RobotEnvironment, TableEnvironment
 from robotd.compiler.catalog import Catalog, spread
-from robotd.compiler.environment import Environment, RobotEnvironment, TableEnvironment
 from robotd.compiler.horde_inputs import (
     OPTION,
     TARGET,

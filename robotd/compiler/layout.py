@@ -113,7 +113,7 @@ class BankAssigner:
         for family in catalog.families.values():
             self._add_family(family, self._config.value.demons[family.name])
         layout = self._layout
-        r, z = (np.concatenate([np.zeros(0, np.int32), *sources]) for sources in (layout.r, layout.z))
+        r, z = (np.concatenate([indices(()), *sources]) for sources in (layout.r, layout.z))
         by_slot = [layout.demon_at]
         for (spec, _), ranges in self._ranges.items():
             first_target, size = ranges[0].first_target, sum(demons.size for demons in ranges)

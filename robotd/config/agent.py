@@ -192,17 +192,18 @@ PolicyNames = Annotated[
         expected="a policy's name, a list of them or a generator",
     ),
 ]
+_PI, _BETA, _LAMBDA = AliasChoices("pi", "π"), AliasChoices("beta", "β"), AliasChoices("lambda", "λ")
 
 
 class DemonConfig(StepSize):
     """One demon, or a family: the product of every key that holds several values."""
 
-    pi: PolicyNames = Field("behavior", validation_alias=AliasChoices("pi", "π"))
-    beta: Chances | None = Field(None, validation_alias=AliasChoices("beta", "β"))
+    pi: PolicyNames = Field("behavior", validation_alias=_PI)
+    beta: Chances | None = Field(None, validation_alias=_BETA)
     z: Targets = 0.0
     r: Targets = 0.0
     goal: Goals | None = Field(None, description="A condition that ends the question with z = 1")
-    lam: Chances = Field(0.9, validation_alias=AliasChoices("lambda", "λ"), serialization_alias="lambda")
+    lam: Chances = Field(0.9, validation_alias=_LAMBDA, serialization_alias="lambda")
     interest: Chances = Field(1.0, validation_alias=AliasChoices("interest", "I"))
     eta: Eta | None = None
     ratio: Ratio | None = None
@@ -258,14 +259,12 @@ def _once_each(values: list[Any]) -> list[Any]:
 
 Names = Annotated[list[str], Field(min_length=1, max_length=MAX_CHOICES), AfterValidator(_once_each)]
 Step = Annotated[float, Field(ge=0, le=10)]
-_BETA = AliasChoices("beta", "β")
-_LAMBDA = AliasChoices("lambda", "λ")
 
 
 class OptionConfig(Section):
     """A course of action: what to do, when to stop, and where it may start."""
 
-    pi: str = Field(validation_alias=AliasChoices("pi", "π"))
+    pi: str = Field(validation_alias=_PI)
     beta: Chance = Field(validation_alias=_BETA, description="The chance that it ends on a tick")
     initiation: Formula = Field(
         1.0, validation_alias=AliasChoices("initiation", "I"), description="It may start where this holds"

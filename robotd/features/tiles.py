@@ -11,7 +11,7 @@ from robotd.arrays import Floats, Indices
 from robotd.errors import InputError
 from robotd.jit import njit
 
-MAX_FEATURES = 2**31 - 1
+MAX_INDEX = 2**31 - 1  # Features are numbered in 32 bits.
 
 
 class Tiling(NamedTuple):
@@ -32,8 +32,8 @@ class TileCoder:
         groups = groups or [Tiling((), (), (), (), 1)]
         self.n_features = sum(group.tilings * math.prod(group.bins) for group in groups)
         self.n_active = sum(group.tilings for group in groups)
-        if self.n_features > MAX_FEATURES:
-            cause = f"the tiles make {self.n_features:,} features, and the limit is {MAX_FEATURES:,}"
+        if self.n_features > MAX_INDEX:
+            cause = f"the tiles make {self.n_features:,} features, and the limit is {MAX_INDEX:,}"
             raise InputError(cause, "Tile fewer signals jointly, or use fewer bins.")
         first_features: list[int] = []
         # Of each group: its first place among the active features, its first feature, and a tiling's size.

@@ -8,7 +8,7 @@ from typing import Any
 
 import serial
 
-from robotd.config.hardware import RobotConfig, SafetyConfig
+from robotd.config.schema import RobotConfig, SafetyConfig
 from robotd.protocol import OPEN_INTERFACE
 from robotd.protocol.profile import BaseProfile
 from robotd.robot.bare_port import Finding, Stop

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from robotd.config.hardware import RobotConfig, SafetyConfig
 from robotd.config.loader import ConfigFile
+from robotd.config.schema import RobotConfig, SafetyConfig
 from robotd.errors import InputError, suggest
 from robotd.protocol.profile import BaseProfile, load_profile
 from robotd.robot.driver import Hardware

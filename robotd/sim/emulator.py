@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 from robotd.config.emulator import Fault, Furnishing, SimConfig, WorldConfig
-from robotd.config.hardware import ImuConfig
 from robotd.config.loader import ConfigFile
+from robotd.config.schema import ImuConfig
 from robotd.errors import InputError, suggest
 from robotd.protocol.profile import BaseProfile
 from robotd.sim.create.faults import Faults, parse_fault

@@ -13,7 +13,7 @@ import time
 
 import pytest
 
-from robotd.config.hardware import ImuConfig
+from robotd.config.schema import ImuConfig
 from robotd.daemon.control.emergency import stop_wheels
 from robotd.daemon.ports import doctor
 from robotd.daemon.state_files import claim_state_dir

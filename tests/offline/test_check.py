@@ -7,7 +7,7 @@ import pytest
 
 from robotd.cli.main import main
 from robotd.config.loader import PACKAGED
-from robotd.offline.check.costs import recording_bytes_per_day
+from robotd.offline.check.summary import recording_bytes_per_day
 from robotd.persistence.checkpoints import checkpoint_cost
 from tests.support.recordings import LARGE, SMALL, Run
 

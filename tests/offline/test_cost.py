@@ -6,7 +6,7 @@ from robotd.compiler.build import build_for_robot
 from robotd.config.loader import PACKAGED, load_config
 from robotd.core.core import Core
 from robotd.footprint import demon_bytes
-from robotd.offline.check import costs
+from robotd.offline.check import summary as costs
 from scripts.experiments.support.robots import configured
 
 ACT_NS, DEMON_NS = 50_000, 1000

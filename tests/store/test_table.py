@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robotd.errors import InputError
-from robotd.store.table.rows import MAX_LINE_CHARACTERS, Table
-from robotd.store.table.ticks import resample
+from robotd.store.table.rows import MAX_LINE_CHARACTERS, Table, resample
 
 CLEAN = "Left Speed,a[0]\n0.5,1500\n-2,0.0001\n1.125,3\n"
 VALUES = [[0.5, 1500], [-2, 0.0001], [1.125, 3]]

@@ -3,7 +3,7 @@
 import struct
 
 from robotd.config.emulator import SimConfig, WorldConfig
-from robotd.config.hardware import ImuConfig
+from robotd.config.schema import ImuConfig
 from robotd.protocol.profile import load_profile
 from robotd.sim.emulator import Emulator
 

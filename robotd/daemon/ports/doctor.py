@@ -7,7 +7,7 @@ from pathlib import Path
 
 from serial.tools import list_ports
 
-from robotd.config.hardware import ImuConfig
+from robotd.config.schema import ImuConfig
 from robotd.daemon.ports.serial_line import open_line
 from robotd.daemon.realtime import GUARD_PRIORITY
 from robotd.robot.bare_port import Finding, listen

@@ -24,7 +24,7 @@ from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.files import has_receipt
 from robotd.store.state_dir import Lineage, combined
 from robotd.store.table.cells import Decimal
-from robotd.store.table.ticks import TimeUnit
+from robotd.store.table.rows import TimeUnit
 
 STATUS_EVERY_NS = 5_000_000_000
 _OUTPUT_KINDS: dict[str, Kinds] = {

@@ -14,7 +14,7 @@ from robotd.offline.replay.table import TablePlayback
 from robotd.scoring.tap import demons_named
 from robotd.store.recording.reader import is_recording
 from robotd.store.table.cells import Decimal
-from robotd.store.table.ticks import TimeUnit
+from robotd.store.table.rows import TimeUnit
 
 
 class Playback(Protocol):

@@ -19,11 +19,11 @@ from robotd.expressions.syntax import ExpressionError, parse
 from robotd.features.groups import feature_expressions
 from robotd.footprint import require_memory
 from robotd.store.table.cells import Decimal, Row
-from robotd.store.table.rows import Table
-from robotd.store.table.ticks import (
+from robotd.store.table.rows import (
     ACTION,
     MAX_GAP_S,
     ActionReader,
+    Table,
     TableTick,
     TimeUnit,
     action_names,

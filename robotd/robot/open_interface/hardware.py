@@ -6,7 +6,7 @@ from functools import cached_property
 
 import serial
 
-from robotd.config.hardware import RobotConfig
+from robotd.config.schema import RobotConfig
 from robotd.errors import InputError
 from robotd.protocol.profile import MODELS, BaseProfile, frame_bytes, load_profile
 from robotd.robot.bare_port import Finding, Stop, listen

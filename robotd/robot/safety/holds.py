@@ -2,7 +2,7 @@
 
 import math
 
-from robotd.config.hardware import SafetyConfig
+from robotd.config.schema import SafetyConfig
 from robotd.events import Level
 from robotd.robot.devices import LONG_AGO, MS, SECOND
 from robotd.robot.driver import Senses

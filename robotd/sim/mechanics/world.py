@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from robotd.config.emulator import Furnishing, Shape, SimConfig, VirtualWall, WorldConfig
-from robotd.config.hardware import ImuConfig
 from robotd.config.loader import PACKAGED, ConfigFile, Document, load_yaml
+from robotd.config.schema import ImuConfig
 from robotd.errors import suggest
 from robotd.protocol.profile import BaseProfile
 from robotd.sim.mechanics import geometry as geo

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from robotd.compiler.blueprint import RobotEnvironment
 from robotd.compiler.build import compile_agent
-from robotd.compiler.environment import RobotEnvironment
 from robotd.config.loader import parse_config
 from robotd.core.agent import Agent
 from robotd.robot.hardware import resolve_hardware
