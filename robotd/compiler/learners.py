@@ -188,7 +188,7 @@ def _spec(
         longest_ticks=indices(longest),
     )
     if "beta" in declared.model_fields_set and compiler.constant_value(registers.beta) == 0:
-        raise config.error((*path, "beta"), "a sum that never ends has no value", "Give 0.005, influence.")
+        raise config.error((*path, "beta"), "a sum that never ends has no value", "Give 0.005, say.")
     delay = round((declared.delay_s or 0) * value.loop.rate_hz / hold_ticks)
     spec = LearnerSpec(name, declared, tuple(chances), registers, indices(()), delay)
     if not model:

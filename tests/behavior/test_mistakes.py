@@ -25,7 +25,7 @@ def learner(keys):
         (learner("kind: automaton, reward: 1, over: [left, it]"), 2, "leads back to itself"),
         (learner("kind: automaton, reward: it"), 2, "Read it.value"),
         (learner("kind: search-unit, reward: 1"), 2, "two choices"),
-        (learner("kind: critic, reward: 1, beta: 0"), 2, "never ends"),
+        (learner("kind: critic, reward: 1, beta: 0"), 2, "never ends has no value. Give 0.005, say."),
         (learner("kind: critic, reward: 1") + "behavior: {policy: it}", 3, "only predicts"),
         (learner("kind: planner, model: m"), 2, "no model is named 'm'"),
         (BIG + learner("kind: actor-critic, reward: 1"), 3, "the limit is 8 MB"),
