@@ -1,4 +1,4 @@
-"""What `robotd check` prints about a config: its demons, their costs, and the saved weights that they keep."""
+"""What `robotd check` prints about a config: its demons, their costs, and the weights that they keep."""
 
 import os
 import time
