@@ -21,44 +21,10 @@ from robotd.hashing import uniform
 from robotd.horde.horde import Horde
 from robotd.parts import AgentView, Arrays, Deadline, Part, SomePart, States
 from robotd.scoring.scorers import Watch
-from robotd.scoring.trials import Excursions, warm_up_trials
-
-
-class Scores(Part):
-    """The watched demons' scores, and the excursions that test them."""
-
-    def __init__(self, agent: AgentView) -> None:
-        tested = agent.blueprint.config.value.excursions is not None
-        self.excursions = Excursions(agent.blueprint, agent.events) if tested else None
-        self.watch = Watch(agent.blueprint, self.excursions)
-        if self.excursions:
-            agent.pilot, self.states = self.excursions.steer, self.excursions.states
-
-    @classmethod
-    def warm_up(cls, agent: AgentView) -> None:
-        if scores := agent.part(cls):
-            scores.watch.warm_up(agent.horde)
-        warm_up_trials(agent.horde)
-
-    def observe(self, agent: AgentView) -> None:
-        if self.excursions:
-            action = agent.choice.action
-            agent.frozen = self.excursions.observe(agent.horde, action, action == agent.own_choice.action)
-
-    def after_step(self, agent: AgentView) -> None:
-        self.watch.record(agent.horde, agent.follows_on)
-
-    def interrupt(self) -> None:
-        if self.excursions:
-            self.excursions.interrupt()
-
-    def forget(self, slots: Slots, *, replaced: bool) -> None:
-        if replaced:
-            self.watch.forget(slots)
-
+from robotd.scoring.trials import Excursions
 
 # In the order in which they are built, called and stored.
-PARTS: list[type[Part]] = [Training, Curiosity, Weeding, Scores, Learners, Health]
+PARTS: list[type[Part]] = [Training, Curiosity, Weeding, Excursions, Watch, Learners, Health]
 
 
 class Inheritance(NamedTuple):
@@ -132,7 +98,7 @@ class Agent(AgentView):
         # For those who report on the agent.
         self.training, self.health = self._required(Training), self._required(Health)
         self.curiosity, self.weeding = self._required(Curiosity), self.part(Weeding)
-        self.watch = self._required(Scores).watch
+        self.watch = self._required(Watch)
         self.learners = self.part(Learners) or Learners(self)
         self.listen(reading_names, readings)
 

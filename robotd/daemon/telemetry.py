@@ -127,7 +127,7 @@ class Feed:
         self._outbox.put(about)
 
     def _follow(self, demons: list[int]) -> None:
-        self._tap = Tap.on(self._agent, demons, len(self._robot))
+        self._tap = Tap(self._agent, demons, len(self._robot))
 
     def _note(self) -> None:
         core, row = self._loop.core, self._robot[self._rows]

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robotd.arrays import Integers
-from robotd.compiler.blueprint import Blueprint
+from robotd.arrays import Slots
 from robotd.compiler.catalog import spread
-from robotd.horde.horde import Horde
-from robotd.scoring.returns import PREDICTION, SUMS, WINDOW_S, Score, add_known_returns
-from robotd.scoring.tap import Tap, Tapped, demons_named, is_on_policy
+from robotd.parts import AgentView, Part
+from robotd.scoring.returns import PREDICTION, SUMS, TRACKS, WINDOW_S, Score, add_known_returns
+from robotd.scoring.tap import Tap, demons_named, is_on_policy
 from robotd.scoring.trials import Excursions
 
 # Long enough for the return to become known at β = 0.001.
@@ -47,34 +46,30 @@ class _Ring:
         return score
 
 
-class Watch:
+class Watch(Part):
     """The config's watched demons, for status lines. Their scores forget, so that they show progress."""
 
-    def __init__(self, blueprint: Blueprint, excursions: Excursions | None) -> None:
-        self._excursions = excursions
+    def __init__(self, agent: AgentView) -> None:
+        blueprint, self._excursions = agent.blueprint, agent.part(Excursions)
         demons = blueprint.watched.tolist()
         self.names = [blueprint.catalog.name(demon) for demon in demons]
         self._on_policy = is_on_policy(blueprint)[demons]
-        self._ring = _Ring(Tap(blueprint, demons, WATCHED_TICKS), [Score() for _ in demons], forgets=True)
+        self._ring = _Ring(Tap(agent, demons, WATCHED_TICKS), [Score() for _ in demons], forgets=True)
 
-    def record(self, horde: Horde, follows_on: bool) -> None:
+    @classmethod
+    def warm_up(cls, agent: AgentView) -> None:
+        Tap(agent, [], 1).copy(agent.horde, 0, True)
+        add_known_returns(np.zeros((len(TRACKS), 1)), 0, 0, Score().windows, np.zeros(1, np.intp), True)
+
+    def after_step(self, agent: AgentView) -> None:
         ring = self._ring
-        ring.tap.copy(horde, ring.ticks % WATCHED_TICKS, follows_on)
+        ring.tap.copy(agent.horde, ring.ticks % WATCHED_TICKS, agent.follows_on)
         ring.ticks += 1
 
-    def forget(self, slots: Integers) -> None:
-        for k in np.flatnonzero((self._ring.tap.slots[:, None] == slots).any(axis=1)).tolist():
-            self._ring.restart(k)
-            if self._excursions:
-                self._excursions.forget(self.names[k])
-
-    def warm_up(self, horde: Horde) -> None:
-        ring = self._ring
-        if not ring.ticks:
-            ring.tap.copy(horde, 0, False)
-        for k in range(len(self.names)):
-            ring.settle(k)
-        Score.of(np.zeros(1), np.zeros(1))
+    def forget(self, slots: Slots, *, replaced: bool) -> None:
+        if replaced:
+            for k in np.flatnonzero((self._ring.tap.slots[:, None] == slots).any(axis=1)).tolist():
+                self._ring.restart(k)
 
     def report(self) -> dict[str, dict[str, float]]:
         """Each demon's latest prediction, and how well it has lately predicted its true returns."""
@@ -100,10 +95,10 @@ class Scorer:
         self._wanted, self._most = names, most
         self._scores: dict[str, Score] = {}
         self._questions: dict[str, int] = {}
-        self._agent: Tapped | None = None
+        self._agent: AgentView | None = None
         self._elapsed_ns = 0
 
-    def add(self, agent: Tapped) -> None:
+    def add(self, agent: AgentView) -> None:
         if agent is not self._agent:
             self._follow(agent)
         ring, at = self._ring, self._ring.at
@@ -121,7 +116,7 @@ class Scorer:
             self._settle()
         return self._scores
 
-    def _follow(self, agent: Tapped) -> None:
+    def _follow(self, agent: AgentView) -> None:
         """A reload brings another agent. A demon keeps its score if it keeps its name and its question."""
         self.finish()
         self._agent, blueprint = agent, agent.blueprint
@@ -138,7 +133,7 @@ class Scorer:
                 self._questions[name], self._scores[name] = question, Score()
         # The spare ticks keep the demons from all falling into the same cache sets.
         self._full_at = min(max(_BUFFER_TICKS // max(1, len(demons)), _FEWEST_TICKS), _MOST_TICKS) + 8
-        tap = Tap.on(agent, demons, self._full_at, after_a_step=True)
+        tap = Tap(agent, demons, self._full_at, after_a_step=True)
         self._ring = _Ring(tap, [self._scores[name] for name in names], forgets=False)
 
     def _settle(self) -> None:

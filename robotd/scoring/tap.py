@@ -1,32 +1,20 @@
 """Reads a few demons out of the horde on every tick, with what their true returns are made of."""
 
 from collections.abc import Iterable, Sequence
-from typing import Protocol
 
 import numpy as np
 
 from robotd.arrays import Floats, Indices, Mask, Singles, Slots
-from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.curiosity.weeding import Weeding
 from robotd.horde.banks import GREEDY
 from robotd.horde.horde import Horde
 from robotd.jit import njit
+from robotd.parts import AgentView
 from robotd.scoring.returns import BETA, PREDICTION, TRACKS, R, Z
 
 SLOT, BANK, TARGET = range(3)
-
-
-class Tapped(Protocol):
-    """What a tap sees of an agent."""
-
-    blueprint: Blueprint
-    horde: Horde
-    weeding: Weeding | None
-    choice: Choice
-    steps: int
-    follows_on: bool
 
 
 def places_of(blueprint: Blueprint, demons: Iterable[int]) -> Indices:
@@ -68,7 +56,11 @@ class Tap:
     Where weeding changes the question, every track has a gap.
     """
 
-    def __init__(self, blueprint: Blueprint, demons: Sequence[int], ticks: int) -> None:
+    def __init__(
+        self, agent: AgentView, demons: Sequence[int], ticks: int, *, after_a_step: bool = False
+    ) -> None:
+        """`after_a_step`: the first note is of a step that has already run."""
+        blueprint = agent.blueprint
         self.demons = demons
         self.tracks = np.zeros((len(demons), len(TRACKS), ticks))
         self._places = places_of(blueprint, demons)
@@ -79,16 +71,9 @@ class Tap:
         self._fixed = np.flatnonzero((policies != GREEDY) & (policies != BEHAVIOR_ROW))
         self._policy_rows = policies[self._fixed]
         self._action_values = np.zeros((len(self._greedy), len(blueprint.actions)))
-        self._steps = 0
-        self._questions: list[tuple[int, int]] = []
-
-    @classmethod
-    def on(cls, agent: Tapped, demons: Sequence[int], ticks: int, *, after_a_step: bool = False) -> "Tap":
-        """For use with `note`. `after_a_step`: the first note is of a step that has already run."""
-        tap = cls(agent.blueprint, demons, ticks)
-        tap._steps = -1 if after_a_step and agent.steps else agent.steps
-        tap._questions = tap._read_questions(agent.weeding)
-        return tap
+        self._steps = -1 if after_a_step and agent.steps else agent.steps
+        self._weeding = agent.part(Weeding)
+        self._questions = self._read_questions()
 
     def copy(self, horde: Horde, at: int, follows_on: bool) -> None:
         """The part of `note` that is cheap enough for the agent's own step. It heeds only breaks."""
@@ -96,10 +81,10 @@ class Tap:
         if not follows_on:
             self.tracks[:, BETA, at] = np.nan
 
-    def note(self, agent: Tapped, at: int) -> bool:
+    def note(self, agent: AgentView, at: int) -> bool:
         """After every tick. False, and NaN, if the agent did not step on it."""
         tracks, earlier = self.tracks, self._questions
-        self._questions = now = self._read_questions(agent.weeding)
+        self._questions = now = self._read_questions()
         self.weeded = [] if now == earlier else [k for k, asked in enumerate(earlier) if asked != now[k]]
         if agent.steps == self._steps:
             tracks[:, :, at] = np.nan
@@ -114,8 +99,8 @@ class Tap:
             tracks[self.weeded, :, at] = np.nan
         return True
 
-    def _read_questions(self, weeding: Weeding | None) -> list[tuple[int, int]]:
-        if not weeding:
+    def _read_questions(self) -> list[tuple[int, int]]:
+        if not (weeding := self._weeding):
             return []
         targets, options = weeding.questions.targets[self.slots], weeding.questions.options[self.slots]
         return list(zip(targets.tolist(), options.tolist(), strict=True))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robotd.arrays import Floats, Indices, Singles
+from robotd.arrays import Floats, Indices, Singles, Slots
 from robotd.compiler import horde_inputs
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
@@ -17,7 +17,7 @@ from robotd.hashing import key_of, mix
 from robotd.horde.banks import GREEDY
 from robotd.horde.horde import Horde
 from robotd.jit import njit
-from robotd.parts import State
+from robotd.parts import AgentView, Part, State
 from robotd.scoring.returns import UNKNOWN_SHARE, Score, for_log
 from robotd.scoring.tap import BANK, SLOT, TARGET, places_of
 
@@ -96,11 +96,6 @@ class Trial:
         self.outcomes[self.outcomes[:, OPEN] > 0, ACTUAL] = np.nan
 
 
-def warm_up_trials(horde: Horde) -> None:
-    _advance(np.zeros((0, len(OUTCOME_FIELDS))), np.zeros((0, 3), np.int32), horde.beta, horde.r, horde.z)
-    horde_inputs.greedy_shares(np.zeros(1), np.zeros(1))
-
-
 def valid(outcomes: Floats) -> Floats:
     kept: Floats = outcomes[np.isfinite(outcomes[:, ACTUAL])]
     return kept
@@ -139,13 +134,14 @@ _PHASE, _TICKS, _DONE = range(3)
 _IDLE, _BEGINNING, _TESTING, _ENDED = range(4)
 
 
-class Excursions:
+class Excursions(Part):
     """They begin by the clock, whatever the state, so the states tested are a fair sample."""
 
-    def __init__(self, blueprint: Blueprint, events: list[Event]) -> None:
+    def __init__(self, agent: AgentView) -> None:
+        blueprint, agent.pilot = agent.blueprint, self.steer
         config = blueprint.config.value.excursions
         assert config is not None
-        self._events = events
+        self._events = agent.events
         self._tick_s = blueprint.period_ns / 1e9
         self._every_ticks, self._longest_ticks = (
             config.every_s / self._tick_s,
@@ -156,21 +152,33 @@ class Excursions:
         greedy = [demon for demon in demons if policies[demon] == GREEDY]
         plan = [*((demon, False) for demon in demons), *((demon, True) for demon in greedy)]
         self._names = [blueprint.catalog.name(demon) for demon, _ in plan]
+        self._slots = blueprint.slot_of[[demon for demon, _ in plan]]
         self._trials = [Trial(blueprint, [demon], random=random) for demon, random in plan]
         self._state = np.zeros(3, np.int64)
         self._outcomes = np.full((len(plan), KEPT_OUTCOMES, len(OUTCOME_FIELDS)), np.nan)
-        passing = {"state": self._state, "outcomes": self._outcomes}
-        passing |= {f"trial{number}": trial.outcomes for number, trial in enumerate(self._trials)}
+        transient = {"state": self._state, "outcomes": self._outcomes}
+        transient |= {f"trial{number}": trial.outcomes for number, trial in enumerate(self._trials)}
         places, identity = places_of(blueprint, demons), blueprint.identity
         questions = mix(identity.question[places[:, BANK]], identity.target[places[:, TARGET]]).tolist()
-        self.states = [State("excursions", key_of("excursions", questions), {}, passing)]
+        self.states = [State("excursions", key_of("excursions", questions), {}, transient)]
+
+    @classmethod
+    def wanted(cls, blueprint: Blueprint) -> bool:
+        return blueprint.config.value.excursions is not None
+
+    @classmethod
+    def warm_up(cls, agent: AgentView) -> None:
+        horde = agent.horde
+        _advance(np.zeros((0, len(OUTCOME_FIELDS))), np.zeros((0, 3), np.int32), horde.beta, horde.r, horde.z)
+        horde_inputs.greedy_shares(np.zeros(1), np.zeros(1))
+        Score.of(np.zeros(1), np.zeros(1))
 
     @property
     def _turn(self) -> int:
         return int(self._state[_DONE] % len(self._trials))
 
     def steer(self, horde: Horde, values: Floats, behavior: Floats) -> None:
-        """At a decision. During one, b is the policy on trial."""
+        """At a decision. During an excursion, b is the policy on trial."""
         state = self._state
         if state[_PHASE] == _ENDED:
             state[_PHASE] = state[_TICKS] = 0
@@ -179,32 +187,28 @@ class Excursions:
         if state[_PHASE] != _IDLE:
             self._trials[self._turn].steer(horde, values, behavior)
 
-    def observe(self, horde: Horde, action: int, obeyed: bool) -> bool:
-        """On every tick, once its questions are posed. True while the behavior is not in charge.
-
-        An excursion that is not `obeyed`, as in a replay with other weights, proves nothing.
-        """
-        state = self._state
+    def observe(self, agent: AgentView) -> None:
+        horde, action, state = agent.horde, agent.choice.action, self._state
         phase = int(state[_PHASE])
         if phase in (_BEGINNING, _TESTING):
             state[_PHASE], trial = _TESTING, self._trials[self._turn]
             still_open = trial.advance(horde) if phase == _TESTING else trial.begin(horde, action)
-            if not obeyed:
+            if action != agent.own_choice.action:  # As in a replay with other weights: it proves nothing.
                 trial.outcomes[:, PREDICTED] = np.nan
             if not still_open or state[_TICKS] >= self._longest_ticks:
                 self._end()
         state[_TICKS] += 1
-        return phase != _IDLE
+        agent.frozen = phase != _IDLE
 
     def interrupt(self) -> None:
         if self._state[_PHASE] == _TESTING:
             self._trials[self._turn].abandon()
             self._end()
 
-    def forget(self, name: str) -> None:
-        """Drops a demon's outcomes, and voids its trial if that is under way."""
-        for turn, tested in enumerate(self._names):
-            if tested == name:
+    def forget(self, slots: Slots, *, replaced: bool) -> None:
+        """Drops a replaced demon's outcomes, and voids its trial if that is under way."""
+        if replaced:
+            for turn in np.flatnonzero((self._slots[:, None] == slots).any(axis=1)):
                 self._outcomes[turn] = self._trials[turn].outcomes[:, PREDICTED] = np.nan
 
     def report(self) -> dict[str, dict[str, float]]:

@@ -30,7 +30,7 @@ from robotd.scoring.trials import score_of
 SECONDS_PER_START, FEWEST_STARTS, MOST_OFF_POLICY = 5, 10, 16
 
 # By demon, the mean squared error and the variance of the return.
-Scores = dict[str, tuple[float, float]]
+ErrorsByDemon = dict[str, tuple[float, float]]
 # The contents of a source's files, in order.
 Files = Sequence[bytes]
 
@@ -49,7 +49,7 @@ class Emulated(NamedTuple):
 
 
 class JobResult(NamedTuple):
-    scores: Scores
+    scores: ErrorsByDemon
     failure: str = ""
     exit_status: int = 0
 
@@ -100,7 +100,7 @@ def run_job(job: Job, files: Files) -> JobResult:
 
 def _score_recorded(
     config: ConfigFile, source: Recorded, paths: Sequence[Path], names: Sequence[str]
-) -> Scores:
+) -> ErrorsByDemon:
     playback = open_playback(paths, config, source.table)
 
     def ticks() -> Iterator[Agent]:
@@ -111,7 +111,7 @@ def _score_recorded(
     return _score_on_policy(ticks(), names)
 
 
-def _score_emulated(config: ConfigFile, source: Emulated, world: Path, names: Sequence[str]) -> Scores:
+def _score_emulated(config: ConfigFile, source: Emulated, world: Path, names: Sequence[str]) -> ErrorsByDemon:
     world.write_text(source.world, encoding="utf-8")
     sim = config.value.sim.model_copy(update={"world": str(world)})
     config = replace(config, value=config.value.model_copy(update={"sim": sim}))
@@ -126,7 +126,7 @@ def _score_emulated(config: ConfigFile, source: Emulated, world: Path, names: Se
     return _score_on_policy(ticks(), names) | _score_off_policy(simulation, names, source.seconds)
 
 
-def _score_on_policy(ticks: Iterator[Agent], names: Sequence[str]) -> Scores:
+def _score_on_policy(ticks: Iterator[Agent], names: Sequence[str]) -> ErrorsByDemon:
     scorer, seconds = Scorer(names), 0.0
     for agent in ticks:
         scorer.add(agent)
@@ -137,7 +137,7 @@ def _score_on_policy(ticks: Iterator[Agent], names: Sequence[str]) -> Scores:
     return {name: (score.mse, score.variance) for name, score in late.items() if score.ticks}
 
 
-def _score_off_policy(simulation: Simulation, names: Sequence[str], learned_s: float) -> Scores:
+def _score_off_policy(simulation: Simulation, names: Sequence[str], learned_s: float) -> ErrorsByDemon:
     """By following each policy from sampled states. A greedy demon's policy differs with every setting."""
     blueprint = simulation.core.blueprint
     wanted = [demon for name in names for demon in demons_named(blueprint, name)] or range(blueprint.n_demons)

@@ -135,7 +135,7 @@ class Collector:
         self._event_places = {name: names.index(name) for name in self._wanted_events if name in names}
         self.events = list(dict.fromkeys([*self.events, *self._event_places]))
         stepped = not isinstance(playback, RecordingPlayback) or playback.core.learning
-        self._tap = Tap.on(playback.agent, list(self._plotted.values()), _BLOCK_TICKS, after_a_step=stepped)
+        self._tap = Tap(playback.agent, list(self._plotted.values()), _BLOCK_TICKS, after_a_step=stepped)
         self._robot = np.empty((_BLOCK_TICKS, len(_ROBOT_TRACKS) + len(self._event_places)))
 
     def _flush(self) -> None:
