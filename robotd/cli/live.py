@@ -127,7 +127,6 @@ def sim_command(
     seed: Seed = 0,
 ) -> None:
     """Run the emulator alone, on a pseudo-terminal that any Create client can open."""
-    from robotd.config.loader import load_config
     from robotd.sim.terminals import run_alone
 
     run_alone(

@@ -29,8 +29,6 @@ def check_command(
     """Validate a config without touching a robot, and show its demons, their cost and what they keep."""
     from rich.console import Console
 
-    from robotd.config.loader import load_config
-
     document = load_config(config)  # A typo is told before numba has loaded.
 
     from robotd.offline.check.summary import build_for_check, print_check
@@ -51,7 +49,6 @@ def ask_command(
     state_dir: StateDir = None,
 ) -> None:
     """Print what demons ask, generated and weeded ones too, as a config that declares each of them."""
-    from robotd.config.loader import load_config
 
     document = load_config(config)  # A typo is told before numba has loaded.
 

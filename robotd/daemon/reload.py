@@ -31,7 +31,7 @@ class Reloader:
         self._build = code_id()
         self._wanted = False
         self._waiting: list[Request] = []
-        self._planner: Future[ReloadProcess] | None = None
+        self._process: Future[ReloadProcess] | None = None
         self._reload: Reload | None = None
         self._steps: Iterator[None] | None = None
         self._deadline_ns = 0
@@ -55,17 +55,17 @@ class Reloader:
             self._steps = None
 
     def close(self) -> None:
-        planner, reload = self._planner, self._reload
-        self._planner = self._reload = None
-        if planner and not planner.exception():
-            planner.result().close()
+        process, reload = self._process, self._reload
+        self._process = self._reload = None
+        if process and not process.exception():
+            process.result().close()
         if reload:
             reload.close()
 
     def _run(self, requests: list[Request]) -> Iterator[None]:
         core, storage = self._core, self._storage
         running = Running.of(core, storage.state_dir, storage.lineage)
-        self._planner = starting = self._background.submit(
+        self._process = starting = self._background.submit(
             ReloadProcess, self._config_file, running, self._build
         )
         while not (starting.done() and (starting.exception() or starting.result().done())):
@@ -83,7 +83,7 @@ class Reloader:
                 if requests and reload.report:
                     _reply(requests, {"events": [{"event": e.name, **e.fields} for e in reload.report]})
                 yield
-        self._reload = self._planner = None
+        self._reload = self._process = None
         if not starting.exception():
             self._background.submit(starting.result().close)
 

@@ -23,12 +23,12 @@ class Storage:
     def __init__(self, state_dir: Path, config: Config, background: Executor) -> None:
         """The processes start now, so that they load while the core warms up."""
         self.state_dir = state_dir
-        self._traces = SideProcess("recording", partial(RecordingWriter, state_dir, config), background)
+        self._recordings = SideProcess("recording", partial(RecordingWriter, state_dir, config), background)
         self._checkpoints = SideProcess(
             "checkpoint", partial(CheckpointWriter, state_dir, config), background
         )
         self._state_files = SideProcess("notes", StateFileWriter, background)
-        self._processes = (self._state_files, self._traces, self._checkpoints)
+        self._processes = (self._state_files, self._recordings, self._checkpoints)
         self._wanted: dict[Path, str | None] = {}
         self._unsent: set[Path] = set()
         self.last_events: list[Event] = []
@@ -38,9 +38,9 @@ class Storage:
         """Loads the last checkpoint into the core, and begins to record it."""
         self.lineage = lineage
         resumed = resume(core, self.state_dir, lineage)
-        self.recorder = Recorder(core, self._traces.send, resumed)
+        self.recorder = Recorder(core, self._recordings.send, resumed)
         self.checkpointer = Checkpointer(core, self._checkpoints.send, resumed)
-        self._traces.on_replaced = self.recorder.restart
+        self._recordings.on_replaced = self.recorder.restart
         self._checkpoints.on_replaced = self.checkpointer.restart
         return list(resumed.events)
 
@@ -61,7 +61,7 @@ class Storage:
 
     def finish(self) -> list[Event]:
         """Ends the recording and makes the last checkpoint. This waits, so stop the wheels first."""
-        events = self._traces.revive() + self._checkpoints.revive()
+        events = self._recordings.revive() + self._checkpoints.revive()
         self.recorder.close()
         self.checkpointer.close()
         return events

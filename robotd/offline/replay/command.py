@@ -64,30 +64,30 @@ def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output
     config = load_config(request.config) if request.config else None
     table = TableOptions(request.time_column, request.time_unit, request.decimal)
     playback = open_playback(paths, config, table, as_recorded=request.start_from is None)
-    traces = playback if isinstance(playback, RecordingPlayback) else None
-    lineages: set[Lineage] = traces.lineages if traces else {"table"}
+    recorded = playback if isinstance(playback, RecordingPlayback) else None
+    lineages: set[Lineage] = recorded.lineages if recorded else {"table"}
     if request.start_from:
         checkpoint = CheckpointFile(request.start_from)
         lineages.add(checkpoint.header.lineage)
         playback.events += start_from(playback.agent, [checkpoint])
-    verifier = Verifier(traces) if traces and request.verify else None
+    verifier = Verifier(recorded) if recorded and request.verify else None
     try:
         with contextlib.ExitStack() as drafts:
             export = clipper = None
             if request.export:
                 kind = McapExport if request.export.suffix.lower() == ".mcap" else CsvExport
                 export = kind(drafts.enter_context(outputs["export"].opened()), request.demons)
-            if traces and request.cut:
+            if recorded and request.cut:
                 clip = drafts.enter_context(outputs["cut"].opened())
-                clipper = Clipper(traces, clip, round(request.from_s * 1e9))
-            measured = _run(playback, Meter(traces.core if traces else playback.agent), export, request)
+                clipper = Clipper(recorded, clip, round(request.from_s * 1e9))
+            measured = _run(playback, Meter(recorded.core if recorded else playback.agent), export, request)
             fields = measured.fields
             for output in filter(None, (export, clipper)):
                 output.finish()
             fields |= verifier.result() if verifier else {}
             if request.save_checkpoint:
-                values = drafts.enter_context(outputs["save_checkpoint"].tick_values())
-                save_now(playback.agent, values, combined(lineages))
+                draft = drafts.enter_context(outputs["save_checkpoint"].drafted())
+                save_now(playback.agent, draft, combined(lineages))
     except OSError as error:
         raise RobotdError(
             f"the replay could not go on: {error}", "No output was left half-written."
@@ -95,7 +95,7 @@ def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output
     finally:
         _log_events(playback)
         playback.agent.horde.close()
-    summary = measured._replace(fields=fields | ({"bad_frames": traces.bad_frames} if traces else {}))
+    summary = measured._replace(fields=fields | ({"bad_frames": recorded.bad_frames} if recorded else {}))
     log(summary)
     return summary
 

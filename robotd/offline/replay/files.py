@@ -78,25 +78,25 @@ class Output:
             raise InputError(cause, next_step, Location(str(path)))
 
     @contextlib.contextmanager
-    def tick_values(self) -> Iterator[Path]:
+    def drafted(self) -> Iterator[Path]:
         """Where to write. It is delivered once it is whole."""
         if self.path == STDOUT:
             with tempfile.TemporaryDirectory() as folder:
-                yield (values := Path(folder, "output"))
-                with values.open("rb") as file:
+                yield (draft := Path(folder, "output"))
+                with draft.open("rb") as file:
                     shutil.copyfileobj(file, self.stdout.buffer)
             return
         with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", self.path.parent) as folder:
-            yield (values := Path(folder, "output"))
+            yield (draft := Path(folder, "output"))
             self.check()  # A long replay leaves time for a file to appear.
-            values.replace(self.path)
+            draft.replace(self.path)
         if self.kinds.get(self.path.suffix.lower()) is has_receipt:
             write_receipt(self.path)
         sync_folder(self.path.parent)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[BinaryIO]:
-        with self.tick_values() as values, written_aside(values) as file:
+        with self.drafted() as draft, written_aside(draft) as file:
             yield file
 
 
