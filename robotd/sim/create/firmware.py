@@ -114,7 +114,7 @@ class Firmware:
         self.text_inside_frame = self.text_before_reply = b""
         self.songs_ns: dict[int, int] = {}
         self._wheels_are_set = True
-        self._drive_expires_ns = self._song_ends_ns = self._buttons_end_ns = self._chores_ns = NEVER
+        self._drive_expires_ns = self._song_ends_ns = self._buttons_end_ns = self._timers_due_ns = NEVER
         self._sleep_ns = SLEEP_AFTER_NS if profile.sleeps else NEVER
         self._slept_ns = self._charger_ns = self._silent_until_ns = 0
         self._sources = self._short_pulses = self._brc_edge_ns = 0
@@ -175,14 +175,14 @@ class Firmware:
         if song in self.songs_ns and self._song_ends_ns == NEVER:
             self.body.slots[slot.SONG_NUMBER], self.body.slots[slot.SONG_PLAYING] = song, 1
             self._song_ends_ns = self.now_ns + self.songs_ns[song]
-            self._chores_ns = 0
+            self._timers_due_ns = 0
 
     def press(self, button: str, for_ns: int) -> None:
         if self.asleep:
             self.wake()
             return
         self.body.slots[slot.BUTTONS] |= 1 << slot.FLAG[f"button_{button}"][1]
-        self._buttons_end_ns, self._chores_ns = self.now_ns + for_ns, 0
+        self._buttons_end_ns, self._timers_due_ns = self.now_ns + for_ns, 0
         self._stay_awake()
         if self.cleaning:
             self.halt()
@@ -283,7 +283,7 @@ class Firmware:
         state = (3 if full else 2) if record.charging else 4 if self._sources else 0
         self.body.slots[slot.CHARGING_STATE] = state
         if record.charging:
-            self._chores_ns = min(self._chores_ns, self.now_ns + SECOND_NS)
+            self._timers_due_ns = min(self._timers_due_ns, self.now_ns + SECOND_NS)
 
     def _connect_charger(self, sources: int) -> None:
         self._sources = self.body.slots[slot.CHARGING_SOURCES] = sources
@@ -323,8 +323,8 @@ class Firmware:
             self.fall_asleep()
         if now_ns >= self._drive_expires_ns:
             self.halt()
-        if now_ns >= self._chores_ns:
-            self._do_chores()
+        if now_ns >= self._timers_due_ns:
+            self._run_timers()
         if record.charge_mah <= 0 and not self._sources:
             self.fall_asleep()
         if not self._wheels_are_set:
@@ -360,16 +360,16 @@ class Firmware:
             frame += bytes([0xB0 + self.chance.below(2)])
         return frame
 
-    def _do_chores(self) -> None:
+    def _run_timers(self) -> None:
         slots, now_ns = self.body.slots, self.now_ns
         if now_ns >= self._song_ends_ns:
             slots[slot.SONG_PLAYING], self._song_ends_ns = 0, NEVER
         if now_ns >= self._buttons_end_ns:
             slots[slot.BUTTONS], self._buttons_end_ns = 0, NEVER
-        if self._chores_ns and self.body.record.charging and self.listening:
+        if self._timers_due_ns and self.body.record.charging and self.listening:
             charged_s = (now_ns - self._charger_ns) // SECOND_NS
             self.say(
                 wire.charging(charged_s, slots[slot.VOLTAGE], slots[slot.CURRENT], slots[slot.TEMPERATURE])
             )
-        self._chores_ns = min(self._song_ends_ns, self._buttons_end_ns)
+        self._timers_due_ns = min(self._song_ends_ns, self._buttons_end_ns)
         self._update_charging()
