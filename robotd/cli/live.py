@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from robotd.cli.options import Seed, StateDir
+from robotd.cli.options import ConfigOrDefault, Seed, StateDir
 from robotd.config.loader import load_config
 from robotd.config.schema import RobotConfig, SafetyConfig
 from robotd.console import printable
@@ -27,9 +27,7 @@ from robotd.store.state_dir import EMULATOR, hold_file, own_state_dir
 
 
 def run_command(
-    config: Annotated[
-        Path | None, typer.Argument(help="A YAML config; the packaged default if unset.")
-    ] = None,
+    config: ConfigOrDefault = None,
     sim: Annotated[
         bool, typer.Option("--sim", help="Drive the built-in emulator, never a real port.")
     ] = False,

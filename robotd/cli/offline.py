@@ -6,13 +6,17 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.console import Console
 
-from robotd.cli.options import Seed, StateDir
+from robotd.cli.options import ConfigOrDefault, Seed, StateDir
 from robotd.config.loader import load_config
 from robotd.errors import InputError
 from robotd.store.table.cells import Decimal
 from robotd.store.table.rows import TimeUnit
 
+Inputs = Annotated[
+    list[Path], typer.Argument(metavar="INPUT...", help="Recordings, a folder of them, or one table.")
+]
 TimeColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="Resample a table to the tick rate by this column.")
 ]
@@ -23,20 +27,22 @@ MOST_BYTES = 6 * 10**9
 LEAST_MB = 400  # for the largest of the hordes that are compared, and a baseline
 
 
+def _console(piped_width: int) -> Console:
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = piped_width
+    return console
+
+
 def check_command(
     config: Annotated[Path, typer.Argument(help="The YAML file to check.")], state_dir: StateDir = None
 ) -> None:
     """Validate a config without touching a robot, and show its demons, their cost and what they keep."""
-    from rich.console import Console
-
     document = load_config(config)  # A typo is told before numba has loaded.
 
     from robotd.offline.check.summary import build_for_check, print_check
 
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 200
-    print_check(build_for_check(document), state_dir, console)
+    print_check(build_for_check(document), state_dir, _console(piped_width=200))
 
 
 def ask_command(
@@ -49,7 +55,6 @@ def ask_command(
     state_dir: StateDir = None,
 ) -> None:
     """Print what demons ask, generated and weeded ones too, as a config that declares each of them."""
-
     document = load_config(config)  # A typo is told before numba has loaded.
 
     from robotd.offline.check.ask import ask
@@ -62,9 +67,7 @@ def _option(description: str, metavar: str | None = None, *names: str) -> Any:
 
 
 def replay_command(
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Recordings, a folder of them, or one table.")
-    ],
+    inputs: Inputs,
     config: Annotated[Path | None, _option("Ask this config's questions of the old data.", "CONFIG")] = None,
     verify: Annotated[bool, _option("Compare with what was recorded.", None, "--verify")] = False,
     export: Annotated[
@@ -94,9 +97,7 @@ def replay_command(
 
 
 def report_command(
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="Recordings, a folder of them, or one table.")
-    ],
+    inputs: Inputs,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE.html", help="The page to write; - is stdout.")
     ] = Path("report.html"),
@@ -125,9 +126,7 @@ def report_command(
 
 
 def evaluate_command(
-    config: Annotated[
-        Path | None, typer.Argument(help="A YAML config; the packaged default if unset.")
-    ] = None,
+    config: ConfigOrDefault = None,
     demon: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME", help="A demon or family. Repeatable; the watched ones if unset."),
@@ -190,21 +189,8 @@ def sweep_command(
     from robotd.offline.sweep.run import Sweep, sweep
 
     table = TableOptions(time_column, time_unit, decimal)
-    sweep(
-        Sweep(
-            config,
-            grid or (),
-            output,
-            inputs or (),
-            seeds,
-            seconds,
-            demon or (),
-            table,
-            scheduler,
-            workers,
-            serial,
-        )
-    )
+    grid, inputs, demon = grid or [], inputs or [], demon or []
+    sweep(Sweep(config, grid, output, inputs, seeds, seconds, demon, table, scheduler, workers, serial))
 
 
 def bench_command(
@@ -221,8 +207,6 @@ def bench_command(
             "--budget-ms must be from 0.1 to 100", "At 100 Hz the default is 6, and the most 8.5."
         )
 
-    from rich.console import Console
-
     from robotd.footprint import available_bytes, format_bytes
     from robotd.offline.bench import figures as bench
 
@@ -235,13 +219,8 @@ def bench_command(
         compared = [bench.compare(workload) for workload in bench.COMPARED]
         filled = [bench.fill(bank, budget_ms, most_bytes) for bank in bench.FILLED]
     if as_json:
-        print(
-            json.dumps(
-                {"machine": platform.machine(), "budget_ms": budget_ms, "steps": compared, "fit": filled}
-            )
-        )
+        figures = {"machine": platform.machine(), "budget_ms": budget_ms, "steps": compared, "fit": filled}
+        print(json.dumps(figures))
         return
-    console = Console(markup=False, highlight=False)
-    if not console.is_terminal:
-        console.width = 120
+    console = _console(piped_width=120)
     console.print(bench.comparison_table(compared), "", bench.capacity_table(filled, budget_ms))

@@ -13,3 +13,4 @@ StateDir = Annotated[
     ),
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**63 - 1, help="Seeds the behavior and the emulator.")]
+ConfigOrDefault = Annotated[Path | None, typer.Argument(help="A YAML config; the packaged default if unset.")]

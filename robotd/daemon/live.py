@@ -1,12 +1,13 @@
 """A live run from start to end: sets up the loop's services, and takes them down wheels first."""
 
 import contextlib
+import math
 import os
 import signal
 import time
 import traceback
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from robotd import __version__
@@ -95,22 +96,12 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
 
             held, requests = run.startup.hand_over()
             reloader = cleanup.enter_context(contextlib.closing(Reloader(core, storage, background)))
-            services = Services(
-                ports,
-                storage,
-                log,
-                run.startup.server,
-                notifier,
-                run.startup.hold_file,
-                run.emulated,
-                reloader,
-            )
+            services = Services(ports, storage, log, run.startup, notifier, run.emulated, reloader)
             loop = Loop(core, services, [Control("pause", (held,))] if held else [])
             for request in requests:
                 loop.handler.handle(request)
             telemetry = cleanup.enter_context(contextlib.closing(Telemetry(run.state_dir, loop)))
             loop.after_tick.append(telemetry.tick)
-            loop.after_tick.append(_end_on_other_lineage(loop, ports))
             _obey_signals(loop, reloader, terminals)
             loop.stop_reason = loop.stop_reason or run.startup.late_signal
             _drive(loop, services, run)
@@ -148,8 +139,8 @@ def _drive(loop: Loop, services: Services, run: LiveRun) -> None:
         loop.real_time = ports.guard.real_time and realtime.raise_loop_priority()
         ports.open(time.monotonic_ns(), patient=run.wait_for_port)
         log.add(realtime.refusals(priority=loop.real_time, locked=locked))
-        if not run.wait_for_port and not ports.base.ever_opened:
-            loop.after_tick.append(_give_up_on_port(loop, ports))
+        give_up_ns = math.inf if run.wait_for_port else time.monotonic_ns() + PORT_PATIENCE_NS
+        loop.after_tick.append(partial(_end_without_base, loop, ports, give_up_ns))
         log.add([_started(loop)])
         services.notifier.send("READY=1")
         loop.run(run.seconds)
@@ -193,22 +184,11 @@ def _save_port(run: LiveRun, ports: Ports) -> list[Event]:
     return events if emulated else events + write_state_file(port_file(run.state_dir, emulated=True), None)
 
 
-def _give_up_on_port(loop: Loop, ports: Ports) -> Callable[[int], None]:
-    deadline_ns = time.monotonic_ns() + PORT_PATIENCE_NS
-
-    def check(now_ns: int) -> None:
-        if now_ns > deadline_ns and not ports.base.ever_opened:
-            loop.stop_reason = "no port"
-
-    return check
-
-
-def _end_on_other_lineage(loop: Loop, ports: Ports) -> Callable[[int], None]:
-    def check(_now_ns: int) -> None:
-        if ports.lineage_changed:
-            loop.stop_reason = loop.stop_reason or _OTHER_LINEAGE
-
-    return check
+def _end_without_base(loop: Loop, ports: Ports, give_up_ns: float, now_ns: int) -> None:
+    if ports.lineage_changed:
+        loop.stop_reason = loop.stop_reason or _OTHER_LINEAGE
+    elif now_ns > give_up_ns and not ports.base.ever_opened:
+        loop.stop_reason = "no port"
 
 
 def _unseen_stop(ports: Ports) -> list[Event]:

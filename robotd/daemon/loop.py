@@ -4,13 +4,12 @@ import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from robotd.core.core import Core
 from robotd.core.meter import Meter
 from robotd.daemon import realtime
-from robotd.daemon.control.server import ControlServer, RequestHandler
+from robotd.daemon.control.server import RequestHandler, StartupHandler
 from robotd.daemon.ports.devices import Ports
 from robotd.daemon.realtime import Notifier, Schedule
 from robotd.daemon.reload import Reloader
@@ -31,9 +30,8 @@ class Services:
     ports: Ports
     storage: Storage
     log: LogQueue
-    server: ControlServer
+    startup: StartupHandler  # It hands over the control socket and the hold file.
     notifier: Notifier
-    hold_file: Path
     emulated: bool
     reloader: Reloader
 
@@ -42,7 +40,7 @@ class Loop:
     def __init__(self, core: Core, services: Services, first_controls: list[Control]) -> None:
         self.core = core
         self.meter = Meter(core)
-        self.handler = RequestHandler(services.server, self.status, first_controls)
+        self.handler = RequestHandler(services.startup.server, self.status, first_controls)
         self.handler.handlers["reload"] = services.reloader.request
         # Called in the slack after each tick, with the time. None may block. Between two ticks, one may
         # read the core for an onlooker, or give it another agent.
@@ -84,7 +82,7 @@ class Loop:
             "config": self.core.blueprint.config.file,
             "port": ports.base.path,
             "emulated": self._services.emulated,
-            "hold_file": self._services.hold_file.name,
+            "hold_file": self._services.startup.hold_file.name,
             "real_time": self.real_time,
             "uptime_s": round((time.monotonic_ns() - self._started_ns) / 1e9, 1),
             "rate_hz": self.core.blueprint.config.value.loop.rate_hz,
@@ -113,7 +111,7 @@ class Loop:
             realtime.raise_loop_priority()  # The guard took it away.
 
     def _save_hold(self, _now_ns: int) -> None:
-        self._services.storage.keep(self._services.hold_file, self.core.robot.latched)
+        self._services.storage.keep(self._services.startup.hold_file, self.core.robot.latched)
 
     def _report(self, now_ns: int) -> None:
         notifier, log = self._services.notifier, self._services.log

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Protocol
 
 from robotd.console import render
+from robotd.daemon.state_files import write_state_file
 from robotd.events import Event
 from robotd.processes import Child
 
@@ -30,9 +31,11 @@ _LOG_EXIT_PATIENCE_S = 5.0
 class Worker(Protocol):
     def handle(self, message: bytes, /) -> list[Event]: ...
 
-    def poll(self) -> list[Event]: ...
+    def poll(self) -> list[Event]:
+        return []
 
-    def close(self) -> list[Event]: ...
+    def close(self) -> list[Event]:
+        return []
 
 
 def _serve(make_worker: Callable[[], Worker], channel: socket.socket) -> None:
@@ -172,7 +175,13 @@ class SideProcess:
         return child
 
 
-class LogWriter:
+class StateFileWriter(Worker):
+    def handle(self, message: bytes) -> list[Event]:
+        """A message is a pickled (file, text)."""
+        return write_state_file(*pickle.loads(message))
+
+
+class LogWriter(Worker):
     """It alone writes to stdout, so only its process can be blocked there."""
 
     def handle(self, message: bytes) -> list[Event]:
@@ -182,12 +191,6 @@ class LogWriter:
                 line = line[os.write(1, line) :]
         except OSError:
             pass  # A closed pipe or a full disk: there is nowhere left to say so.
-        return []
-
-    def poll(self) -> list[Event]:
-        return []
-
-    def close(self) -> list[Event]:
         return []
 
 

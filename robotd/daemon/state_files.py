@@ -4,7 +4,6 @@ import contextlib
 import fcntl
 import json
 import os
-import pickle
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -71,19 +70,6 @@ def write_state_file(file: Path, text: str | None) -> list[Event]:
         message = f"Cannot write {file}: {error.strerror}."
         return [Event("state_not_saved", "warning", {"message": message})]
     return []
-
-
-class StateFileWriter:
-    """Writes these files in a side process. A message is a pickled (file, text)."""
-
-    def handle(self, message: bytes) -> list[Event]:
-        return write_state_file(*pickle.loads(message))
-
-    def poll(self) -> list[Event]:
-        return []
-
-    def close(self) -> list[Event]:
-        return []
 
 
 @contextlib.contextmanager

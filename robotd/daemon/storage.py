@@ -7,8 +7,8 @@ from pathlib import Path
 
 from robotd.config.schema import Config
 from robotd.core.core import Core
-from robotd.daemon.side_process import SideProcess
-from robotd.daemon.state_files import StateFileWriter, write_state_file
+from robotd.daemon.side_process import SideProcess, StateFileWriter
+from robotd.daemon.state_files import write_state_file
 from robotd.events import Event
 from robotd.persistence.checkpoints import Checkpointer, resume
 from robotd.persistence.recording import Recorder
