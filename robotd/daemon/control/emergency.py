@@ -18,7 +18,7 @@ from robotd.robot.bare_port import Stop, UnseenStopError
 from robotd.robot.protocols import PROTOCOLS
 from robotd.sim.mark import leads_to_emulator
 from robotd.status_text import SILENT_SINCE_REST
-from robotd.store.state_dir import hold_file, known_state_dirs, port_file
+from robotd.store.state_dir import EMULATOR, hold_file, known_state_dirs, port_file
 
 _ANSWER_PATIENCE_S = 0.3
 _LOCK_PATIENCE_S = 1.0
@@ -106,9 +106,12 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
 
 
 def _last_ports(state_dir: Path) -> list[SavedPort]:
-    """The robot's, and then that of a separate emulator which is still there."""
+    """The robot's, and then that of a separate emulator. One that has gone is missed only if it was alone."""
     robot, emulator = (read_port(port_file(state_dir, emulated=emulated)) for emulated in (False, True))
-    return ([robot] if robot else []) + ([emulator] if emulator and leads_to_emulator(emulator.path) else [])
+    if emulator and not leads_to_emulator(emulator.path):
+        built_in = Path(emulator.path).parent.resolve() == (state_dir / EMULATOR).resolve()
+        emulator = None if robot or built_in else emulator
+    return [port for port in (robot, emulator) if port]
 
 
 def _raise_all(failures: list[RobotdError]) -> None:
