@@ -67,16 +67,12 @@ class Driver(Snapshotted, ABC):
     """
 
     def __init__(self, senses: Senses, signal_names: Sequence[str], faults: Faults) -> None:
-        self._senses, self._signal_names, self._faults = senses, tuple(signal_names), faults
+        self.senses, self._signal_names, self._faults = senses, tuple(signal_names), faults
         self._line_requests: list[LineRequest] = []
         # "absent", then any steps of its own, "entering" if frames come before it may drive, and "online".
         self.state = "absent"
         self.left_mm_s = self.right_mm_s = 0  # as last sent
         self.resting = False  # The base may sleep. The safety layer sets this.
-
-    @property
-    def senses(self) -> Senses:
-        return self._senses
 
     @property
     def signal_names(self) -> tuple[str, ...]:

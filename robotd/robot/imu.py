@@ -215,7 +215,7 @@ class Acceleration(Snapshotted):
         self._in_frames = not imu and driver.accel_samples() is not None
         self._gives_heading = not hardware.has_encoders
         self._accelerometer = Accelerometer(imu.axes if imu else "xyz")
-        self._rate = ImuRate(faults)
+        self.rate = ImuRate(faults)
         self._sampling = False
         self.imu_heard_ns = LONG_AGO
         self.calibration_ns = 0  # spent waiting for the present one
@@ -224,16 +224,12 @@ class Acceleration(Snapshotted):
     def exists(self) -> bool:
         return self._parser is not None or self._in_frames
 
-    @property
-    def rate(self) -> ImuRate:
-        return self._rate
-
     def bad_frames(self) -> int:
         return self._parser.bad_frames if self._parser else 0
 
     def parts(self) -> dict[str, Restorable]:
         parser: dict[str, Restorable] = {"imu_parser": self._parser} if self._parser else {}
-        return {"ticks": self, "health": self._rate, "accelerometer": self._accelerometer} | parser
+        return {"ticks": self, "health": self.rate, "accelerometer": self._accelerometer} | parser
 
     def obey(self, control: Control) -> None:
         if control.kind == "imu_opened":
@@ -250,14 +246,14 @@ class Acceleration(Snapshotted):
             self._sampling = True
             if data and (samples := self._parser.feed(data)):
                 self.imu_heard_ns = now_ns
-                self._rate.imu_samples += len(samples)
+                self.rate.imu_samples += len(samples)
                 if self._faults.began_ns:
                     self._faults.end(now_ns, "imu_silent")
                 if self._gives_heading:
                     self._odometry.from_yaw(samples[-1][5])
             elif now_ns - self.imu_heard_ns >= _IMU_STALE_NS:
                 self._sampling = False
-                self._rate.imu_had_gap = True
+                self.rate.imu_had_gap = True
                 self._odometry.from_yaw(None)
                 if running_ns >= _IMU_START_NS:
                     advice = "Check its cable, robot.imu.model and robot.imu.baud."

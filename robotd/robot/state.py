@@ -16,13 +16,14 @@ class Restorable(Protocol):
 class Snapshotted:
     """Public attributes are state, and hold only what JSON gives back unchanged: so no tuples.
 
-    Underscored attributes follow from the config.
+    Underscored attributes follow from the config. A part within it has its own snapshot.
     """
 
     def snapshot(self) -> dict[str, Any]:
         # After vars(), CPython looks every attribute up the slow way unless the object gets a plain dict.
         attributes = self.__dict__ = dict(vars(self))
-        return {name: deepcopy(value) for name, value in attributes.items() if not name.startswith("_")}
+        public = ((name, value) for name, value in attributes.items() if not name.startswith("_"))
+        return {name: deepcopy(value) for name, value in public if not isinstance(value, Snapshotted)}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         for name in self.snapshot().keys() & snapshot.keys():

@@ -34,10 +34,10 @@ class Supervisor(Snapshotted):
         started: bool,
     ) -> None:
         self._driver, self._senses, self._odometry, self._faults = driver, driver.senses, odometry, faults
-        self._holds = Holds(hardware.safety, driver.senses, faults, started)
+        self.holds = Holds(hardware.safety, driver.senses, faults, started)
         self._trail = Trail(hardware, odometry, period_ns)
         cap_mm_s = hardware.safety.max_speed_mm_s
-        self._reflexes = Reflexes(cap_mm_s, driver, odometry, self._trail, self._holds, faults)
+        self.reflexes = Reflexes(cap_mm_s, driver, odometry, self._trail, self.holds, faults)
         self.sensors_current = self.was_lifted = self.overridden = False
         self.manual = [0, 0]
         self.manual_until_ns = LONG_AGO
@@ -47,31 +47,23 @@ class Supervisor(Snapshotted):
         self.turned_ns = self.unwatched_ns = LONG_AGO
         self.rested = False  # The last frame showed it at rest, released, and left to sleep.
 
-    @property
-    def holds(self) -> Holds:
-        return self._holds
-
-    @property
-    def reflexes(self) -> Reflexes:
-        return self._reflexes
-
     def parts(self) -> dict[str, Restorable]:
         trail = self._trail
         return {
-            "holds": self._holds,
+            "holds": self.holds,
             "trail": trail,
-            "reflexes": self._reflexes,
+            "reflexes": self.reflexes,
             "reckoning": trail.reckoning,
         }
 
     def start(self, now_ns: int) -> None:
         if self._driver.state == "absent":
             self._driver.close(now_ns)
-        if self._holds.reason == NOT_STARTED:
-            self._faults.tell("paused", "info", self._holds.why() or "", reason=NOT_STARTED)
+        if self.holds.reason == NOT_STARTED:
+            self._faults.tell("paused", "info", self.holds.why() or "", reason=NOT_STARTED)
 
     def obey(self, now_ns: int, control: Control) -> None:
-        driver, holds = self._driver, self._holds
+        driver, holds = self._driver, self.holds
         match control.kind:
             case "port_opened":
                 driver.open(now_ns)
@@ -125,12 +117,10 @@ class Supervisor(Snapshotted):
         self.sensors_current = sensors_current
         if self._senses.lifted != self.was_lifted:
             self.was_lifted, self.speeds_since_ns = self._senses.lifted, now_ns
-        return (
-            self._driver.state == "online" and self._holds.reason is None and now_ns >= self.manual_until_ns
-        )
+        return self._driver.state == "online" and self.holds.reason is None and now_ns >= self.manual_until_ns
 
     def command(self, now_ns: int, left_mm_s: float, right_mm_s: float, autonomous: bool) -> bytes:
-        driver, holds, reflexes = self._driver, self._holds, self._reflexes
+        driver, holds, reflexes = self._driver, self.holds, self.reflexes
         manual = now_ns < self.manual_until_ns and not holds.protective
         if manual:
             left_mm_s, right_mm_s = self.manual
@@ -164,7 +154,7 @@ class Supervisor(Snapshotted):
         if senses.heard_ns - self.turned_ns < _AT_REST_NS:
             return True
         driven = any(self._driver.running_mm_s() or STILL)
-        doubted = self._odometry.silent or self._holds.reason in DEAD_ENCODERS
+        doubted = self._odometry.silent or self.holds.reason in DEAD_ENCODERS
         return None if driven or doubted or senses.heard_ns - self.unwatched_ns < _AT_REST_NS else False
 
     def why(self, now_ns: int) -> str | None:
@@ -172,15 +162,15 @@ class Supervisor(Snapshotted):
         messages = self._faults.messages
         if self._driver.state != "online" and not self._driver.resting:
             return next(reversed(messages.values()), "Connecting to the base.")
-        if self._holds.reason and (self._holds.protective or now_ns >= self.manual_until_ns):
-            return self._holds.why()
+        if self.holds.reason and (self.holds.protective or now_ns >= self.manual_until_ns):
+            return self.holds.why()
         if not self.sensors_current:
             return (
                 messages.get("stale_sensors")
                 or messages.get("imu_silent")
                 or "Waiting for the accelerometer."
             )
-        veto = self._reflexes.veto
+        veto = self.reflexes.veto
         return veto and (_VETOES.get(veto) or messages.get(veto))
 
     def _follow_travel(self, now_ns: int, elapsed_s: float) -> None:
@@ -192,30 +182,30 @@ class Supervisor(Snapshotted):
         self._trail.record(now_ns, elapsed_s, *sent, self._senses.bumper)
 
     def _resume(self, now_ns: int) -> None:
-        if self._holds.reason:
-            self._reflexes.reset(now_ns)
+        if self.holds.reason:
+            self.reflexes.reset(now_ns)
             self._trail.credit_mm = 0.0
             self._odometry.excuse_silence()
-        self._holds.resume(now_ns, connected=now_ns - self._senses.heard_ns < SECOND)
+        self.holds.resume(now_ns, connected=now_ns - self._senses.heard_ns < SECOND)
         self._driver.wake_again()
 
     def _react(self, now_ns: int) -> None:
         """To a new frame."""
-        driver, holds = self._driver, self._holds
+        driver, holds = self._driver, self.holds
         if holds.observe(now_ns):
-            if self._holds.reason and now_ns >= self.manual_until_ns:
+            if self.holds.reason and now_ns >= self.manual_until_ns:
                 self._resume(now_ns)
             else:
                 self.obey(now_ns, Control("pause", ("button",)))
-            if self._holds.reason and driver.is_released():  # The button has also set it driving by itself.
+            if self.holds.reason and driver.is_released():  # The button has also set it driving by itself.
                 driver.reconnect(now_ns)
         if holds.protective:
             self._trail.forget()
             self.manual_until_ns = LONG_AGO
-        if self._holds.reason and now_ns >= self.manual_until_ns:
-            self._reflexes.reset(now_ns)
+        if self.holds.reason and now_ns >= self.manual_until_ns:
+            self.reflexes.reset(now_ns)
         elif driver.state == "online" or driver.state == "entering":
-            self._reflexes.observe(now_ns, driver.obeys())
+            self.reflexes.observe(now_ns, driver.obeys())
 
         travel_mm = self._odometry.wheel_travel_mm
         commanded = driver.left_mm_s or driver.right_mm_s or now_ns - self.speeds_since_ns < _SETTLED_NS

@@ -97,7 +97,7 @@ class Trail(Snapshotted):
         self._speed_step_mm_s = hardware.profile.speed_step_mm_s
         self._lookahead_s = (period_ns + hardware.profile.frame_ns) / SECOND
         self._overrun_mm = _OVERRUN_MM * max(1, period_ns / (50 * MS))
-        self._reckoning = Reckoning(self._speed_step_mm_s, self._longest_mm, _PATH_MM)
+        self.reckoning = Reckoning(self._speed_step_mm_s, self._longest_mm, _PATH_MM)
         self.blind_mm = 0.0
         self.odometer_mm = 0.0  # as far as the path accounts for
         self.forward_ns = self.unsettled_ns = LONG_AGO
@@ -106,12 +106,8 @@ class Trail(Snapshotted):
         self.turned_rad = 0.0
         self.forget()
 
-    @property
-    def reckoning(self) -> Reckoning:
-        return self._reckoning
-
     def forget(self) -> None:
-        self._reckoning.path_mm = min(self._reckoning.path_mm, 0.0)
+        self.reckoning.path_mm = min(self.reckoning.path_mm, 0.0)
         self.stretches: list[list[float]] = []  # length in mm, and heading
         self.path_mm = 0.0
         self.credit_mm = 0.0
@@ -120,13 +116,13 @@ class Trail(Snapshotted):
         return self.credit_mm >= self._reverse_mm_s(left_mm_s + right_mm_s) * self._lookahead_s
 
     def can_retrace(self) -> bool:
-        room = self.path_mm > self._overrun_mm and self._reckoning.path_mm > self._overrun_mm / 2
+        room = self.path_mm > self._overrun_mm and self.reckoning.path_mm > self._overrun_mm / 2
         return room and not self.retreated_fully()
 
     def retreated_fully(self) -> bool:
         return (
             self.retreat_mm >= self._longest_mm - self._overrun_mm - _ODOMETRY_ERROR_MM
-            or self._reckoning.retreat_mm >= self._longest_mm - self._overrun_mm / 2
+            or self.reckoning.retreat_mm >= self._longest_mm - self._overrun_mm / 2
         )
 
     def deviation_rad(self) -> float:
@@ -146,7 +142,7 @@ class Trail(Snapshotted):
         if total_mm_s > 0:
             self.forward_ns = now_ns
             self.turned_rad = 0.0
-            speed_mm_s = min(total_mm_s / 2, odometry.forward_mm_s, self._reckoning.speed_mm_s)
+            speed_mm_s = min(total_mm_s / 2, odometry.forward_mm_s, self.reckoning.speed_mm_s)
             if speed_mm_s > 0 and now_ns - self.unsettled_ns > _SETTLE_NS:
                 self.credit_mm = min(
                     self.credit_mm + _CREDIT_DISCOUNT * speed_mm_s * elapsed_s, self._longest_mm
@@ -174,7 +170,7 @@ class Trail(Snapshotted):
                 self.forget()
             elif self.stretches and odometry.straight_mm:
                 self._push(_PATH_DISCOUNT * odometry.straight_mm)
-                self._reckoning.move(odometry.straight_mm)  # It drove on with no command.
+                self.reckoning.move(odometry.straight_mm)  # It drove on with no command.
         travel_mm = odometry.odometer_mm - self.odometer_mm
         if abs(travel_mm) >= _PATH_STEP_MM:
             self.odometer_mm = odometry.odometer_mm
@@ -199,13 +195,13 @@ class Trail(Snapshotted):
         if now_ns - self.forward_ns < _SETTLE_NS:
             self.give_mm = _BUMPER_GIVE_MM
             # Releases must not add up, or a bumper that flickers would walk the robot backward.
-            release_mm = _BUMP_RELEASE_MM + min(self._reckoning.path_mm, 0.0)
-            retreat_mm = max(self.retreat_mm, self._reckoning.retreat_mm - self._overrun_mm)
+            release_mm = _BUMP_RELEASE_MM + min(self.reckoning.path_mm, 0.0)
+            retreat_mm = max(self.retreat_mm, self.reckoning.retreat_mm - self._overrun_mm)
             self.credit_mm = max(self.credit_mm, min(release_mm, self._longest_mm - retreat_mm))
 
     def _move_blind(self, elapsed_s: float, left_mm_s: int, right_mm_s: int) -> None:
         """Only driving straight ahead, as into a stall, leaves the way in where it was."""
-        odometry, wheel_mm_s = self._odometry, self._reckoning.wheel_mm_s
+        odometry, wheel_mm_s = self._odometry, self.reckoning.wheel_mm_s
         left, right = wheel_mm_s(left_mm_s), wheel_mm_s(right_mm_s)
         turning_mm_s = max(abs(right - left), abs(odometry.right_mm_s - odometry.left_mm_s))
         self.blind_mm += max(turning_mm_s, -(left + right) / 2) * elapsed_s
