@@ -188,16 +188,16 @@ def plugged():
 
 def test_the_daemon_its_guard_stop_and_doctor_send_only_its_own_bytes(config, plugged, tmp_path):
     base, port = plugged
-    robotd, state = [sys.executable, Path(__file__)], ["--state-dir", tmp_path / "state"]
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    robotd = [sys.executable, "-m", "tests.robot.test_another_protocol"]
+    root, state = Path(__file__).parents[2], ["--state-dir", tmp_path / "state"]
 
     def output(*arguments):
-        return subprocess.check_output([*robotd, *arguments], env=environment, text=True, timeout=60)
+        return subprocess.check_output([*robotd, *arguments], cwd=root, text=True, timeout=60)
 
     assert "The base prints lines." in output("doctor", config, "--port", port)
 
     command = [*robotd, "run", config, "--port", port, *state]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as daemon:
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.DEVNULL) as daemon:
         try:
             wait_for(lambda: base.wheels == (200, 200) or daemon.poll(), "motion", COLD_PATIENCE_S)
             assert base.lines[0] == b"bye" and daemon.poll() is None
