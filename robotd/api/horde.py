@@ -3,14 +3,26 @@
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robotd.arrays import Floats
+from robotd.arrays import Floats, Singles, Slots
 from robotd.horde import horde
-from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Banks, Rule, Shape
+from robotd.horde.banks import (
+    DEFAULT_ETA,
+    FIXED_STEP_LAMBDA,
+    GREEDY,
+    MAX_BANK_SIZE,
+    Banks,
+    Baseline,
+    Method,
+    Rule,
+    Shape,
+    default_shared,
+    squared_norm,
+)
 
 
 @dataclass(frozen=True)
@@ -18,33 +30,37 @@ class Demons:
     """`count` demons that differ only in their r and z, and so share one trace.
 
     `pi` is "behavior", "greedy", an action's number, or a probability for each action.
-    The step size is `alpha`, or else `rate` / |x|² for features of value 1.
+    Steps adapt, unless `alpha` is given, or `rate`, which is α·|x|² for features of value 1.
     """
 
     count: int = 1
     _: KW_ONLY
     beta: float
     pi: Literal["behavior", "greedy"] | int | Sequence[float] = "behavior"
-    lam: float = 0.9
-    rate: float = 0.03
+    lam: float | None = None
+    rate: float | None = None
     alpha: float | None = None
-    eta: float = 0.001
+    eta: float = DEFAULT_ETA
     ratio: Literal["bounded", "raw"] = "bounded"
+    baseline: Literal["zero", "mean", "reading"] | None = None
+    bounds: bool | None = None
 
     def __post_init__(self) -> None:
-        _probabilities("beta and lam", [self.beta, self.lam], (2,))
-        step_size = self.rate if self.alpha is None else self.alpha
-        if not (self.count >= 1 and 0 < step_size < math.inf and 0 <= self.eta < math.inf):
+        _probabilities("beta and lam", [self.beta, self.lam or 0], (2,))
+        steps = [step for step in (self.rate, self.alpha) if step is not None]
+        if not (self.count >= 1 and all(0 < step < math.inf for step in steps) and 0 <= self.eta < math.inf):
             raise ValueError("count and the step size must be above 0, and eta at least 0")
         if self.ratio not in ("bounded", "raw"):
             raise ValueError(f"ratio must be 'bounded' or 'raw', not {self.ratio!r}")
+        if self.baseline not in (None, "zero", "mean", "reading"):
+            raise ValueError(f"baseline must be 'zero', 'mean' or 'reading', not {self.baseline!r}")
 
 
 class Horde:
     """Groups of demons that learn from one stream of states. Demons are numbered through the groups in order.
 
     A state is `n_active` distinct features out of `n_features`. With several actions, each has a copy of the
-    features, and all share one more copy of value `shared`.
+    features, and all share one more copy of value `shared`, unless that is 0.
     """
 
     def __init__(
@@ -54,19 +70,26 @@ class Horde:
         n_features: int,
         n_active: int,
         n_actions: int = 1,
-        shared: float = 2.0,
+        shared: float | None = None,
     ) -> None:
+        if shared is None:
+            shared = default_shared(any(group.rate or group.alpha for group in groups))
         if not (groups and 1 <= n_active <= n_features and n_actions >= 1 and 0 <= shared < math.inf):
             raise ValueError("give a group, an action, n_active from 1 to n_features, and shared at least 0")
         shared = shared if n_actions > 1 else 0.0
         self.n_demons = sum(group.count for group in groups)
         self._beta = np.array([group.beta for group in groups], np.float64)
         self._pi = np.array([_target_policy(group.pi, n_actions) for group in groups])
-        self._on_policy = np.array([_is(group, "behavior") for group in groups])
-        banks, self._group_of = _banks(groups, n_active * (1 + shared**2))
+        self._on_policy = np.flatnonzero([_is(group, "behavior") for group in groups])
+        banks, self._group_of = _banks(groups, squared_norm(n_active, shared))
         shape = Shape(n_features, n_active, n_actions, len(groups), self.n_demons, shared)
-        self._horde = horde.Horde(banks, shape)
-        self._horde.lam[:] = [groups[group].lam for group in self._group_of]
+        self._horde = core = horde.Horde(banks, shape)
+        lams = [FIXED_STEP_LAMBDA if group.lam is None else group.lam for group in groups]
+        core.lam[:] = np.take(lams, self._group_of)
+        self._usual = {"beta": self._beta[self._group_of], "interest": core.interest.copy()}
+        core.policies[:], core.beta[:] = self._pi, self._usual["beta"]
+        self._unusual = False  # whether the last step had its own beta, interest or pi
+        self._slots = np.arange(self.n_demons, dtype=np.int32)
 
     def step(
         self,
@@ -78,36 +101,70 @@ class Horde:
         action: int = 0,
         behavior: ArrayLike | None = None,
         beta: ArrayLike | None = None,
-        interest: ArrayLike = 1.0,
+        interest: ArrayLike | None = None,
         pi: ArrayLike | None = None,
-    ) -> NDArray[np.float32]:
+    ) -> Singles:
         """Learns the step into this state, and returns each demon's prediction for it and `action`.
 
         `z` and `r` are by demon, as seen on arriving here. `action` is the one now taken, drawn with the
         probabilities `behavior`. `beta`, `interest` and `pi` are by group, for questions that depend on the
         state; on-policy and greedy groups ignore their row of `pi`.
         """
-        core, groups = self._horde, self._beta.shape
-        n_actions = core.shape.n_actions
-        if behavior is None and n_actions > 1:
-            raise ValueError("give `behavior`: the probability that each action had of being taken")
-        core.behavior[:] = _distributions("behavior", 1 if behavior is None else behavior, (n_actions,))
-        if action not in range(n_actions) or not core.behavior[int(action)]:
-            raise ValueError(f"the action must be below {n_actions}, and have a probability above 0")
-        core.policies[:] = self._pi if pi is None else _distributions("pi", pi, self._pi.shape)
-        core.policies[self._on_policy] = core.behavior
-        core.beta[:] = (self._beta if beta is None else _probabilities("beta", beta, groups))[self._group_of]
-        core.interest[:] = _probabilities("interest", interest, groups)[self._group_of]
-        core.z[:], core.r[:] = _shaped("z", z, core.z.shape), _shaped("r", r, core.r.shape)
-        self._set_state(active, values)
-        core.step(int(action), decision=True)
+        core = self._horde
+        if self._unusual or beta is not None or interest is not None or pi is not None:
+            for name, value in self._questions((), beta, interest, pi).items():
+                getattr(core, name)[:] = value
+        if behavior is not None or action or core.shape.n_actions > 1:
+            core.behavior[:] = core.policies[self._on_policy] = self._behavior((), action, behavior)
+        self._set_state(active, values, z, r)
+        core.step(int(action), True)
         return core.predictions.copy()
 
-    def predict(self, active: ArrayLike, *, values: ArrayLike = 1.0) -> Floats:
+    def run(
+        self,
+        active: ArrayLike,
+        *,
+        z: ArrayLike = 0.0,
+        r: ArrayLike = 0.0,
+        values: ArrayLike = 1.0,
+        action: ArrayLike = 0,
+        behavior: ArrayLike | None = None,
+        beta: ArrayLike | None = None,
+        interest: ArrayLike | None = None,
+        pi: ArrayLike | None = None,
+        cut: ArrayLike = False,
+    ) -> Singles:
+        """Many steps in one call, which gives their predictions as [step, demon].
+
+        `active` has a row for each step. Every other argument is as for `step`, or has a row for each step
+        too. `cut` says, for each step, that it does not follow from the last.
+        """
+        core, given = self._horde, np.asarray(active)
+        steps = given.shape[:1]
+        self._check_features(given, steps)
+        inputs = {"active": given, "behavior": self._behavior(steps, action, behavior)}
+        inputs |= self._questions(steps, beta, interest, pi)
+        for name, value in (("values", values), ("z", z), ("r", r)):
+            inputs[name] = _shaped(name, value, getattr(core, name).shape, steps)
+        if not np.isfinite(inputs["values"]).all() or (np.diff(np.sort(given), axis=1) == 0).any():
+            raise ValueError("a state's features must be distinct, and their values finite")
+        if inputs["behavior"].ndim > 1:
+            inputs["policies"] = np.broadcast_to(inputs["policies"], steps + self._pi.shape)
+        inputs["policies"] = inputs["policies"].copy()
+        inputs["policies"][..., self._on_policy, :] = inputs["behavior"][..., None, :]
+        for name in [name for name, value in inputs.items() if value.ndim == getattr(core, name).ndim]:
+            getattr(core, name)[:] = inputs.pop(name)
+        return core.step_many(np.broadcast_to(action, steps), True, cut, self._slots, **inputs)
+
+    def predict(
+        self, active: ArrayLike, *, values: ArrayLike = 1.0, z: ArrayLike | None = None, r: ArrayLike = 0.0
+    ) -> Floats:
         """The value of each action in a state, as [demon, action]. Nothing is learned."""
-        self._set_state(active, values)
+        if z is None and (self._horde.banks.baseline == Baseline.READING).any():
+            raise ValueError("give the state's z and r: the baseline 'reading' builds on them")
+        self._set_state(active, values, 0.0 if z is None else z, r)
         out = np.empty((self.n_demons, self._horde.shape.n_actions))
-        self._horde.action_values(np.arange(self.n_demons, dtype=np.int32), out)
+        self._horde.action_values(self._slots, out)
         return out
 
     def cut(self) -> None:
@@ -118,30 +175,84 @@ class Horde:
         """The demons that diverged, and so started afresh, since the last call."""
         return [int(demon) for demon in self._horde.take_resets()]
 
-    def get_weights(self) -> NDArray[np.float32]:
-        """A copy, as [demon, w or v, row]. Rows are each action's features, and then the shared ones."""
-        return self._horde.read_weights(np.arange(self.n_demons))[0]
+    def get_state(self) -> dict[str, NDArray[Any]]:
+        """A copy of all that was learned, as arrays for `set_state`, and for `numpy.savez`."""
+        return dict(zip(("weights", "traits"), self._horde.read_weights(self._slots), strict=True))
+
+    def set_state(self, state: dict[str, NDArray[Any]]) -> None:
+        self._write(state["weights"], state["traits"])
+
+    def get_weights(self) -> Singles:
+        """A copy, as [demon, w or v, row]. Rows are each action's features, and then the shared ones.
+
+        A demon's mean is spread over its w, which is exact where the features' values have a constant sum.
+        """
+        (weights, traits), shape = self._horde.read_weights(self._slots), self._horde.shape
+        if total := self._horde.values.sum():
+            mean = traits["origin"] + traits["mean"]
+            weights[:, 0, : shape.n_actions * shape.n_features] += mean[:, None] / total
+        return weights
 
     def set_weights(self, weights: ArrayLike) -> None:
+        """The demons then predict w·x, and go on without a baseline."""
+        self._write(weights, None)
+
+    def _write(self, weights: ArrayLike, traits: NDArray[Any] | None) -> None:
         if not np.isfinite(weights).all():
             raise ValueError("the weights must be finite")
-        self._horde.write_weights(np.arange(self.n_demons), weights)
+        self._horde.write_weights(self._slots, weights, traits)
 
-    def _set_state(self, active: ArrayLike, values: ArrayLike) -> None:
-        core, shape, given = self._horde, self._horde.shape, np.asarray(active)
-        if given.shape != (shape.n_active,) or given.dtype.kind not in "iu":
+    def _behavior(self, steps: tuple[int, ...], action: ArrayLike, behavior: ArrayLike | None) -> Floats:
+        n_actions = self._horde.shape.n_actions
+        if behavior is None and n_actions > 1:
+            raise ValueError("give `behavior`: the probability that each action had of being taken")
+        chances = _distributions("behavior", 1 if behavior is None else behavior, (n_actions,), steps)
+        taken = _shaped("action", action, (), steps)[..., None] == np.arange(n_actions)
+        if not (taken * chances).any(axis=-1).all():
+            raise ValueError(f"the action must be below {n_actions}, and have a probability above 0")
+        return chances
+
+    def _questions(
+        self, steps: tuple[int, ...], beta: ArrayLike | None, interest: ArrayLike | None, pi: ArrayLike | None
+    ) -> dict[str, Floats]:
+        asked = {"policies": self._pi if pi is None else _distributions("pi", pi, self._pi.shape, steps)}
+        for name, given in (("beta", beta), ("interest", interest)):
+            by_group = None if given is None else _probabilities(name, given, self._beta.shape, steps)
+            asked[name] = self._usual[name] if by_group is None else by_group[..., self._group_of]
+        self._unusual = beta is not None or interest is not None or pi is not None
+        return asked
+
+    def _check_features(self, given: NDArray[Any], steps: tuple[int, ...]) -> None:
+        shape = self._horde.shape
+        if given.shape != (*steps, shape.n_active) or given.dtype.kind not in "iu":
             raise ValueError(f"`active` must hold {shape.n_active} whole numbers: the state's features")
-        features = set(given.tolist())
-        if len(features) < len(given) or min(features) < 0 or max(features) >= shape.n_features:
-            raise ValueError(f"the active features must be distinct, and from 0 to {shape.n_features - 1}")
-        core.active[:], core.values[:] = given, _shaped("values", values, given.shape)
+        if steps and given.size and not 0 <= given.min() <= given.max() < shape.n_features:
+            raise ValueError(f"the active features must be from 0 to {shape.n_features - 1}")
+
+    def _set_state(self, active: ArrayLike, values: ArrayLike, z: ArrayLike, r: ArrayLike) -> None:
+        core, given = self._horde, np.asarray(active)
+        self._check_features(given, ())
+        features, end = set(given.tolist()), core.shape.n_features
+        if len(features) < len(given) or min(features) < 0 or max(features) >= end:
+            raise ValueError(f"the active features must be distinct, and from 0 to {end - 1}")
+        core.active[:] = given
+        for name, into, value in (("values", core.values, values), ("z", core.z, z), ("r", core.r, r)):
+            into[:] = value if isinstance(value, float | int) else _shaped(name, value, into.shape)
 
 
 def _is(group: Demons, keyword: str) -> bool:
     return isinstance(group.pi, str) and group.pi == keyword
 
 
-def _banks(groups: Sequence[Demons], x_squared: float) -> tuple[Banks, NDArray[np.intp]]:
+def _method(group: Demons, x_squared: float) -> Method:
+    alpha = group.alpha or (group.rate or 0) / x_squared
+    # `predict` may be asked about any state, so by default nothing rests on that state's z.
+    baseline = Baseline[(group.baseline or ("zero" if alpha else "mean")).upper()]
+    rule = Rule[group.ratio.upper()]
+    return Method.of(alpha, group.eta, rule, baseline, group.bounds, group.lam is not None, group.beta)
+
+
+def _banks(groups: Sequence[Demons], x_squared: float) -> tuple[Banks, Slots]:
     """The banks, and the group of each."""
     numbers, sizes = [], []
     for number, group in enumerate(groups):
@@ -149,17 +260,9 @@ def _banks(groups: Sequence[Demons], x_squared: float) -> tuple[Banks, NDArray[n
         for first in range(0, group.count, most):
             numbers.append(number)
             sizes.append(min(most, group.count - first))
-    owners = [groups[number] for number in numbers]
-    banks = Banks(
-        size=np.array(sizes),
-        first_target=np.cumsum([0, *sizes[:-1]]),
-        policy=np.where([_is(group, "greedy") for group in owners], GREEDY, numbers),
-        alpha=np.array([group.alpha or group.rate / x_squared for group in owners]),
-        eta=np.array([group.eta for group in owners]),
-        rule=np.array([Rule[group.ratio.upper()] for group in owners]),
-        essential=np.zeros(len(sizes), np.bool_),
-        key=np.arange(len(sizes), dtype=np.uint64),
-    )
+    methods = [_method(group, x_squared) for group in groups]
+    policy = [GREEDY if _is(groups[number], "greedy") else number for number in numbers]
+    banks = Banks.of(sizes, np.cumsum([0, *sizes[:-1]]), policy, [methods[number] for number in numbers])
     return banks, np.array(numbers)
 
 
@@ -175,22 +278,29 @@ def _target_policy(pi: str | int | Sequence[float], n_actions: int) -> Floats:
     return np.equal(np.arange(n_actions), pi).astype(np.float64)
 
 
-def _shaped(name: str, given: ArrayLike, shape: tuple[int, ...]) -> Floats:
+def _shaped(name: str, given: ArrayLike, shape: tuple[int, ...], steps: tuple[int, ...] = ()) -> Floats:
+    """Of this shape, or with a row of it for each of the `steps`. A lone demon or group needs no axis."""
     array = np.asarray(given, np.float64)
-    if array.shape not in ((), shape):
-        raise ValueError(f"`{name}` must be one number or have the shape {shape}, not {array.shape}")
-    return array if array.shape else np.full(shape, array)
+    if steps and shape == (1,) and array.shape == steps:
+        return array[:, None]
+    if array.shape not in ((), shape, steps + shape):
+        raise ValueError(f"`{name}` must be one number or have the shape {steps + shape}, not {array.shape}")
+    return array if array.shape or not shape else np.full(shape, array)
 
 
-def _probabilities(name: str, given: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    array = _shaped(name, given, shape)
-    if not 0 <= array.min() <= array.max() <= 1:
+def _probabilities(
+    name: str, given: ArrayLike, shape: tuple[int, ...], steps: tuple[int, ...] = ()
+) -> Floats:
+    array = _shaped(name, given, shape, steps)
+    if array.size and not 0 <= array.min() <= array.max() <= 1:
         raise ValueError(f"{name} must be from 0 to 1")
     return array
 
 
-def _distributions(name: str, given: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    array = _probabilities(name, given, shape)
-    if np.abs(array.sum(axis=-1) - 1).max() > 1e-5:
+def _distributions(
+    name: str, given: ArrayLike, shape: tuple[int, ...], steps: tuple[int, ...] = ()
+) -> Floats:
+    array = _probabilities(name, given, shape, steps)
+    if np.abs(array.sum(axis=-1) - 1).max(initial=0) > 1e-5:
         raise ValueError(f"the probabilities in `{name}` must sum to 1")
     return array

@@ -23,14 +23,14 @@ from robotd.compiler.horde_inputs import (
 from robotd.compiler.identity import identify
 from robotd.compiler.layout import BEHAVIOR_ROW, BankAssigner, BankLayout, lay_out_pool
 from robotd.compiler.learners import check_options_and_models, compile_learners, settle
-from robotd.compiler.method import method_columns, squared_norm
+from robotd.compiler.method import shared_value
 from robotd.compiler.option_models import with_model_demons
 from robotd.compiler.scope import ACTION, Scope, Shares
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
 from robotd.features.groups import compile_features
 from robotd.hashing import key_of, mix
-from robotd.horde.banks import GREEDY, Banks, Shape
+from robotd.horde.banks import GREEDY, Banks, Shape, squared_norm
 from robotd.robot.driver import Hardware
 from robotd.robot.hardware import resolve_hardware
 
@@ -122,7 +122,7 @@ def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
     signals = {name: scope.signal(name) for name in value.signals}
     groups = compile_features(config, environment.sensors, scope.formula)
     explore, fresh_behavior, behavior = _behavior(config, scope, environment)
-    shared = value.learning.shared if len(environment.actions) > 1 else 0.0
+    shared = shared_value(value) if len(environment.actions) > 1 else 0.0
     x_squared = squared_norm(groups.n_active, shared)
     layout = BankAssigner(config, scope, behavior, groups.signals, x_squared).lay_out(catalog)
     watched = _watched(config, catalog)
@@ -241,14 +241,9 @@ def _behavior(config: ConfigFile, scope: Scope, environment: Environment) -> tup
 
 def _banks(layout: BankLayout) -> tuple[Banks, Sources]:
     specs = [spec for spec, *_ in layout.banks]
-    banks = Banks(
-        size=indices(size for _, _, size, _ in layout.banks),
-        first_target=indices(first_target for _, first_target, _, _ in layout.banks),
-        policy=indices(spec.policy for spec in specs),
-        **method_columns([spec.method for spec in specs]),
-        essential=np.zeros(len(specs), np.bool_),
-        key=np.zeros(len(specs), np.uint64),
-    )
+    sizes = indices(size for _, _, size, _ in layout.banks)
+    first_targets = indices(first_target for _, first_target, _, _ in layout.banks)
+    banks = Banks.of(sizes, first_targets, indices(spec.policy for spec in specs), [s.method for s in specs])
     sources = Sources(
         policy=indices(spec.policy for spec in specs),
         beta=indices(spec.beta for spec in specs),

@@ -216,6 +216,12 @@ def _probability(value: float) -> float:
     return min(max(value, 0.0), 1.0)
 
 
+@njit(cache=True, inline="always")
+def _target(source: int, generated: Records, values: Floats) -> float:
+    value: float = values[source] if source >= 0 else target_value(generated[~source], values)
+    return value
+
+
 @njit(cache=True)
 def gather(
     beta_from: Indices, lam_from: Indices, interest_from: Indices, r_from: Indices, z_from: Indices,
@@ -229,10 +235,24 @@ def gather(
         lam[bank] = _probability(values[lam_from[bank]])
         interest[bank] = _probability(values[interest_from[bank]])
     for target in range(len(r)):
-        source = r_from[target]
-        r[target] = values[source] if source >= 0 else target_value(generated[~source], values)
-        source = z_from[target]
-        z[target] = values[source] if source >= 0 else target_value(generated[~source], values)
+        r[target] = _target(r_from[target], generated, values)
+        z[target] = _target(z_from[target], generated, values)
+
+
+@njit(cache=True)
+def gather_targets(
+    targets: Integers,
+    r_from: Indices,
+    z_from: Indices,
+    generated: Records,
+    values: Floats,
+    r: Singles,
+    z: Singles,
+) -> None:
+    """A prediction builds on its demon's present reading, so those that are read early need theirs early."""
+    for target in targets:
+        r[target] = _target(r_from[target], generated, values)
+        z[target] = _target(z_from[target], generated, values)
 
 
 @njit(cache=True)

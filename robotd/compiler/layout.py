@@ -16,7 +16,7 @@ from robotd.arrays import Indices, Integers, Keys, Mask, Records, Slots
 from robotd.compiler import scope as names
 from robotd.compiler.catalog import Catalog, Family, span_values
 from robotd.compiler.horde_inputs import UNUSED, Palette, Sources, indices
-from robotd.compiler.method import Method, resolve_method
+from robotd.compiler.method import resolve_method
 from robotd.compiler.scope import Scope, Shares
 from robotd.config.agent import DemonConfig, Generator, Span
 from robotd.config.loader import ConfigFile
@@ -24,7 +24,7 @@ from robotd.config.yaml_reader import KeyPath
 from robotd.expressions.syntax import Op
 from robotd.features.groups import RangedSignal
 from robotd.hashing import key_of
-from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, Banks
+from robotd.horde.banks import FIXED_STEP_LAMBDA, GREEDY, MAX_BANK_SIZE, Banks, Method
 
 Value = TypeVar("Value", bound=float | str)
 
@@ -136,9 +136,8 @@ class BankAssigner:
         r = self._targets(declared.r, (*path, "r"))
         rows = self._policy_rows(declared, (*path, "pi"))
         endings = self._endings(declared, r, path)
-        lams = self._chances(declared.lam, (*path, "lambda"))
+        lams = self._chances(FIXED_STEP_LAMBDA if declared.lam is None else declared.lam, (*path, "lambda"))
         interests = self._chances(declared.interest, (*path, "interest"), may_test_action=True)
-        method = resolve_method(declared, self._config.value.learning, self._x_squared)
         if declared.weed and targets_each > MAX_BANK_SIZE:
             cause = f"a weeded family asks at most {MAX_BANK_SIZE:,} targets under each policy and beta"
             raise self._config.error((*path, "weed"), cause, "Split it into families with different seeds.")
@@ -150,6 +149,8 @@ class BankAssigner:
                 option = self._layout.policies[row]
                 assert isinstance(option, int)
                 beta = ~option
+            constant_beta = self._scope.compiler.constant_value(beta) if beta >= 0 else None
+            method = resolve_method(declared, self._config.value.learning, self._x_squared, constant_beta)
             spec = BankSpec(row, beta, lam, interest, method)
             if row == GREEDY:  # Each has a policy of its own, and so a trace of its own.
                 for j in range(targets_each):

@@ -1,63 +1,45 @@
-"""A demon's method: its step sizes and its rule, from the config to the columns of Banks.
-
-A new setting is a field of Method and of Banks, a line in `resolve_method`, and a part of `method_keys`.
-"""
-
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+"""A demon's method: its step sizes and its rule, from the config to the columns of Banks."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from robotd.arrays import Floats, Keys
 from robotd.config.agent import DemonConfig, LearningConfig
+from robotd.config.schema import Config
 from robotd.hashing import mix
-from robotd.horde.banks import Banks, Rule, Shape
-
-DEFAULT_RATE = 0.03
+from robotd.horde.banks import Banks, Baseline, Method, Rule, Shape, default_shared, squared_norm
 
 
-class Method(NamedTuple):
-    """Demons share a bank only if these are equal."""
-
-    alpha: float
-    eta: float
-    rule: Rule
+def shared_value(config: Config) -> float:
+    learning = config.learning
+    fixed = any(each.rate or each.alpha for each in (learning, *config.demons.values()))
+    return default_shared(fixed) if learning.shared is None else learning.shared
 
 
-def squared_norm(n_active: int, shared: float) -> float:
-    """|x|², which turns a rate into α."""
-    return n_active * (1 + shared**2)
-
-
-def resolve_method(declared: DemonConfig, defaults: LearningConfig, x_squared: float) -> Method:
+def resolve_method(
+    declared: DemonConfig, defaults: LearningConfig, x_squared: float, constant_beta: float | None
+) -> Method:
     step = declared if declared.rate or declared.alpha else defaults
+    alpha = step.alpha or (step.rate or 0) / x_squared
     if (declared.algorithm or defaults.algorithm) == "watkins":
         rule = Rule.WATKINS
     else:
         rule = Rule.RAW if (declared.ratio or defaults.ratio) == "raw" else Rule.BOUNDED
-    return Method(
-        alpha=step.alpha or (step.rate or DEFAULT_RATE) / x_squared,
-        eta=defaults.eta if declared.eta is None else declared.eta,
-        rule=rule,
-    )
-
-
-def method_columns(methods: Sequence[Method]) -> dict[str, NDArray[Any]]:
-    """The fields of Banks that hold these banks' methods."""
-    return {
-        name: np.array(
-            [getattr(method, name) for method in methods], np.float64 if kind is float else np.int32
-        )
-        for name, kind in Method.__annotations__.items()
-    }
+    baseline = Baseline[(declared.baseline or defaults.baseline or ("zero" if alpha else "reading")).upper()]
+    if declared.weed:  # Weeding asks about remembered states, whose readings it does not keep.
+        baseline = min(baseline, Baseline.MEAN)
+    eta = defaults.eta if declared.eta is None else declared.eta
+    bounds = defaults.bounds if declared.bounds is None else declared.bounds
+    return Method.of(alpha, eta, rule, baseline, bounds, declared.lam is not None, constant_beta)
 
 
 def method_keys(banks: Banks, lam: Keys, interest: Keys) -> Keys:
     """By bank. Checkpoints store these, so a new part must leave the key of an old method as it is."""
     steps = (np.asarray(step, np.float64).view(np.uint64) for step in (banks.alpha, banks.eta))
-    return mix(lam, interest, *steps, banks.rule)
+    return mix(
+        lam, interest, *steps, banks.rule + 4 * banks.baseline + 16 * banks.clips + 32 * banks.sets_lambda
+    )
 
 
 def rates_of(banks: Banks, shape: Shape) -> Floats:
+    """0 where the steps adapt."""
     return np.asarray(banks.alpha * squared_norm(shape.n_active, shape.shared), np.float64)

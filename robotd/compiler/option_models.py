@@ -125,7 +125,12 @@ def _demons(
                 _operand(part, config.value, sensors) for part in (option.initiation, option.beta)
             )
             asked["interest"] = f"{starts} or {ends} < 1"
-        method = {"lambda": declared.lam, "rate": declared.rate, "alpha": declared.alpha}
+        method = declared.model_dump(include={"lam", "rate", "alpha", "bounds"}, by_alias=True)
+        # A planner asks about supposed states, which have no reading.
+        learning = config.value.learning
+        fixed = declared.rate or declared.alpha or learning.rate or learning.alpha
+        baseline = declared.baseline or learning.baseline or ("zero" if fixed else "mean")
+        method["baseline"] = "zero" if baseline == "zero" else "mean"
         yield f"{model}.{name}{suffix}", DemonConfig.model_validate(asked | method)
 
 

@@ -105,9 +105,15 @@ Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class StepSize(Section):
-    rate: Positive | None = Field(None, description="The step size as alpha = rate / |x|^2; 0.03 if unset")
-    alpha: Positive | None = Field(None, description="The step size itself")
+class MethodKeys(Section):
+    rate: Positive | None = Field(
+        None, description="A fixed step, as alpha = rate / |x|^2; steps adapt if unset"
+    )
+    alpha: Positive | None = Field(None, description="A fixed step size itself")
+    baseline: Literal["zero", "mean", "reading"] | None = Field(
+        None, description="What the weights are added to; reading, or zero under a fixed step, if unset"
+    )
+    bounds: bool | None = Field(None, description="Keep predictions within what the targets allow")
 
     @model_validator(mode="after")
     def _one_step_size(self) -> Self:
@@ -116,11 +122,13 @@ class StepSize(Section):
         return self
 
 
-class LearningConfig(StepSize):
+class LearningConfig(MethodKeys):
     eta: Eta = Field(0.001, description="The step size of the auxiliary weights, as a share of alpha")
     ratio: Ratio = "bounded"
     algorithm: Algorithm = "gq"
-    shared: float = Field(2, ge=0, description="Value of the features that all actions share; 0 drops them")
+    shared: Annotated[float, Field(ge=0)] | None = Field(
+        None, description="Value of the features that all actions share; 2 under a fixed step, else 0"
+    )
 
 
 class Span(Section):
@@ -195,7 +203,7 @@ PolicyNames = Annotated[
 _PI, _BETA, _LAMBDA = AliasChoices("pi", "π"), AliasChoices("beta", "β"), AliasChoices("lambda", "λ")
 
 
-class DemonConfig(StepSize):
+class DemonConfig(MethodKeys):
     """One demon, or a family: the product of every key that holds several values."""
 
     pi: PolicyNames = Field("behavior", validation_alias=_PI)
@@ -203,7 +211,7 @@ class DemonConfig(StepSize):
     z: Targets = 0.0
     r: Targets = 0.0
     goal: Goals | None = Field(None, description="A condition that ends the question with z = 1")
-    lam: Chances = Field(0.9, validation_alias=_LAMBDA, serialization_alias="lambda")
+    lam: Chances | None = Field(None, validation_alias=_LAMBDA, serialization_alias="lambda")
     interest: Chances = Field(1.0, validation_alias=AliasChoices("interest", "I"))
     eta: Eta | None = None
     ratio: Ratio | None = None
@@ -327,7 +335,7 @@ Element = Annotated[
 ]
 
 
-class ModelConfig(StepSize):
+class ModelConfig(MethodKeys):
     """What each option leads to: a demon for each element of the state, the reward and the duration."""
 
     options: Names
@@ -336,7 +344,7 @@ class ModelConfig(StepSize):
     beta: Chance | None = Field(
         None, validation_alias=_BETA, description="Ends those of the options that have no beta of their own"
     )
-    lam: Chance = Field(0.9, validation_alias=_LAMBDA, serialization_alias="lambda")
+    lam: Chance | None = Field(None, validation_alias=_LAMBDA, serialization_alias="lambda")
     average_s: Positive = Field(300, description="The time over which the long-run reward is averaged")
 
 

@@ -115,6 +115,7 @@ class Agent(AgentView):
             np.int32
         )
         self._read_registers = read_demons.value_registers.ravel()[self._read_places]
+        self._read_targets = blueprint.banks.target_of(blueprint.read_demons.slots)
         self._last_action = blueprint.agent_inputs["last_action"]
         self._action = blueprint.agent_inputs[ACTION]
         self._countdown = blueprint.agent_inputs["ticks_to_decision"]
@@ -267,8 +268,9 @@ class Agent(AgentView):
 
     def read_predictions(self) -> None:
         read_demons, policies = self.blueprint.read_demons, self.blueprint.policies
-        values = self.machine.values
-        self.horde.action_values(read_demons.slots, self._action_values)
+        values, horde, (*_, r, z, generated) = self.machine.values, self.horde, self.blueprint.sources
+        horde_inputs.gather_targets(self._read_targets, r, z, generated, values, horde.r, horde.z)
+        horde.action_values(read_demons.slots, self._action_values)
         horde_inputs.load_greedy(read_demons, self._action_values, values, self._scratch)
         if self._has_stage[VALUED]:
             self.machine.run(VALUED)

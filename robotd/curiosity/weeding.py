@@ -140,8 +140,7 @@ class Weeding(Part):
         posed: Arrays = {"target": self.questions.targets, "option": self.questions.options}
         self.traits = {**posed, "merit": self.merit, "range": self._range, "kept": self.kept}
 
-        self._examined = self._pool.banks.copy()
-        self._exam = exam.Exam(self._examined, blueprint.shape)
+        self._exam = exam.Exam(self._pool.banks, blueprint.shape)
         self._barren = np.zeros(len(self._pool.banks), np.int64)
         self._strays = self._slots[:0]
         self._tally: Counter[str] = Counter()
@@ -214,8 +213,8 @@ class Weeding(Part):
 
     def inherit(self, old: "Weeding") -> None:
         if self._inherits_round:
-            self._exam, self._examined, self._barren = old._exam, old._examined, old._barren
-            self._examined[:] = self._pool.banks  # They may have other places in the new horde.
+            self._exam, self._barren = old._exam, old._barren
+            self._exam.pool_banks = self._pool.banks  # They may have other places in the new horde.
             self._tally, self._tick, self._thrives = old._tally, old._tick, old._thrives
 
     def _tend(self, agent: AgentView, member: int) -> None:

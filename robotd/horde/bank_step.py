@@ -7,8 +7,17 @@ import numpy as np
 from robotd.horde.banks import GREEDY, Rule
 from robotd.horde.demon_step import continue_resets, step_demons
 from robotd.horde.native import Record, copy_bytes, float32s, float64s, inlined, int32s, kernel
-from robotd.horde.records import DEFERRED, PREDICTION, head_at, other_at, plane, row_of
-from robotd.horde.traces import G_CEILING, add_to_trace, cut, drain, settle, trace_dot
+from robotd.horde.records import DEFERRED, OPEN_W, PREDICTION, head_at, other_at, plane, row_of, trace_of
+from robotd.horde.traces import G_CEILING, cut, move_to, note_change, scaled_values, settle
+
+# A demon's step is GAIN / its experience, in questions that have ended, but at least STEP_FLOOR.
+GAIN, STEP_FLOOR = 7.0, 0.001
+# Unless λ is given, 1 - λ is this many times the pace at which questions end.
+TRACE_SHORTENING, SLOWEST_PACE = 3.0, 1e-4
+BANK_MEMORY = 30_000  # steps
+# A demon's recent error is over this many steps or questions, whichever is longer; its usual one over more.
+RECENT_STEPS, RECENT_QUESTIONS, USUAL_SPANS = 1000, 5, 30
+CHANGE_LOSS = 30.0  # how fast experience fades while the world seems changed, per span of the recent error
 
 _BOUNDED, _RAW, _WATKINS = int(Rule.BOUNDED), int(Rule.RAW), int(Rule.WATKINS)
 _LARGEST_TRACE_SQUARED = 1e24  # raw ratios could otherwise overflow the trace, which no reset would mend
@@ -18,13 +27,17 @@ _LARGEST_TRACE_SQUARED = 1e24  # raw ratios could otherwise overflow the trace, 
 def _choose_greedily(horde: Record, bank: Record, frame: Record, into: int) -> None:
     """The policy of a bank of one that maximizes its own prediction. The shared block cannot sway it."""
     pi, features, values = float64s(into), int32s(frame.features), float32s(frame.values)
-    deferred, best, ties = np.float64(plane(bank, DEFERRED)[0]), -math.inf, 0
+    deferred, opened, best, ties = plane(bank, DEFERRED)[0], plane(bank, OPEN_W)[0], -math.inf, 0
     for action in range(horde.n_actions):
-        value = 0.0
-        for i in range(horde.n_active):
-            row = float32s(bank.rows + row_of(horde, features[i], action) * bank.row_stride)  # w̃, ṽ, ê
-            value += values[i] * (row[0] + deferred * row[2])
-        pi[action] = value if value == value else -math.inf
+        pi[action] = 0.0
+    for i in range(horde.n_active):
+        rows = float32s(bank.rows + row_of(horde, features[i], 0) * bank.row_stride)  # w̃, ṽ, ê, open
+        for action in range(horde.n_actions):
+            at = 4 * action
+            pi[action] += values[i] * (rows[at] + deferred * rows[at + 2] + opened * rows[at + 3])
+    for action in range(horde.n_actions):
+        if math.isnan(pi[action]):
+            pi[action] = -math.inf
         if pi[action] > best:
             best, ties = pi[action], 0
         ties += pi[action] == best
@@ -51,95 +64,146 @@ def _trace_ratio(bank: Record, pi: float, b: float) -> float:
 
 @inlined
 def _question_is_finite(horde: Record, bank: Record, frame: Record, index: int) -> bool:
-    total = float64s(horde.beta)[index] + float64s(horde.lam)[index]
+    total = float64s(frame.beta)[index] + float64s(frame.lam)[index]
     if frame.decision:
         for action in range(horde.n_actions):
-            total += float64s(horde.behavior)[action]
+            total += float64s(frame.behavior)[action]
             if bank.policy != GREEDY:
-                total += float64s(horde.policies)[bank.policy * horde.n_actions + action]
+                total += float64s(frame.policies)[bank.policy * horde.n_actions + action]
     return math.isfinite(total)
+
+
+@inlined
+def _add_other(
+    horde: Record, bank: Record, frame: Record, plan: Record, block: int, pi: float, correction: float
+) -> float:
+    """Adds a block to x̄, and gives its trace's product with that part."""
+    other, features, total = other_at(plan.others, plan.n_others), int32s(frame.features), 0.0
+    other.offset, other.scaled = block * bank.row_stride, scaled_values(horde, bank, frame, block)
+    other.pi, other.correction = pi, correction if bank.eta else 0.0
+    plan.n_others += 1
+    for i in range(horde.n_active):
+        row = row_of(horde, features[i], block)
+        total += np.float64(float32s(frame.values)[i] * trace_of(bank, row)[0])
+        note_change(bank, row)
+    return float(np.float64(other.pi) * total)
+
+
+@inlined
+def _plan_x_bar(
+    horde: Record, bank: Record, frame: Record, plan: Record, policy: int, beta: float, lam: float
+) -> float:
+    """What the target policy expects of this state, and the correction along it. Gives the ratio ρ.
+
+    `policy` is an address, or 0 between decisions, where every policy continues the action.
+    """
+    pi_taken, b_taken, trace_others, corrections, open_shared = 1.0, 1.0, 0.0, 0.0, 0.0
+    plan.n_others = 0
+    if policy:
+        pi, b = float64s(policy), float64s(frame.behavior)
+        pi_taken, b_taken = pi[frame.action], b[frame.action]
+        for action in range(horde.n_actions if beta < 1 else 0):
+            if action != frame.action and pi[action] > 0:
+                correction = _correction_share(bank.rule, pi[action], b[action], lam)
+                trace_others += _add_other(horde, bank, frame, plan, action, pi[action], correction)
+                corrections += correction
+        if (
+            plan.n_others and horde.shared
+        ):  # All actions have it, and the open rows only the taken one's part.
+            shared = horde.shared
+            open_shared = frame.shared_scaled_squared
+            if bank.alpha:
+                open_shared = frame.values_squared * shared * shared / (1 + shared * shared)
+            trace_others += _add_other(
+                horde, bank, frame, plan, horde.n_actions, shared * (1 - pi_taken), shared * corrections
+            )
+    plan.pi_taken, plan.correction_taken = pi_taken, _correction_share(bank.rule, pi_taken, b_taken, lam)
+    plan.trace_x_bar = np.float32(pi_taken) * head_at(bank.head, 0).trace_x + trace_others
+    plan.open_x_bar = pi_taken * plan.open_x + (1 - pi_taken) * open_shared
+    plan.correction_x = corrections * open_shared
+    return _trace_ratio(bank, pi_taken, b_taken)
+
+
+@inlined
+def _plan_step_sizes(bank: Record, frame: Record, plan: Record, beta: float, ended: float) -> None:
+    """For the step out of the last state, which must not depend on where it led."""
+    head = head_at(bank.head, 0)
+    if bank.alpha:
+        plan.least_step = plan.largest_step = bank.alpha
+        plan.e_dot_e, plan.e_dot_x = head.e_dot_e, head.e_dot_x
+    else:
+        plan.least_step, plan.largest_step = STEP_FLOOR * head.step_unit, head.largest_step
+        plan.e_dot_e = plan.e_dot_x = 0.0
+    plan.step_unit, plan.pace = GAIN * head.step_unit, head.weight * beta * ended
+    plan.last_weight = head.weight * head.hold_ratio * ended
+    plan.recent_rate = head.weight * min(1 / RECENT_STEPS, max(head.pace, SLOWEST_PACE) / RECENT_QUESTIONS)
+    plan.usual_rate, plan.loss = plan.recent_rate / USUAL_SPANS, CHANGE_LOSS * plan.recent_rate
+    plan.largest_push = 1 / max(plan.open_x, 1e-30) if bank.clips else 0.0
 
 
 @kernel
 def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Record, follows: bool) -> bool:
     """Learn the transition into `frame` if it `follows` the bank's last, then predict. True if it learned."""
-    head, shared, action = head_at(bank.head, 0), horde.shared, frame.action
-    learns = follows and head.eta == bank.eta and _question_is_finite(horde, bank, frame, index)
+    head, beta = head_at(bank.head, 0), float64s(frame.beta)[index]
+    learns = follows and head.eta == bank.eta and head.scaled == (bank.alpha == 0)
+    learns = learns and _question_is_finite(horde, bank, frame, index)
     if not learns:
         cut(horde, bank)
-        if head.eta != bank.eta:  # what was deferred is owed at the old η
-            drain(bank, head.pending)
-            head.eta = bank.eta
-    beta = float64s(horde.beta)[index] if learns else 1.0
-    lam = float64s(horde.lam)[index] if learns else 0.0
-    interest = float64s(frame.interest)[index]
+        head.eta, head.weight, head.hold_ratio = bank.eta, 0.0, 1.0
+    plan.inverse_beta = 1 / max(beta, 1e-30) if beta == beta else bank.horizon
+    interest = float64s(frame.interest)[index] * (1.0 if bank.alpha else frame.freshness)
     if not math.isfinite(interest):
         interest = 0.0
 
-    # Between decisions every policy continues the action.
-    pi_taken, b_taken, n_others, trace_x_bar, correction_total = 1.0, 1.0, 0, 0.0, 0.0
-    if learns and frame.decision:
-        policy = horde.policies + 8 * bank.policy * horde.n_actions
-        if bank.policy == GREEDY:
-            policy = plan.pi
-            _choose_greedily(horde, bank, frame, policy)
-        pi, b = float64s(policy), float64s(horde.behavior)
-        pi_taken, b_taken = pi[action], b[action]
-        for untaken in range(horde.n_actions):
-            if untaken != action and pi[untaken] > 0 and beta < 1:
-                other = other_at(plan.others, n_others)
-                other.offset, other.pi = untaken * bank.row_stride, pi[untaken]
-                other.correction = _correction_share(bank.rule, pi[untaken], b[untaken], lam)
-                correction_total += other.correction
-                trace_x_bar += other.pi * trace_dot(horde, bank, frame, untaken)
-                n_others += 1
-    correction_taken = _correction_share(bank.rule, pi_taken, b_taken, lam)
-    correction_total += correction_taken
-    trace_x = trace_dot(horde, bank, frame, action)
-    trace_x_bar += np.float32(pi_taken) * trace_x
-    if shared:
-        trace_shared = shared * trace_dot(horde, bank, frame, horde.n_actions)
-        trace_x, trace_x_bar = trace_x + trace_shared, trace_x_bar + trace_shared
+    head.age += 1
+    memory, ended, lam, policy = min(head.age, BANK_MEMORY), 0.0, 0.0, 0
+    if learns:
+        # A β that stays at 1, as while a bumper is pressed, ends one question and not one a tick.
+        ended = min(1.0, 1 - head.beta + head.pace)
+        head.pace += (beta * ended - head.pace) / memory
+        lam = float64s(frame.lam)[index]
+        if bank.sets_lambda:
+            lam = max(0.0, 1 - TRACE_SHORTENING * max(head.pace, SLOWEST_PACE))
+        if frame.decision:
+            policy = frame.policies + 8 * bank.policy * horde.n_actions
+            if bank.policy == GREEDY:
+                policy = plan.pi
+                _choose_greedily(horde, bank, frame, policy)
+    elif head.age == 1 and beta == beta:
+        head.pace = beta
+    head.beta, beta = beta if beta == beta else 0.0, beta if learns else 1.0
 
-    decay = (1 - beta) * lam * _trace_ratio(bank, pi_taken, b_taken)
+    move_to(horde, bank, frame, plan)
+    open_x = frame.values_squared if bank.alpha else frame.scaled_squared
+    plan.open_x = open_x
+    ratio = _plan_x_bar(horde, bank, frame, plan, policy, beta, lam)
+    decay = (1 - beta) * lam * ratio
     if not decay * decay * head.e_dot_e < _LARGEST_TRACE_SQUARED:
         decay = 0.0
-    g = head.g * decay
-    settles = learns and (not head.g_floor <= g <= G_CEILING or head.age >= head.settle_age)
-    if not learns:
-        g = 1.0
-    head.age += 1
-
-    alpha_eta = bank.alpha * bank.eta
-    plan.learns, plan.n_others = learns, n_others
-    plan.taken_offset, plan.shared_offset = action * bank.row_stride, horde.n_actions * bank.row_stride
-    plan.beta, plan.gamma, plan.horizon = beta, 1 - beta, 1 / max(beta, 1 / head.age)
-    plan.pi_taken, plan.trace_x, plan.trace_x_bar = pi_taken, trace_x, trace_x_bar
-    plan.alpha_g, plan.eta, plan.alpha_eta = bank.alpha * head.g, bank.eta, alpha_eta
-    plan.e_dot_e, plan.e_dot_x = alpha_eta * head.e_dot_e, head.alpha * bank.eta * head.e_dot_x
-    plan.decay, plan.interest = decay, interest
-    plan.compensation = 0.0 if settles else -interest / g
-    plan.correction = -bank.alpha * (1 - beta)
-    plan.correction_taken, plan.correction_shared = correction_taken, correction_total
-    plan.correction_x = frame.values_squared * (correction_taken + shared * shared * correction_total)
+    _plan_step_sizes(bank, frame, plan, beta, ended)
+    if policy:
+        head.hold_ratio = min(1.0, ratio)
+    plan.learns, plan.beta, plan.gamma, plan.horizon = learns, beta, 1 - beta, 1 / max(beta, 1 / head.age)
+    plan.eta, plan.g, plan.q, plan.trace_x = bank.eta, head.g, head.q, head.trace_x
+    plan.decay, plan.interest, plan.weight = decay, interest, interest * head.hold_ratio
+    plan.slack = 0.0 if bank.clips else math.inf
     if step_demons(horde, bank, frame, plan):
         continue_resets(horde, bank)
     copy_bytes(horde.predictions + 4 * bank.first_slot, bank.planes + PREDICTION * bank.half, 4 * bank.size)
 
-    old_e_dot_x, x_dot_x = decay * head.g * trace_x, frame.values_squared * (1 + shared * shared)
-    head.e_dot_e = decay * decay * head.e_dot_e + interest * (2 * old_e_dot_x + interest * x_dot_x)
-    head.e_dot_x = old_e_dot_x + interest * x_dot_x
-    if settles:
-        settle(horde, bank, g, 1.0 if g else 8.0)
-    else:
+    old_e_dot_x = decay * (head.g * head.trace_x + head.q * open_x)
+    head.e_dot_e = decay * decay * head.e_dot_e + interest * (2 * old_e_dot_x + interest * open_x)
+    head.e_dot_x = old_e_dot_x + interest * open_x
+    head.q, g = decay * head.q + interest, decay * head.g
+    if learns and (not head.g_floor <= g <= G_CEILING or head.age >= head.settle_age):
+        settle(horde, bank, g)
+    elif learns:
         head.g = g
-    if interest:
-        head.peak_interest = max(head.peak_interest, interest)
-        add_to_trace(horde, bank, frame, action, interest / head.g)
-        if shared:
-            add_to_trace(horde, bank, frame, horde.n_actions, shared * interest / head.g)
-    copy_bytes(bank.last_features, frame.features, 4 * horde.n_active)
-    copy_bytes(bank.last_values, frame.values, 4 * horde.n_active)
-    head.stamp, head.last_action, head.alpha = frame.stamp, action, bank.alpha
+    # On features that stay on, the steps of a whole trace add up. Together they must not overshoot.
+    head.length, head.step_sum = decay * head.length + 1, decay * head.step_sum + interest * open_x
+    head.mean_length += (head.length - head.mean_length) / memory
+    head.step_unit = 1 / max(frame.values_squared * head.mean_length, 1e-30)
+    head.largest_step = 1 / max(head.step_sum, open_x, 1e-30)
+    head.peak_interest, head.weight, head.stamp = max(head.peak_interest, interest), interest, frame.stamp
     bank.learned += learns
     return learns

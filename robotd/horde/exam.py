@@ -27,7 +27,7 @@ from robotd.horde.native import (
     zero_bytes,
 )
 from robotd.horde.records import bank_at, row_of
-from robotd.horde.weights import add_row
+from robotd.horde.weights import add_means, add_row
 
 SAMPLES = 128
 MARKING_STRIDE = 4  # ticks from one of a bank's predictions to the next
@@ -49,6 +49,7 @@ def _add_value(horde: Record, bank: Record, features: int, block: int, share: fl
 def _predict(horde: Record, bank: Record, features: int, shares: NDArray[np.float64], into: int) -> None:
     """The bank's values of a state, under these chances of each action."""
     zero_bytes(into, bank.half)
+    add_means(bank, into)
     for action in range(horde.n_actions):
         if shares[action] > 0:
             _add_value(horde, bank, features, action, shares[action], into)
@@ -188,7 +189,7 @@ class Exam:
 
     def __init__(self, pool_banks: NDArray[np.void], shape: Shape) -> None:
         n_members = int(pool_banks["size"].sum())
-        self._pool_banks = pool_banks
+        self.pool_banks = pool_banks
         self._rollouts = np.zeros(len(pool_banks), ROLLOUT)
         self._states = np.zeros((len(pool_banks), SAMPLES, shape.n_active + 2), np.int32)
         self.sums = np.zeros((3, n_members), np.float32)
@@ -202,11 +203,11 @@ class Exam:
     def collect(self, horde: Horde, action: int, decision: bool, tick: int, every: int, seed: int) -> None:
         if tick == 0:
             self.sums[LOWEST], self.sums[HIGHEST] = np.inf, -np.inf
-        held = self._pool_banks, self._rollouts, self._states, self.sums
+        held = self.pool_banks, self._rollouts, self._states, self.sums
         _collect(horde.context, action, decision, tick, every, seed, *held, *self._room)
 
     def mark(self, horde: Horde, tick: int) -> None:
-        _mark(horde.context, tick, self._pool_banks, self._states, *self._room)
+        _mark(horde.context, tick, self.pool_banks, self._states, *self._room)
 
     def sample_count(self, pooled: int) -> int:
         return int(np.count_nonzero(self._states[pooled, :, -1] != NO_SAMPLE))

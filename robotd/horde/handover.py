@@ -113,8 +113,7 @@ class Handover:
         old, new, plan = self._old, self.horde, self._plan
         moves.copy_rest(old.live_address(), new.live_address(), plan.moves, plan.parent, plan.adopts)
         if self._same_features:
-            new.follow(old)
-            new.frame_interest[:, self._inherits] = old.frame_interest[:, plan.parent[self._inherits]]
+            new.follow(old, plan.parent)
         holders = np.unique(memory.chunk_indices(old.chunks, self._adopted[plan.adopts]))
         new.chunks += [old.chunks[index] for index in holders.tolist()]
         old.stop_learning()

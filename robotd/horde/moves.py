@@ -13,18 +13,25 @@ from robotd.horde.native import (
     float32s,
     flush_denormals,
     inlined,
-    int64s,
-    lowest_bit,
     monotonic_ns,
     restore_float_mode,
     uint8s,
 )
-from robotd.horde.records import DEFERRED, HEAD, PLANES, PREDICTION, SCALE, bank_at, head_at, horde_at, plane
-from robotd.horde.traces import drain
-from robotd.horde.weights import true_weight
+from robotd.horde.records import (
+    HEAD,
+    N_PLANES,
+    SCALE,
+    W_DOT_X,
+    bank_at,
+    head_at,
+    horde_at,
+    plane,
+    trace_of,
+)
+from robotd.horde.traces import adopt_rows, true_weight
 
 _BYTES_BETWEEN_LOOKS = 200_000  # at the clock; also the least that a call gets done
-_HEAD_BYTES, _N_PLANES = HEAD.itemsize, len(PLANES)
+_HEAD_BYTES = HEAD.itemsize
 GROUP, ROW, LAPS = range(3)
 
 
@@ -55,9 +62,6 @@ def copy_rows(
     for _ in range(n_groups + 1 if n_groups else 0):  # The first may have been begun already.
         first, end = groups[cursor[GROUP]], groups[cursor[GROUP] + 1]
         source = bank_at(old.banks, moves[first].source)
-        mode = flush_denormals()
-        drain(source, head_at(source.head, 0).pending)
-        restore_float_mode(mode)
         changed = uint8s(source.changed_rows)
         for row in range(cursor[ROW], old.n_rows):
             work += 8
@@ -84,31 +88,24 @@ def _inherit_trace(horde: Record, source: Record, target: Record) -> None:
     copy_bytes(target.head, source.head, _HEAD_BYTES)
     copy_bytes(target.last_features, source.last_features, 4 * horde.n_active)
     copy_bytes(target.last_values, source.last_values, 4 * horde.n_active)
-    for index in range((horde.n_rows + 63) // 64):
-        word = int64s(target.trace_bits)[index] = int64s(source.trace_bits)[index]
-        while word:
-            row = 64 * index + lowest_bit(word)
-            word &= word - 1
-            copy_bytes(target.trace + row * target.trace_stride, source.trace + row * source.trace_stride, 4)
+    copy_bytes(target.trace_bits, source.trace_bits, 8 * ((horde.n_rows + 63) // 64))
+    for row in range(horde.n_rows):
+        copy_bytes(target.trace + row * target.trace_stride, source.trace + row * source.trace_stride, 8)
 
 
 @inlined
 def _leave_trace(horde: Record, move: Record, source: Record, target: Record) -> None:
     """Demons that join another trace take along what their own still owed them."""
-    for index in range((horde.n_rows + 63) // 64):
-        word = int64s(source.trace_bits)[index]
-        while word:
-            row = 64 * index + lowest_bit(word)
-            word &= word - 1
-            for of_v in range(2):
-                into = float32s(target.rows + row * target.row_stride + of_v * target.half)
-                for j in range(move.count):
-                    into[move.target_column + j] = true_weight(source, row, move.source_column + j, of_v)
+    for row in range(horde.n_rows):
+        for of_v in range(2 if trace_of(source, row)[0] or trace_of(source, row)[1] else 0):
+            into = float32s(target.rows + row * target.row_stride + of_v * target.half)
+            for j in range(move.count):
+                into[move.target_column + j] = true_weight(source, row, move.source_column + j, of_v)
     in_step = head_at(source.head, 0).stamp == head_at(target.head, 0).stamp
     for column in range(move.target_column, move.target_column + move.count):
-        plane(target, DEFERRED)[column] = 0
+        adopt_rows(horde, target, column)
         if not in_step:
-            plane(target, PREDICTION)[column] = math.nan
+            plane(target, W_DOT_X)[column] = math.nan
         if plane(target, SCALE)[column] < 0:  # this bank wipes its rows in another order
             plane(target, SCALE)[column] = -horde.wipe_steps
 
@@ -134,7 +131,7 @@ def copy_rest(
     for index in range(len(moves)):
         move = moves[index]
         source, target = bank_at(old.banks, move.source), bank_at(new.banks, move.target)
-        _copy_columns(move, source, source.planes, target, target.planes, _N_PLANES)
+        _copy_columns(move, source, source.planes, target, target.planes, N_PLANES)
         into = new.predictions + 4 * (target.first_slot + move.target_column)
         copy_bytes(into, old.predictions + 4 * (source.first_slot + move.source_column), 4 * move.count)
         if not move.inherits:

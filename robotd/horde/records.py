@@ -2,10 +2,10 @@
 
 A bank's whole learning state is one region, which is valid and fresh when all zero:
 
-    head | last state | planes [plane][demon] | traces and their bitmaps | rows [row][w, v][demon]
+    head | last state | the trace and its bitmap | planes [plane][demon] | rows [row][w, v][demon]
 
-Rows are ordered by feature and then by block, so that in a bank of one a single cache line holds a
-feature's weights and trace for every action. Outside the horde, w is ordered by block first.
+Rows are ordered by feature and then by block, so that in a bank of one a feature's weights and trace for
+every action are neighbours. Outside the horde, w is ordered by block first.
 """
 
 from typing import Any
@@ -21,61 +21,86 @@ def _record(integers: str, doubles: str = "", singles: str = "") -> np.dtype[Any
     return np.dtype([(name, kind) for names, kind in groups for name in names.split()], align=True)
 
 
-# The planes: one float32 per demon each. A further running statistic is one more plane.
-PLANES = ("deferred", "prediction", "v_dot_e", "v_dot_x", "scale", "retired_deferred")
-DEFERRED, PREDICTION, V_DOT_E, V_DOT_X, SCALE, RETIRED_DEFERRED = range(len(PLANES))
+# A plane holds one float32 for each demon. These are what a demon has learned beside its weights.
+TRAIT_PLANES = (
+    "scale", "low", "high", "origin", "mean", "mean_evidence", "persistence", "persistence_gain",
+    "persistence_evidence", "experience", "steps", "recent_error", "usual_error",
+)  # fmt: skip
+# These belong to the present trace. Each pair for w and v is laid out like a row.
+PASSING_PLANES = (
+    "deferred", "open_w", "open_v", "sum_w", "sum_v", "w_dot_x", "v_dot_x", "v_dot_e", "reading",
+    "reading_trace", "error_trace", "prediction",
+)  # fmt: skip
+PLANES = TRAIT_PLANES + PASSING_PLANES
+(
+    SCALE, LOW, HIGH, ORIGIN, MEAN, MEAN_EVIDENCE, PERSISTENCE, PERSISTENCE_GAIN,
+    PERSISTENCE_EVIDENCE, EXPERIENCE, STEPS, RECENT_ERROR, USUAL_ERROR,
+    DEFERRED, OPEN_W, OPEN_V, SUM_W, SUM_V, W_DOT_X, V_DOT_X, V_DOT_E, READING,
+    READING_TRACE, ERROR_TRACE, PREDICTION,
+) = range(len(PLANES))  # fmt: skip
+N_TRAIT_PLANES, N_PLANES = len(TRAIT_PLANES), len(PLANES)
 
 # Offsets into the region, until the bank is placed; then addresses.
-BANK_PARTS = "head last_features last_values planes trace trace_bits retired retired_bits rows"
+BANK_PARTS = "head last_features last_values planes trace trace_bits rows"
 # A bank's place and settings. `width` is `size` with padding; `half` is the bytes from w to v.
 # During a handover, `changed_rows` is the address of a flag for each row. `learned` counts the steps that
-# it has learned from in this horde.
+# it has learned from in this horde. It runs every `period` ticks, and makes up for at most `reach`.
 BANK = _record(
-    f"{BANK_PARTS} bytes size width half row_stride trace_stride retires"
-    " first_slot first_target policy rule key changed_rows learned",
-    "alpha eta",
+    f"{BANK_PARTS} bytes size width half row_stride trace_stride first_slot first_target policy rule key"
+    " baseline clips sets_lambda period phase reach changed_rows learned",
+    "alpha eta horizon",
 )
-
-# e = g·trace. `stamp` is the tick of the last step, and `age` counts steps. `alpha` and `eta` are those of
-# the last step, which a reload may since have changed.
-HEAD_INTEGERS = "stamp age settle_age last_action"
-HEAD_DOUBLES = "g g_floor e_dot_e e_dot_x peak_interest alpha eta"
-# The bookkeeping that has no bearing on results: rows in the trace, and progress on the retired one.
-HEAD = _record(f"{HEAD_INTEGERS} traced pending drain_quota drain_word", HEAD_DOUBLES)
-
-# One tick's state and action. The first three are addresses.
-FRAME = _record("features values interest action decision stamp", "values_squared")
-
-# One thread's scratch: the numbers that a bank's demons share in one step.
+# The scaled trace is g·ê + q·open. `stamp` is the tick of the last step, and `age` counts steps. `eta` and
+# `scaled` are as on that step: a reload may since have changed the bank's.
+HEAD_INTEGERS = "stamp age settle_age last_action is_open scaled traced"
+HEAD_DOUBLES = (
+    "g q g_floor trace_x e_dot_e e_dot_x peak_interest eta"
+    " beta pace length mean_length step_sum largest_step step_unit weight hold_ratio"
+)
+HEAD = _record(HEAD_INTEGERS, HEAD_DOUBLES)
+# All of one tick's input, by address. `scaled` is each feature's value times its row's rarity, by block.
+FRAME_ARRAYS = "features values scaled changed beta lam interest r z policies behavior"
+FRAME = _record(
+    f"{FRAME_ARRAYS} action decision stamp follows n_changed",
+    "values_squared scaled_squared shared_scaled_squared freshness",
+)
+FRAME_NUMBERS = [name for name in FRAME.names or () if name not in FRAME_ARRAYS.split()]
+# What the horde has seen of late, beside each row's visits.
+VISITS = _record("", "unit total staleness usual_staleness ticks")
+# One thread's scratch: the numbers that a bank's demons share in one step. The first four are addresses.
 PLAN = _record(
-    "pi others n_others taken_offset shared_offset learns updated",
-    singles="beta gamma horizon trace_x trace_x_bar alpha_g correction e_dot_e e_dot_x decay interest"
-    " compensation eta alpha_eta pi_taken correction_taken correction_shared correction_x",
+    "pi others exits entries n_others n_exits n_entries reopens learns updated",
+    singles="beta gamma horizon inverse_beta slack eta g q exit_ratio trace_x open_x trace_x_bar open_x_bar"
+    " pi_taken correction correction_taken correction_x e_dot_e e_dot_x decay interest weight last_weight"
+    " least_step largest_step step_unit largest_push pace loss recent_rate usual_rate",
 )
-# An action that π may take and the behavior did not.
-OTHER = _record("offset", singles="pi correction")
-
+# A block of the present state's rows that x̄ holds beside the open ones. `scaled` is an address.
+OTHER = _record("offset scaled", singles="pi correction")
+# A row that opens or closes: its feature's value, and its entry of `open`.
+CHANGE = _record("offset", singles="value amount")
+# In a run of many steps, what is copied into an input before each.
+FEED = _record("into source bytes stride")
 HISTORY = 8
 # Whose turn it is. A history of HISTORY limits for all ticks, and one for decisions, lie beside it.
 TURNS = _record("allowance ticks_left turns essential_start optional_start ticks decisions")
-
 WORKER = _record("start cpu woken")
-
 # Neighbours that pass from a bank of one horde to a bank of the next, which `inherits` their trace or not.
 MOVE = _record("source target source_column target_column count inherits")
-
 HORDE = _record(
-    "n_features n_active n_actions n_blocks n_rows n_banks n_demons n_essential wipe_rows wipe_steps"
+    "n_features n_active n_actions n_blocks n_rows n_policies n_targets n_banks n_demons n_essential"
+    " n_frames wipe_rows wipe_steps"
     # Addresses.
     " banks active values policies behavior beta lam interest r z predictions diverged last_active"
-    " frames plans turns history ring order work_before workers finished next_bank"
+    " row_visits visits frames plans turns history ring order work_before workers finished next_bank"
+    # A run of many steps, and the addresses of its arrays.
+    " n_steps n_feeds n_kept feeds actions decisions cuts kept_slots kept"
     # This tick.
-    " stamp n_threads n_workers grain admitted start_ns deadline_ns peak"
+    " catching_up stamp follows n_threads n_workers grain admitted start_ns deadline_ns"
     " updated skipped any_diverged closing",
     "shared",
 )
 
-MOST_LANES = 64
+MOST_LANES = 32
 _LINE = 64
 
 
@@ -87,22 +112,19 @@ def lay_out(sizes: NDArray[np.integer], n_rows: int, n_active: int) -> NDArray[A
     """A BANK record for each size, with the parts as offsets into its region."""
     size = np.asarray(sizes, np.int64)
     table = np.zeros(len(size), BANK)
-    # In a bank of one or two, a row holds its trace entry too: one cache line serves all three.
+    # In a bank of one or two, a row holds its trace entries too: one cache line serves them all.
     narrow = size <= 2
-    width = _round_up(size, np.select([narrow, size < 64], [1, 4], 16))
+    width = _round_up(size, np.select([narrow, size < 64], [1, 8], 16))
     half = 4 * width
     # An odd number of cache lines, lest all rows compete for the same few cache sets.
-    row_stride = 2 * half + np.select([narrow, size < 64], [4, 0], _LINE)
-    bitmap = _round_up(n_rows, 64) // 8
+    row_stride = 2 * half + np.select([narrow, size < 64], [8, 0], _LINE)
     spans = {
         "head": HEAD.itemsize,
         "last_features": 4 * n_active,
         "last_values": 4 * n_active,
-        "trace_bits": bitmap,
-        "retired_bits": np.where(narrow, 0, bitmap),
-        "trace": np.where(narrow, 0, 4 * n_rows),
-        "retired": np.where(narrow, 0, 4 * n_rows),
-        "planes": len(PLANES) * half,
+        "trace_bits": _round_up(n_rows, 64) // 8,
+        "trace": np.where(narrow, 0, 8 * n_rows),
+        "planes": N_PLANES * half,
         "rows": n_rows * row_stride,
     }
     end = np.zeros_like(size)
@@ -110,10 +132,9 @@ def lay_out(sizes: NDArray[np.integer], n_rows: int, n_active: int) -> NDArray[A
         table[part] = _round_up(end, np.where(narrow | (part not in ("planes", "rows")), 8, _LINE))
         end = table[part] + span
     table["trace"] = np.where(narrow, table["rows"] + 2 * half, table["trace"])
-    table["trace_stride"] = np.where(narrow, row_stride, 4)
+    table["trace_stride"] = np.where(narrow, row_stride, 8)
     table["bytes"] = _round_up(end, _LINE)
-    table["size"], table["width"], table["half"] = size, width, half
-    table["row_stride"], table["retires"] = row_stride, ~narrow
+    table["size"], table["width"], table["half"], table["row_stride"] = size, width, half, row_stride
     return table
 
 
@@ -122,8 +143,11 @@ horde_at = record_array(HORDE)
 bank_at = record_array(BANK)
 head_at = record_array(HEAD)
 frame_at = record_array(FRAME)
+visits_at = record_array(VISITS)
 plan_at = record_array(PLAN)
 other_at = record_array(OTHER)
+change_at = record_array(CHANGE)
+feed_at = record_array(FEED)
 turns_at = record_array(TURNS)
 worker_at = record_array(WORKER)
 
@@ -136,3 +160,14 @@ def row_of(horde: Record, feature: int, block: int) -> Any:
 @inlined
 def plane(bank: Record, which: int) -> Any:
     return float32s(bank.planes + which * bank.half)
+
+
+@inlined
+def trace_of(bank: Record, row: int) -> Any:
+    """The row's entry of ê, and after it that of `open`."""
+    return float32s(bank.trace + row * bank.trace_stride)
+
+
+@inlined
+def frame_of(horde: Record, stamp: int) -> Any:
+    return frame_at(horde.frames, stamp & (horde.n_frames - 1))

@@ -1,10 +1,9 @@
 """A whole tick: take in the state, share the banks among the threads, and stop at the deadline."""
 
-import math
-
 import numpy as np
 
 from robotd.horde.bank_step import step_bank
+from robotd.horde.frames import take_frame
 from robotd.horde.native import (
     CACHE_LINE_BYTES,
     Record,
@@ -26,53 +25,31 @@ from robotd.horde.native import (
     sem_wait,
     spliced,
     threaded_entry,
+    uint8s,
 )
 from robotd.horde.records import (
     BANK,
     bank_at,
-    frame_at,
+    feed_at,
+    frame_of,
     head_at,
     horde_at,
     plan_at,
-    row_of,
     turns_at,
     worker_at,
 )
-from robotd.horde.traces import drain
 from robotd.horde.turns import BANK_OVERHEAD, arrange, banks_within, end_tick
 
 NO_DEADLINE = 2**62
 BAD_INPUT = -1
 PLAN_SPACING = 2  # records between the threads' plans, which must not share a cache line
 _BANK_BYTES = BANK.itemsize
-_HEAD_LINES, _ROWS_AHEAD = 8, 16  # more would only crowd out the current bank's fetches
+_HEAD_LINES = 8  # more would only crowd out the current bank's fetches
 _SPIN_NS = 100_000  # waking from a sleep would take longer than the others' last banks
 
 
 @inlined
-def _take_frame(horde: Record, action: int, decision: bool) -> bool:
-    """Copy the caller's state. False if it is one that would corrupt memory or weights."""
-    stamp, last_active, squared = horde.stamp + 1, int64s(horde.last_active), 0.0
-    if not 0 <= action < horde.n_actions:
-        return False
-    horde.stamp = stamp
-    for i in range(horde.n_active):
-        feature, value = int32s(horde.active)[i], float32s(horde.values)[i]
-        if not (0 <= feature < horde.n_features and last_active[feature] != stamp and math.isfinite(value)):
-            return False
-        last_active[feature] = stamp
-        squared += value * value
-    frame, previous = frame_at(horde.frames, stamp & 1), frame_at(horde.frames, 1 - (stamp & 1))
-    copy_bytes(frame.features, horde.active, 4 * horde.n_active)
-    copy_bytes(frame.values, horde.values, 4 * horde.n_active)
-    copy_bytes(frame.interest, horde.interest, 8 * horde.n_banks)
-    frame.action, frame.decision, frame.stamp, frame.values_squared = action, decision, stamp, squared
-    horde.peak = decision and not previous.decision
-    return True
-
-
-@inlined
-def _look_ahead(horde: Record, frame: Record, place: int) -> None:
+def _look_ahead(horde: Record, place: int) -> None:
     """Start to fetch what the next banks will first need, while this one is stepped."""
     if place + 2 < horde.n_banks:
         record = horde.banks + _BANK_BYTES * int64s(horde.order)[place + 2]
@@ -80,59 +57,47 @@ def _look_ahead(horde: Record, frame: Record, place: int) -> None:
             prefetch(record + offset)
     if place + 1 < horde.n_banks:
         bank = bank_at(horde.banks, int64s(horde.order)[place + 1])
-        for address in range(
-            bank.head, min(bank.planes, bank.head + _HEAD_LINES * CACHE_LINE_BYTES), CACHE_LINE_BYTES
-        ):
-            prefetch(address)
-        prefetch(bank.planes)
-        features, span = int32s(frame.features), horde.n_blocks * bank.row_stride
-        if bank.retires:
-            for i in range(min(horde.n_active, _ROWS_AHEAD)):
-                row = row_of(horde, features[i], frame.action)
-                prefetch(bank.rows + row * bank.row_stride)
-                prefetch(bank.trace + row * bank.trace_stride)
-        else:  # A feature's rows for all actions lie on one or two cache lines.
-            for i in range(horde.n_active):
-                prefetch(bank.rows + features[i] * span)
-                prefetch(bank.rows + features[i] * span + span - 1)
+        for line in range(_HEAD_LINES if bank.period == 1 else 0):
+            prefetch(bank.head + line * CACHE_LINE_BYTES)
+
+
+@inlined
+def _catch_up(horde: Record, bank: Record, index: int, plan: Record) -> int:
+    """Steps a bank through the ticks that it has yet to see. Gives how many it learned from."""
+    head, learned = head_at(bank.head, 0), 0
+    # A bank that sat out its last turn starts its trace a tick earlier, and so loses no further update.
+    for stamp in range(max(head.stamp + 1, horde.stamp - bank.reach), horde.stamp + 1):
+        frame = frame_of(horde, stamp)
+        if frame.stamp == stamp:
+            follows = frame.follows != 0 and head.stamp == stamp - 1 and stamp > horde.stamp - bank.reach
+            learned += step_bank(horde, bank, index, frame, plan, follows)
+    return learned
 
 
 @kernel
 def _run_banks(horde: Record, thread: int) -> None:
     """Claim and step batches of banks. Claims go in order, so the banks that ran are a prefix of it."""
     plan, before = plan_at(horde.plans, PLAN_SPACING * thread), int64s(horde.work_before)
-    stamp, admitted = horde.stamp, horde.admitted
-    frame, previous = frame_at(horde.frames, stamp & 1), frame_at(horde.frames, 1 - (stamp & 1))
-    continuous = previous.stamp == stamp - 1
-    timed, budget_ns = horde.deadline_ns != NO_DEADLINE, horde.deadline_ns - horde.start_ns
+    admitted, timed = horde.admitted, horde.deadline_ns != NO_DEADLINE
     began_ns, done, updated = monotonic_ns() if timed else 0, 0, 0
     while True:
         first = atomic_load(horde.next_bank)
         if first >= admitted:
             break
         end = min(admitted, banks_within(horde, before[first] + horde.grain))
-        work, spare_time = before[end] - before[first], not horde.peak
+        work = before[end] - before[first]
         if timed:
             now_ns = monotonic_ns()
             if now_ns + ((now_ns - began_ns) * work // done if done else 0) >= horde.deadline_ns:
                 break
-            spare_time &= now_ns - horde.start_ns < budget_ns * (
-                0.05 + 0.8 * before[first] / before[admitted]
-            )
         if compare_and_swap(horde.next_bank, first, end) != first:
             continue
         for place in range(first, end):
-            _look_ahead(horde, frame, place)
             index = int64s(horde.order)[place]
             bank = bank_at(horde.banks, index)
-            head = head_at(bank.head, 0)
-            # A bank that sat out the last tick starts its trace there, and so loses no further update.
-            if continuous and head.stamp != stamp - 1:
-                step_bank(horde, bank, index, previous, plan, np.bool_(False))
-            if step_bank(horde, bank, index, frame, plan, continuous):
-                updated += bank.size
-            if head.pending and spare_time:
-                drain(bank, head.drain_quota)
+            _look_ahead(horde, place)
+            if bank.period == 1 or horde.catching_up or (horde.stamp + bank.phase) % bank.period == 0:
+                updated += bank.size * _catch_up(horde, bank, index, plan)
         done += work
     plan.updated = updated
 
@@ -184,7 +149,7 @@ def _serve(horde: Record, index: int) -> None:
 
 @spliced
 def _step(horde: Record, action: int, decision: bool, deadline_ns: int, limit: int) -> int:
-    if not _take_frame(horde, action, decision):
+    if not (horde.catching_up or take_frame(horde, action, decision)):
         return BAD_INPUT
     before = int64s(horde.work_before)
     if before[horde.n_banks] == 0:
@@ -209,7 +174,8 @@ def _step(horde: Record, action: int, decision: bool, deadline_ns: int, limit: i
         # Say how much would have fitted, so that the allowance can grow again.
         room = (deadline_ns - horde.start_ns) / max(1, monotonic_ns() - horde.start_ns)
         limit = int(min(limit, before[ran] * max(1.0, room)))
-    end_tick(horde, limit, decision)
+    if not horde.catching_up:
+        end_tick(horde, limit, decision)
     return limit
 
 
@@ -219,8 +185,23 @@ def run(address: int, thread: int, action: int, decision: bool, deadline_ns: int
 
     They share an entry because each entry compiles and loads its own copy of the whole kernel.
     """
-    if thread == 0:
-        fitted: int = _step(horde_at(address, 0), action, decision, deadline_ns, limit)
-        return fitted
-    _serve(horde_at(address, 0), thread - 1)
-    return 0
+    horde, fitted, updated = horde_at(address, 0), 0, 0
+    if thread:
+        _serve(horde, thread - 1)
+        return 0
+    for step in range(max(1, horde.n_steps)):
+        if horde.n_steps:
+            action, decision = int64s(horde.actions)[step], uint8s(horde.decisions)[step] != 0
+            horde.follows &= not uint8s(horde.cuts)[step]
+            for k in range(horde.n_feeds):
+                feed = feed_at(horde.feeds, k)
+                copy_bytes(feed.into, feed.source + step * feed.stride, feed.bytes)
+        fitted = _step(horde, action, decision, deadline_ns, limit)
+        if fitted == BAD_INPUT:
+            break
+        updated += horde.updated
+        for k in range(horde.n_kept if horde.n_steps else 0):
+            prediction = float32s(horde.predictions)[int32s(horde.kept_slots)[k]]
+            float32s(horde.kept)[step * horde.n_kept + k] = prediction
+    horde.updated = updated
+    return fitted

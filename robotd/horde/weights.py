@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.horde.demon_step import clear_planes
-from robotd.horde.lanes import Lanes, first_lane, load, muladd, store, zeros
+from robotd.horde import records as at
+from robotd.horde.demon_step import LARGEST, clear_planes
+from robotd.horde.lanes import Lanes, load, muladd, store, zeros
 from robotd.horde.native import (
     Record,
     entry,
@@ -18,37 +19,24 @@ from robotd.horde.native import (
     kernel,
     restore_float_mode,
 )
-from robotd.horde.records import (
-    DEFERRED,
-    PREDICTION,
-    RETIRED_DEFERRED,
-    SCALE,
-    V_DOT_E,
-    V_DOT_X,
-    bank_at,
-    head_at,
-    horde_at,
-    plane,
-    row_of,
-)
-from robotd.horde.traces import cut, drain, note_change
+from robotd.horde.records import N_TRAIT_PLANES, SCALE, bank_at, head_at, horde_at, plane, row_of, trace_of
+from robotd.horde.traces import adopt_rows, cut, note_change, true_weight
 
 
 @inlined
-def _add_lanes(zero: Lanes, bank: Record, row: int, at: int, share: float, into: int) -> None:
-    weight = load(zero, bank.rows + row * bank.row_stride + at)
-    if bank.retires and float32s(bank.retired)[row]:
-        retired = float32s(bank.retired)[row]
-        weight = muladd(retired, load(zero, bank.planes + RETIRED_DEFERRED * bank.half + at), weight)
-    owed = float32s(bank.trace + row * bank.trace_stride)[0]
-    if owed:
-        weight = muladd(owed, load(zero, bank.planes + DEFERRED * bank.half + at), weight)
-    store(into + at, muladd(share, weight, load(zero, into + at)))
+def _add_lanes(zero: Lanes, bank: Record, row: int, offset: int, share: float, into: int) -> None:
+    weight = load(zero, bank.rows + row * bank.row_stride + offset)
+    entry = trace_of(bank, row)
+    if entry[0]:
+        weight = muladd(entry[0], load(zero, bank.planes + at.DEFERRED * bank.half + offset), weight)
+    if entry[1]:
+        weight = muladd(entry[1], load(zero, bank.planes + at.OPEN_W * bank.half + offset), weight)
+    store(into + offset, muladd(share, weight, load(zero, into + offset)))
 
 
 @kernel
 def add_row(bank: Record, row: int, share: float, into: int) -> None:
-    """Adds a share of the row to the bank's width of float32 at `into`. Unpaid traces change no bit."""
+    """Adds a share of the row to the bank's width of float32 at `into`."""
     done = 0
     while done < bank.half:
         if bank.half - done >= 64:
@@ -60,12 +48,20 @@ def add_row(bank: Record, row: int, share: float, into: int) -> None:
 
 
 @inlined
+def add_means(bank: Record, into: int) -> None:
+    """Adds the part of each demon's baseline that needs no reading."""
+    for column in range(bank.size):
+        float32s(into)[column] += plane(bank, at.ORIGIN)[column] + plane(bank, at.MEAN)[column]
+
+
+@inlined
 def scales(bank: Record) -> Record:
     """By column, the largest value that the demon's targets could justify. Negative during a reset."""
     return plane(bank, SCALE)
 
 
 Slots = NDArray[np.int32]
+_HAIR = 1e-9
 _RUN = 16  # demons moved together: a cache line of each row
 
 
@@ -98,14 +94,23 @@ def _place_in_w(horde: Record, row: int) -> Any:
 
 
 @inlined
-def true_weight(bank: Record, row: int, column: int, of_v: int) -> Any:
-    """An entry of w or v, rounded just as if the retired trace had been paid already."""
-    share = head_at(bank.head, 0).eta if of_v else 1.0
-    weight = zeros(1) + float32s(bank.rows + row * bank.row_stride + of_v * bank.half)[column]
-    if bank.retires and float32s(bank.retired)[row]:
-        weight = muladd(share * float32s(bank.retired)[row], plane(bank, RETIRED_DEFERRED)[column], weight)
-    owed = share * float32s(bank.trace + row * bank.trace_stride)[0]
-    return first_lane(weight) + owed * plane(bank, DEFERRED)[column]
+def _baseline(horde: Record, bank: Record, column: int) -> float:
+    target, origin = bank.first_target + column, np.float64(plane(bank, at.ORIGIN)[column])
+    mean = origin + plane(bank, at.MEAN)[column]
+    reading = float32s(horde.z)[target] + bank.horizon * float32s(horde.r)[target]
+    lead = reading - mean if abs(reading) <= LARGEST else 0.0
+    return float(mean + plane(bank, at.PERSISTENCE)[column] * lead)
+
+
+@inlined
+def _within(value: float, low: float, high: float) -> float:
+    """Clips, but by a hair keeps the order of the values beyond a bound, which a greedy policy follows."""
+    span = high - low if high - low <= LARGEST else 1.0
+    if span > 0 and value > high:
+        return high - _HAIR * span / (1 + (value - high) / span)
+    if span > 0 and value < low:
+        return low + _HAIR * span / (1 + (low - value) / span)
+    return min(max(value, low), high)
 
 
 @entry
@@ -119,38 +124,35 @@ def action_values(address: int, slots: Slots, active: NDArray[np.int32], out: ND
             raise ValueError("an active feature is out of range")
     for k in range(len(slots)):
         bank = _bank_of(horde, slots[k])
-        column, common = slots[k] - bank.first_slot, 0.0
+        column = slots[k] - bank.first_slot
+        common, low, high = _baseline(horde, bank, column), -math.inf, math.inf
+        if bank.clips:
+            low, high = plane(bank, at.LOW)[column], plane(bank, at.HIGH)[column]
         mode = flush_denormals()
         for block in range(horde.n_blocks - 1, -1, -1):
             total = 0.0
             for i in range(horde.n_active):
                 total += values[i] * true_weight(bank, row_of(horde, active[i], block), column, 0)
             if block == horde.n_actions:
-                common = horde.shared * total
+                common += horde.shared * total
             else:
                 sound = plane(bank, SCALE)[column] >= 0 and math.isfinite(total + common)
-                out[k, block] = total + common if sound else 0.0
+                out[k, block] = _within(total + common, low, high) if sound else 0.0
         restore_float_mode(mode)
 
 
 @entry
-def read(address: int, slots: Slots, out: NDArray[np.float32], scales: NDArray[np.float32]) -> None:
+def read(address: int, slots: Slots, out: NDArray[np.float32], traits: NDArray[np.float32]) -> None:
     horde, start = horde_at(address, 0), 0
     while start < len(slots):
         bank = _bank_of(horde, slots[start])
-        head, first, count = (
-            head_at(bank.head, 0),
-            slots[start] - bank.first_slot,
-            _run_length(bank, slots, start),
-        )
+        first, count = slots[start] - bank.first_slot, _run_length(bank, slots, start)
         mode = flush_denormals()
         for row in range(horde.n_rows):
             place = _place_in_w(horde, row)
             w = float32s(bank.rows + row * bank.row_stride + 4 * first)
             v = float32s(bank.rows + row * bank.row_stride + 4 * first + bank.half)
-            if float32s(bank.trace + row * bank.trace_stride)[0] or (
-                head.pending and float32s(bank.retired)[row]
-            ):
+            if trace_of(bank, row)[0] or trace_of(bank, row)[1]:
                 for j in range(count):
                     for of_v in range(2):
                         out[start + j, of_v, place] = true_weight(bank, row, first + j, of_v)
@@ -158,42 +160,40 @@ def read(address: int, slots: Slots, out: NDArray[np.float32], scales: NDArray[n
                 for j in range(count):
                     out[start + j, 0, place], out[start + j, 1, place] = w[j], v[j]
         for j in range(count):
-            # Take back the term that the last step applied in advance.
-            advance = head.alpha * head.eta * plane(bank, V_DOT_X)[first + j]
-            for i in range(horde.n_active):
-                feature, amount = int32s(bank.last_features)[i], advance * float32s(bank.last_values)[i]
-                out[start + j, 1, head.last_action * horde.n_features + feature] += amount
-                if horde.shared:
-                    out[start + j, 1, horde.n_actions * horde.n_features + feature] += horde.shared * amount
-            scale = plane(bank, SCALE)[first + j]
-            scales[start + j] = max(0, scale)
-            if scale < 0:
-                for row in range(horde.n_rows):
-                    out[start + j, 0, row] = out[start + j, 1, row] = 0
+            sound = plane(bank, SCALE)[first + j] >= 0
+            for which in range(N_TRAIT_PLANES):
+                traits[start + j, which] = plane(bank, which)[first + j] if sound else 0.0
+            for row in range(0 if sound else horde.n_rows):
+                out[start + j, 0, row] = out[start + j, 1, row] = 0
         restore_float_mode(mode)
         start += count
 
 
 @entry
-def write(address: int, slots: Slots, weights: NDArray[np.float32], scales: NDArray[np.float32]) -> None:
+def write(address: int, slots: Slots, weights: NDArray[np.float32], traits: NDArray[np.float32]) -> None:
     horde, start = horde_at(address, 0), 0
     while start < len(slots):
         bank = _bank_of(horde, slots[start])
-        first, count = slots[start] - bank.first_slot, _run_length(bank, slots, start)
+        head, first = head_at(bank.head, 0), slots[start] - bank.first_slot
+        count = _run_length(bank, slots, start)
         for j in range(count):
             clear_planes(bank, first + j)
-            plane(bank, SCALE)[first + j] = scales[start + j]
-            plane(bank, PREDICTION)[first + j] = math.nan  # the last prediction was not these weights'
+            for which in range(N_TRAIT_PLANES):
+                plane(bank, which)[first + j] = traits[start + j, which]
+            plane(bank, at.W_DOT_X)[first + j] = math.nan  # the last prediction was not these weights'
+            plane(bank, at.READING)[first + j] = plane(bank, at.MEAN)[first + j]
         for row in range(horde.n_rows):
             place = _place_in_w(horde, row)
             w = float32s(bank.rows + row * bank.row_stride + 4 * first)
             v = float32s(bank.rows + row * bank.row_stride + 4 * first + bank.half)
-            e = head_at(bank.head, 0).g * float32s(bank.trace + row * bank.trace_stride)[0]
+            e = head.g * trace_of(bank, row)[0] + head.q * trace_of(bank, row)[1]
             note_change(bank, row)
             for j in range(count):
                 w[j], v[j] = weights[start + j, 0, place], weights[start + j, 1, place]
-                if e:
-                    plane(bank, V_DOT_E)[first + j] += e * v[j]
+                if e and not head.scaled:
+                    plane(bank, at.V_DOT_E)[first + j] += e * v[j]
+        for j in range(count):
+            adopt_rows(horde, bank, first + j)
         start += count
 
 
@@ -209,12 +209,29 @@ def reset(address: int, slots: Slots) -> None:
 
 @entry
 def end_traces(address: int) -> None:
-    """Leave every bank with its true weights in its rows, and nothing deferred."""
+    """Leave every bank with its true weights in its rows, and nothing deferred or open."""
     horde, mode = horde_at(address, 0), flush_denormals()
     for index in range(horde.n_banks):
         bank = bank_at(horde.banks, index)
         head = head_at(bank.head, 0)
         cut(horde, bank)
-        head.stamp = 0
-        drain(bank, head.pending)
+        for is_shared in range((2 if horde.shared else 1) * head.is_open):
+            for i in range(horde.n_active):
+                block = horde.n_actions if is_shared else head.last_action
+                row = row_of(horde, int32s(bank.last_features)[i], block)
+                for of_v in range(2):
+                    into = float32s(bank.rows + row * bank.row_stride + of_v * bank.half)
+                    for column in range(bank.size):
+                        into[column] = true_weight(bank, row, column, of_v)
+                trace_of(bank, row)[1] = 0
+        head.stamp = head.is_open = 0
+        for column in range(bank.size):
+            adopt_rows(horde, bank, column)
     restore_float_mode(mode)
+
+
+@entry
+def adopt(address: int, index: int, columns: NDArray[np.intp]) -> None:
+    horde = horde_at(address, 0)
+    for column in columns:
+        adopt_rows(horde, bank_at(horde.banks, index), column)

@@ -10,9 +10,9 @@ from robotd.core.agent import Agent
 from robotd.events import Event
 from robotd.horde import excerpt
 from robotd.horde.banks import Shape
-from robotd.horde.horde import Horde
+from robotd.horde.horde import TRAITS, Horde
 from robotd.parts import Arrays, State
-from robotd.store.checkpoint.file import SCALE, Traits, Weights, as_traits, columns
+from robotd.store.checkpoint.file import Traits, Weights, as_traits, columns
 
 SLICE_BYTES = 250_000
 
@@ -28,12 +28,13 @@ def unused_agent(blueprint: Blueprint) -> Agent:
 
 
 def trait_types(agent: Agent) -> dict[str, str]:
-    return {SCALE: "<f4"} | {name: a.dtype.str for name, a in agent.read_traits(np.zeros(0, np.intp)).items()}
+    traits = {**columns(np.zeros(0, TRAITS)), **agent.read_traits(np.zeros(0, np.intp))}
+    return {name: array.dtype.str for name, array in traits.items()}
 
 
 def read_demons(agent: Agent, slots: Slots) -> tuple[Weights, Traits]:
-    weights, scales = agent.horde.read_weights(slots)
-    return weights, as_traits({SCALE: scales, **agent.read_traits(slots)})
+    weights, traits = agent.horde.read_weights(slots)
+    return weights, as_traits({**columns(traits), **agent.read_traits(slots)})
 
 
 def slices(count: int, shape: Shape) -> Iterator[slice]:
@@ -55,7 +56,7 @@ class Loader:
 
     def weights(self, slots: Slots, weights: Weights, traits: Traits) -> None:
         """With the horde's own traits. These alone may come after `finish`, while the agent runs."""
-        self._agent.horde.write_weights(slots, weights, traits[SCALE])
+        self._agent.horde.write_weights(slots, weights, traits)
 
     def traits(self, slots: Slots, traits: Traits) -> None:
         """Those of the parts."""

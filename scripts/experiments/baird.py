@@ -10,7 +10,7 @@ from itertools import pairwise
 import numpy as np
 
 from robotd.config.agent import LearningConfig
-from robotd.horde.banks import Banks, Rule, Shape
+from robotd.horde.banks import Banks, Baseline, Method, Rule, Shape
 from robotd.horde.horde import Horde
 from scripts.experiments.support.figures import Target
 
@@ -38,17 +38,9 @@ FEATURES = np.column_stack([np.diag([2, 2, 2, 2, 2, 2, 1]), [1, 1, 1, 1, 1, 1, 2
 
 def _horde() -> Horde:
     """The classic weights lie in the block of the target's action, and are the only ones that learn."""
-    each = np.ones(DEMONS, np.int32)
-    banks = Banks(
-        size=each,
-        first_target=0 * each,
-        policy=0 * each,
-        alpha=ALPHA * each,
-        eta=np.repeat([DEFAULT_ETA, TUNED_ETA, DEFAULT_ETA], 2),
-        rule=np.repeat([Rule.BOUNDED, Rule.BOUNDED, Rule.WATKINS], 2),
-        essential=each == 0,
-        key=np.arange(DEMONS, dtype=np.uint64),
-    )
+    settings = [(DEFAULT_ETA, Rule.BOUNDED), (TUNED_ETA, Rule.BOUNDED), (DEFAULT_ETA, Rule.WATKINS)]
+    methods = [Method.of(ALPHA, eta, rule, Baseline.ZERO, bounds=False) for eta, rule in settings]
+    banks = Banks.of(1, 0, 0, [method for method in methods for _ in DISCOUNTS])
     horde = Horde(banks, Shape(n_features=8, n_active=2, n_actions=2, n_policies=1, n_targets=1, shared=0))
     horde.beta[:] = 1 - np.tile(DISCOUNTS, 3)
     horde.policies[0], horde.behavior[:] = (0, 1), (6 / 7, 1 / 7)

@@ -8,7 +8,7 @@ measure's *contrast* is the lesser of its first two values over the greatest siz
 import numpy as np
 
 from robotd.features.tiles import TileCoder, Tiling
-from robotd.horde.banks import Banks, Rule, Shape
+from robotd.horde.banks import Banks, Baseline, Method, Shape
 from robotd.horde.horde import Horde
 from robotd.horde.progress import Progress
 from scripts.experiments.support.figures import Target
@@ -48,8 +48,7 @@ def _learn(place: np.ndarray, z: np.ndarray, actions: list[int], rate: float) ->
     tiles = TileCoder([Tiling([0], [0], [1], [8], 8)])
     shape = Shape(tiles.n_features, tiles.n_active, _ACTIONS, 1, len(STREAMS), 2.0)
     alpha = rate / (tiles.n_active * (1 + shape.shared**2))
-    bank = (len(STREAMS), 0, 0, alpha, 0.001, Rule.BOUNDED, False, 1)
-    horde = Horde(Banks(*(np.array([value]) for value in bank)), shape)
+    horde = Horde(Banks.of(len(STREAMS), 0, 0, [Method.of(alpha, baseline=Baseline.ZERO)]), shape)
     horde.beta[:], horde.lam[:], horde.policies[:] = _BETA, 0.9, 1 / _ACTIONS
     meter = Progress(len(STREAMS), shape, tiles.first_tilings, _SECOND)
     predictions, seconds = np.zeros_like(z), []

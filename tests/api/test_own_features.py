@@ -7,11 +7,12 @@ from tests.support.gq import GQ
 B = [0.5, 0.5]
 
 
-def test_each_kind_of_policy_learns_its_exact_values():
+@pytest.mark.parametrize("rate", [None, 0.05])
+def test_each_kind_of_policy_learns_its_exact_values(rate):
     """Two states. The action picks the next one, and state 1 pays 1."""
     policies = ["behavior", 0, [0.1, 0.9], "greedy"]
     horde = Horde(
-        [Demons(2, beta=0.5, pi=pi, rate=0.05) for pi in policies], n_features=2, n_active=1, n_actions=2
+        [Demons(2, beta=0.5, pi=pi, rate=rate) for pi in policies], n_features=2, n_active=1, n_actions=2
     )
     state = 0
     for action in np.random.default_rng(0).integers(2, size=3000):
@@ -25,7 +26,8 @@ def test_each_kind_of_policy_learns_its_exact_values():
 
 def test_real_valued_features_follow_the_plain_rule_across_banks_and_cuts():
     rng = np.random.default_rng(1)
-    groups = [Demons(1030, beta=0.1, alpha=0.02, eta=0.5), Demons(beta=0.3, lam=0.5, alpha=0.01, eta=0.5)]
+    plain = {"eta": 0.5, "bounds": False}
+    groups = [Demons(1030, beta=0.1, alpha=0.02, **plain), Demons(beta=0.3, lam=0.5, alpha=0.01, **plain)]
     horde = Horde(groups, n_features=3, n_active=3)
     oracles, last = {1029: (GQ(3, 0.02, 0.5), 0.9), 1030: (GQ(3, 0.01, 0.5), 0.5)}, None
     for tick in range(100):
@@ -78,9 +80,59 @@ def test_a_bad_demon_is_refused(keys):
 
 @pytest.mark.parametrize("action", [1.0, True, np.True_])
 def test_an_action_may_come_from_an_array_of_any_type(action):
-    horde = Horde([Demons(beta=1)], n_features=1, n_active=1, n_actions=2, shared=0)
+    horde = Horde([Demons(beta=1, rate=0.03, bounds=False)], n_features=1, n_active=1, n_actions=2, shared=0)
     for _ in range(5):
         horde.step([0], action=action, behavior=[0.5, 0.5], z=1)
     assert (horde.predict([0]) > 0).tolist() == [[False, True]]
     with pytest.raises(ValueError, match="finite"):
         horde.set_weights(horde.get_weights() * np.nan)
+
+
+def walk(steps, seed=0):
+    rng = np.random.default_rng(seed)
+    action = rng.integers(2, size=steps)
+    cell = np.cumsum(np.r_[0, 2 * action[:-1] - 1]) % 5
+    return {"active": cell[:, None], "action": action, "z": cell[:, None] + rng.normal(size=(steps, 3))}
+
+
+def three_demons(**keys):
+    groups = [Demons(beta=0.1, pi=pi, **keys) for pi in ("behavior", 1, "greedy")]
+    return Horde(groups, n_features=5, n_active=1, n_actions=2)
+
+
+def test_many_steps_at_once_are_the_same_steps():
+    rng, stream = np.random.default_rng(1), walk(300)
+    stream |= {"behavior": rng.dirichlet([9, 9], 300), "beta": rng.uniform(0, 0.3, (300, 3))}
+    cut, one_by_one, at_once = rng.random(300) < 0.05, three_demons(), three_demons()
+    expected = []
+    for step in range(300):
+        if cut[step]:
+            one_by_one.cut()
+        expected.append(one_by_one.step(r=1, **{name: rows[step] for name, rows in stream.items()}))
+    assert np.array_equal(at_once.run(r=1, cut=cut, **stream), expected)
+    assert np.array_equal(*(horde.step([2], behavior=B) for horde in (one_by_one, at_once)))
+
+
+def test_a_bad_row_is_refused_before_any_step():
+    horde, stream = three_demons(), walk(50)
+    stream["active"][-1] = 5
+    with pytest.raises(ValueError, match="from 0 to 4"):
+        horde.run(behavior=B, **stream)
+    assert not horde.get_weights().any()
+
+
+@pytest.mark.parametrize("baseline", [None, "reading"])
+def test_what_was_learned_can_be_saved_and_restored(baseline, tmp_path):
+    horde, twin, stream = three_demons(baseline=baseline), three_demons(baseline=baseline), walk(2000)
+    horde.run(behavior=B, **stream | {"z": stream["z"] + 500})
+    np.savez(tmp_path / "state.npz", **horde.get_state())
+    twin.set_state(np.load(tmp_path / "state.npz"))
+    expected = horde.predict([3], z=503)
+    assert twin.predict([3], z=503) == pytest.approx(expected, abs=1e-4)
+    assert ((expected > 500) & (expected < 505)).all()
+    if baseline:
+        with pytest.raises(ValueError, match="give the state's z"):
+            horde.predict([3])
+    else:
+        twin.set_weights(horde.get_weights())
+        assert twin.predict([3]) == pytest.approx(expected, abs=1e-3)

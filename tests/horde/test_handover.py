@@ -92,14 +92,11 @@ def test_a_changed_step_size_keeps_the_weights_and_applies_from_then_on(change):
     new = oracle.horde = handover.horde
     assert np.array_equal(new.table["head"], old.table["head"])
     assert np.array_equal(all_weights(new), before)
-    vars(oracle.gq).update(change)
+    vars(oracle).update(change)
     if "eta" in change:
         oracle.cut()
-    else:  # The next update's -(v·x)x was applied in advance, at the old α.
-        x = oracle.last[0]
-        oracle.gq.v -= (old.banks.alpha[0] - change["alpha"]) * oracle.gq.eta * (oracle.gq.v @ x) * x
     run(new)
-    for actual, expected in zip(all_weights(new)[3], (oracle.gq.w, oracle.gq.v), strict=True):
+    for actual, expected in zip(all_weights(new)[3], (oracle.w, oracle.v), strict=True):
         np.testing.assert_allclose(actual, expected, atol=2e-3 * np.abs(expected).max())
 
 

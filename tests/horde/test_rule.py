@@ -5,8 +5,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from robotd.horde.banks import GREEDY, Rule
-from robotd.horde.horde import Horde
+from robotd.horde.banks import GREEDY, Baseline, Rule
+from robotd.horde.horde import TRAITS, Horde
 from tests.support.gq import GQ, OracleDemon, feature_vectors
 from tests.support.hordes import Stream, make_banks, make_shape
 
@@ -18,8 +18,8 @@ def assert_close(actual, expected):
 def assert_same_weights(horde, oracles):
     for slot, oracle in oracles.items():
         w, v = horde.read_weights([slot])[0][0]
-        assert_close(w, oracle.gq.w)
-        assert_close(v, oracle.gq.v)
+        assert_close(w, oracle.w)
+        assert_close(v, oracle.v)
 
 
 def test_the_oracle_matches_rllib_and_rlpark(shared):
@@ -36,7 +36,24 @@ def test_the_oracle_matches_rllib_and_rlpark(shared):
             np.testing.assert_allclose(actual, case["expected"][name], atol=1e-12)
 
 
-@settings(max_examples=80)
+def test_with_a_fixed_step_and_raw_ratios_the_oracle_is_the_listing():
+    shape = make_shape(shared=0)
+    horde = Horde(make_banks([1], policy=2, rule=Rule.RAW, alpha=0.002, eta=1), shape)
+    stream, oracle, listing = Stream(shape, 0, hold=1), OracleDemon(horde, 0), GQ(shape.n_rows, 0.002, 1)
+    last = None
+    for _ in range(200):
+        action, decision = stream.feed(horde)
+        oracle.step(action, decision)
+        x, pi = feature_vectors(horde), horde.policies[2]
+        if last:
+            targets = float(horde.z[0]), float(horde.r[0])
+            listing.learn(last[0], pi @ x, *last[1:], horde.beta[0], *targets, horde.lam[0])
+        last = x[action], horde.interest[0], pi[action] / horde.behavior[action]
+    np.testing.assert_allclose([oracle.w, oracle.v], [listing.w, listing.v], atol=1e-12)
+    assert listing.v.any()
+
+
+@settings(max_examples=120)
 @given(
     seed=st.integers(0, 2**32),
     size=st.sampled_from([1, 2, 3, 21, 83]),
@@ -48,20 +65,27 @@ def test_the_oracle_matches_rllib_and_rlpark(shared):
     real_values=st.booleans(),
     long_traces=st.booleans(),
     trouble=st.booleans(),
+    adapts=st.booleans(),
+    baseline=st.sampled_from(Baseline),
+    clips=st.booleans(),
 )
 def test_every_path_follows_the_rule(
-    seed, size, policy, rule, shared, hold, eta, real_values, long_traces, trouble
+    seed, size, policy, rule, shared, hold, eta, real_values, long_traces, trouble, adapts, baseline, clips
 ):
     size = 1 if policy == GREEDY else size
     shape = make_shape(shared=shared)
     alpha = 0.01 / (shape.n_active * (1 + shared**2))
-    horde = Horde(make_banks([size], policy=policy, rule=rule, alpha=alpha, eta=eta, first_target=5), shape)
+    method = {"rule": rule, "alpha": 0 if adapts else alpha, "eta": eta, "baseline": baseline, "clips": clips}
+    method |= {"sets_lambda": adapts and seed % 2, "horizon": 3 * (seed % 3)}
+    horde = Horde(make_banks([size], policy=policy, first_target=5, **method), shape)
     stream = Stream(shape, seed, hold=hold, real_values=real_values, long_traces=long_traces)
     oracles = {slot: OracleDemon(horde, slot) for slot in {0, size - 1}}
     rng, actual, expected = np.random.default_rng(seed), [], []
     if policy == GREEDY:  # Rounding may break an exact tie, which zero weights are full of.
-        oracles[0].gq.w[:] = rng.normal(0, 0.01, shape.n_rows)
-        horde.write_weights([0], [[oracles[0].gq.w, oracles[0].gq.v]])
+        oracles[0].w[:] = rng.normal(0, 0.01, shape.n_rows)
+        horde.write_weights(
+            [0], [[oracles[0].w, oracles[0].v]], np.array([(1,) + (0,) * (len(TRAITS) - 1)], TRAITS)
+        )
     for tick in range(200):
         action, decision = stream.feed(horde)
         if trouble and rng.random() < 0.02:
@@ -81,7 +105,10 @@ def test_every_path_follows_the_rule(
     assert_same_weights(horde, oracles)
     values = np.zeros((1, shape.n_actions))
     horde.action_values(np.zeros(1, np.int32), values)
-    assert_close(values[0], feature_vectors(horde) @ oracles[0].gq.w)
+    oracle = oracles[0]
+    assert_close(
+        values[0], [oracle.clip(oracle.value(x, oracle.last.reading)) for x in feature_vectors(horde)]
+    )
     assert len(horde.take_resets()) == 0
 
 
@@ -111,7 +138,7 @@ def test_a_greedy_demon_splits_ties_evenly():
         horde.active[:] = 4 * tick + np.arange(4)
         horde.step(tick % 3, True)
         oracle.step(tick % 3, True)
-    assert oracle.gq.w[0] == pytest.approx(5 * horde.banks.alpha[0])  # ρ = 1 throughout
+    assert oracle.w[0] == pytest.approx(5 * horde.banks.alpha[0])  # ρ = 1 throughout
     assert_same_weights(horde, {0: oracle})
 
 

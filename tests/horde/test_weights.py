@@ -32,14 +32,18 @@ def test_reading_changes_nothing():
     assert np.array_equal(all_weights(read), all_weights(unread))
 
 
+def scales_of(*scales):
+    return np.array(list(scales), [("scale", np.float32)])
+
+
 def test_written_weights_read_back_and_leave_the_neighbours_alone():
     horde, stream = trained()
     undisturbed, slots = copy.deepcopy(horde), [40, 41, 3, 84, 85]
     weights = np.random.default_rng(0).normal(size=(5, 2, SHAPE.n_rows)).astype(np.float32)
-    horde.write_weights(slots, weights, [1, 2, 3, 4, 5])
-    read, scales = horde.read_weights(slots)
+    horde.write_weights(slots, weights, scales_of(1, 2, 3, 4, 5))
+    read, traits = horde.read_weights(slots)
     assert np.array_equal(read, weights)
-    assert scales.tolist() == [1, 2, 3, 4, 5]
+    assert traits["scale"].tolist() == [1, 2, 3, 4, 5]
     stream.run(50, horde, undisturbed)
     assert np.array_equal(*(np.delete(all_weights(each), slots, axis=0) for each in (horde, undisturbed)))
     assert len(horde.take_resets()) == 0
@@ -61,7 +65,7 @@ def test_an_excerpt_lets_its_demons_go_on_bit_for_bit_in_another_horde(ticks):
 
 
 @pytest.mark.parametrize(
-    "part", ["frame_features", "0/last_features", "0/last_action", "turn_optional_start"]
+    "part", ["frame_features", "0/last_features", "frame_changed", "turn_optional_start"]
 )
 def test_an_excerpt_that_would_corrupt_memory_is_refused(part):
     horde, _ = trained(5)
@@ -75,7 +79,7 @@ def test_an_excerpt_that_would_corrupt_memory_is_refused(part):
 def test_a_diverged_demon_starts_afresh_and_its_bank_never_knows(slot, poison):
     horde, stream = trained()
     healthy = copy.deepcopy(horde)
-    horde.write_weights([slot], np.full((1, 2, SHAPE.n_rows), poison), [1])
+    horde.write_weights([slot], np.full((1, 2, SHAPE.n_rows), poison), scales_of(1))
     stream.run(1, horde, healthy)
     assert horde.take_resets().tolist() == [slot]
     assert horde.predictions[slot] == 0
@@ -109,4 +113,4 @@ def test_a_reset_demon_forgets_all():
 def test_memory_is_known_beforehand_and_is_little_more_than_w_and_v():
     banks, shape = make_banks([1000] * 2), make_shape(1000, shared=0, n_features=128, n_active=8)
     mapped = sum(chunk.nbytes for chunk in Horde(banks, shape).chunks)
-    assert mapped <= memory_bytes(banks, shape) < 1.05 * 8 * shape.n_rows * banks.n_demons
+    assert mapped <= memory_bytes(banks, shape) < 1.06 * 8 * shape.n_rows * banks.n_demons

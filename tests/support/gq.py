@@ -1,8 +1,10 @@
-"""The talk's GQ(λ) rule in plain float64 numpy: the oracle for every fast path."""
+"""GQ(λ) in plain float64 numpy, as the talk lists it and as robotd runs it: the oracle for the kernel."""
+
+from types import SimpleNamespace
 
 import numpy as np
 
-from robotd.horde.banks import GREEDY, Rule
+from robotd.horde.banks import GREEDY, Baseline, Rule
 
 
 class GQ:
@@ -36,53 +38,170 @@ def feature_vectors(horde):
     return x
 
 
+class Visits:
+    """What every demon's step sizes share: how fresh the situation is, and how rare each row."""
+
+    def __init__(self, shape):
+        self.counts, self.total = np.zeros(shape.n_rows), 0.0
+        self.last_active = np.full(shape.n_features, -np.inf)
+        self.tick = self.staleness = self.usual_staleness = 0
+
+    def note(self, active, rows):
+        self.tick += 1
+        new = np.mean(self.tick - self.last_active[active] > 1000)
+        self.last_active[active] = self.tick
+        self.staleness = self.staleness * max(0, 1 - 8 * new) + 1
+        self.usual_staleness += (np.log(self.staleness) - self.usual_staleness) / min(self.tick, 2**19)
+        freshness = min(1, max(300, 3 * np.exp(self.usual_staleness)) / self.staleness) ** 4
+        self.counts, self.total = self.counts / (1 + 2**-19), self.total / (1 + 2**-19) + freshness
+        self.counts[rows] += freshness
+        return freshness, 2 ** np.floor(np.log2(np.float32(1 / (self.counts / self.total + 0.005))))
+
+
 class OracleDemon:
-    """One demon of a horde, driven from the same input arrays."""
+    """One demon of a horde, driven from the same input arrays. docs/algorithms.md has this in symbols."""
 
     def __init__(self, horde, slot):
-        banks = horde.banks
-        self.horde = horde
-        self.bank = bank = int(np.searchsorted(banks.first_slot, slot, side="right") - 1)
-        self.target = banks.first_target[bank] + slot - banks.first_slot[bank]
-        self.rule, self.policy = banks.rule[bank], banks.policy[bank]
-        eta = 0 if self.rule == Rule.WATKINS else banks.eta[bank]
-        self.gq = GQ(horde.shape.n_rows, banks.alpha[bank], eta)
-        self.last = None
-        self.prediction = 0.0
+        banks, n = horde.banks, horde.shape.n_rows
+        self.horde, self.bank, self.target = horde, banks.bank_of(slot), banks.target_of(slot)
+        for name in ("rule", "policy", "alpha", "eta", "baseline", "clips", "sets_lambda", "horizon"):
+            setattr(self, name, getattr(banks, name)[self.bank])
+        self.eta *= self.rule != Rule.WATKINS
+        self.w, self.v, self.e, self.v_e = np.zeros(n), np.zeros(n), np.zeros(n), 0.0
+        self.visits, self.last, self.missed, self.follows = Visits(horde.shape), None, None, False
+        self.mean = self.persistence = self.persistence_gain = self.persistence_evidence = 0.0
+        self.low = self.high = self.origin = self.experience = self.prediction = 0.0
+        self.mean_evidence, self.spans, self.recent, self.usual = 1.0, 0.0, 0.0, 0.0
+        self.age, self.pace, self.mean_length = 0, 0.0, 0.0
         self.closest_call = np.inf  # between a greedy demon's best two actions, short of a tie
 
     def cut(self):
-        self.last = None
+        self.follows = False
 
-    def _policies(self, x, action, decision):
-        if not decision:
-            return (np.eye(len(x))[action],) * 2
+    def step(self, action, decision, skipped=False):
+        horde, shape, bank = self.horde, self.horde.shape, self.bank
+        blocks = [action, shape.n_actions] if shape.shared else [action]
+        rows = np.add.outer(shape.n_features * np.array(blocks), horde.active).ravel()
+        freshness, rarity = self.visits.note(horde.active, rows)
+        now = SimpleNamespace(
+            all_x=feature_vectors(horde), action=action, decision=decision,
+            beta=horde.beta[bank], lam=horde.lam[bank],
+            z=float(horde.z[self.target]), r=float(horde.r[self.target]),
+            interest=np.nan_to_num(horde.interest[bank]) * (1 if self.alpha else freshness),
+            rarity=1 if self.alpha else rarity,
+        )  # fmt: skip
+        now.x = now.all_x[action]
+        if self.missed and not skipped:  # It starts its trace at the last tick that it sat out.
+            self._step(self.missed, follows=False)
+        if not skipped:
+            self._step(now, self.follows)
+        self.missed, self.follows = now if skipped else None, True
+
+    def value(self, x, reading):
+        return self.mean + self.persistence * (reading - self.mean) + self.w @ x
+
+    def clip(self, value):
+        return np.clip(value, self.low, self.high) if self.clips else value
+
+    def _policies(self, now):
+        if not now.decision:
+            return (np.eye(len(now.all_x))[now.action],) * 2
         if self.policy != GREEDY:
             return self.horde.policies[self.policy], self.horde.behavior
-        own = len(x) * self.horde.shape.n_features
-        values = x[:, :own] @ self.gq.w[:own]
+        own = len(now.all_x) * self.horde.shape.n_features
+        values = now.all_x[:, :own] @ self.w[:own]
         best = values == values.max()
         self.closest_call = min([self.closest_call, *(values.max() - values[~best])])
         return best / best.sum(), self.horde.behavior
 
-    def step(self, action, decision, skipped=False):
-        horde, x = self.horde, feature_vectors(self.horde)
-        beta, lam = horde.beta[self.bank], horde.lam[self.bank]
-        pi, b = self._policies(x, action, decision)
-        rho = pi[action] / b[action]
+    def _step(self, now, follows):
+        self.age += 1
+        self._read_targets(now)
+        # For the step out of the last state.
+        step = self.alpha or (self.last and self._adapted_step(self.last)) or 0.0
+        if follows and self.last and np.isfinite(now.beta + now.lam):
+            decay = self._learn(self.last, now, step)
+        else:
+            decay, now.held = 0.0, 1.0
+            self.reading_trace = self.error_trace = self.length = self.step_sum = 0.0
+            self.pace = np.nan_to_num(now.beta) if self.age == 1 else self.pace
+        value, scaled = self.value(now.x, now.reading), now.rarity * now.x
+        self.prediction, now.v_x = self.clip(value), self.v @ now.x
+        self.w += min(now.interest * step, 1 / (scaled @ now.x)) * (self.prediction - value) * scaled
+        self.e = decay * self.e + now.interest * scaled
+        self.v_e = decay * self.v_e + now.interest * now.v_x
+        self.reading_trace = decay * self.reading_trace + now.interest * now.held * (now.reading - self.mean)
+        self.length, self.step_sum = (
+            decay * self.length + 1,
+            decay * self.step_sum + now.interest * scaled @ now.x,
+        )
+        self.mean_length += (self.length - self.mean_length) / min(self.age, 30_000)
+        self.last = now
+
+    def _read_targets(self, now):
+        now.reading = now.z + self.horizon * now.r
+        if not self.experience and np.isfinite(now.reading):
+            self.low = self.high = now.reading
+            self.origin = self.mean = now.reading if self.baseline else 0.0
+            self.experience = self.mean_evidence = 1.0
+            self.persistence_evidence = 0.0
+        per_tick = self.horizon if np.isnan(now.beta) else 1 / max(now.beta, 1e-30)
+        outcome = (now.z if np.isfinite(now.z) else self.origin) + per_tick * now.r
+        self.low, self.high = np.fmin(self.low, outcome), np.fmax(self.high, outcome)
+        now.reading = now.reading if np.isfinite(now.reading) else self.mean
+
+    def _adapted_step(self, last):
+        size = max(7 / max(self.experience, 1), 0.001) / (last.x @ last.x * self.mean_length)
+        return min(size, 1 / max(self.step_sum, last.rarity * last.x @ last.x))
+
+    def _learn(self, last, now, step):
+        """Gives the trace's decay."""
+        beta, gamma = now.beta, 1 - now.beta
+        ended = min(1, 1 - np.nan_to_num(last.beta) + self.pace)
+        self.pace += (beta * ended - self.pace) / min(self.age, 30_000)
+        lam = max(0, 1 - 3 * max(self.pace, 1e-4)) if self.sets_lambda else now.lam
+        pi, b = self._policies(now)
+        rho = pi[now.action] / b[now.action]
         if self.rule != Rule.RAW:
             rho = float(rho > 0) if (self.rule, self.policy) == (Rule.WATKINS, GREEDY) else min(1, rho)
-        if skipped or self.last is None or not np.isfinite(beta + lam):
-            self.gq.e[:] = 0
-        else:
-            correction = {
-                Rule.RAW: None,
-                Rule.BOUNDED: (pi - lam * np.minimum(pi, b)) @ x,
-                Rule.WATKINS: 0 * x[0],
-            }[self.rule]
-            z, r = float(horde.z[self.target]) if beta else 0.0, float(horde.r[self.target])
-            last_x, last_interest, last_rho = self.last
-            self.gq.learn(last_x, pi @ x, last_interest, last_rho, beta, z, r, lam, correction)
-        self.last = x[action], np.nan_to_num(horde.interest[self.bank]), rho
-        if not skipped:
-            self.prediction = self.gq.w @ x[action]
+        now.held = min(1, rho) if now.decision else last.held
+        corrected = {
+            Rule.RAW: pi - lam * pi,
+            Rule.BOUNDED: pi - lam * np.minimum(pi, b),
+            Rule.WATKINS: 0 * pi,
+        }
+
+        paid = now.r + (beta * now.z if beta else 0)
+        expected, predicted = self.value(pi @ now.all_x, now.reading), self.value(last.x, last.reading)
+        delta = np.nan_to_num(paid + gamma * self.clip(expected) - self.clip(predicted))
+        v_e = self.v @ self.e if self.alpha else self.v_e
+        self.w += step * (delta * self.e - gamma * v_e * now.rarity * (corrected[self.rule] @ now.all_x))
+        self.v += step * self.eta * (delta * self.e - last.v_x * last.rarity * last.x)
+
+        self._learn_baseline(last, now, paid, last.interest * last.held * ended)
+        self._gain_experience(last, beta, delta, ended)
+        return gamma * lam * rho
+
+    def _learn_baseline(self, last, now, paid, weight):
+        gain, kept = np.nan_to_num(paid - now.beta * self.mean), 1 - weight * now.beta / 2500
+        drop = last.reading - self.mean - (1 - now.beta) * (now.reading - self.mean)
+        if self.baseline == Baseline.READING:
+            self.persistence_gain = kept * self.persistence_gain + self.reading_trace * gain
+            self.persistence_evidence = kept * self.persistence_evidence + self.reading_trace * drop
+            if self.persistence_evidence > 0:
+                best = np.clip(self.persistence_gain / self.persistence_evidence, 0, 1)
+                self.persistence += 0.02 * (best - self.persistence)
+        if self.baseline:
+            self.mean_evidence = kept * self.mean_evidence + weight * now.beta
+            self.mean += weight * gain / self.mean_evidence
+
+    def _gain_experience(self, last, beta, delta, ended):
+        rate = last.interest * min(1 / 1000, max(self.pace, 1e-4) / 5)
+        self.error_trace = (1 - beta) * self.error_trace + delta
+        self.spans += rate
+        young = rate / max(self.spans, 1e-30)
+        self.recent += max(young, rate) * (self.error_trace**2 - self.recent)
+        self.usual += max(young, rate / 30) * (self.error_trace**2 - self.usual)
+        if self.experience:
+            lost = 30 * rate * max(self.experience - 100, 0) * (self.recent > 3 * self.usual)
+            self.experience += last.interest * beta * ended - lost

@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from robotd.horde.banks import Banks, Rule, Shape
+from robotd.horde.banks import Banks, Baseline, Rule, Shape
 
 
 def make_banks(
-    sizes, *, policy=0, rule=Rule.BOUNDED, alpha=0.01, eta=0.1, first_target=0, essential=False, key=None
-):
+    sizes, *, policy=0, rule=Rule.BOUNDED, alpha=0.01, eta=0.1, first_target=0, essential=False, key=None,
+    baseline=Baseline.ZERO, clips=False, sets_lambda=False, horizon=0, period=1,
+):  # fmt: skip
     def each(value, kind):
         return np.broadcast_to(np.asarray(value, kind), len(sizes)).copy()
 
@@ -18,6 +19,11 @@ def make_banks(
         alpha=each(alpha, np.float64),
         eta=each(eta, np.float64),
         rule=each(rule, np.int8),
+        baseline=each(baseline, np.int8),
+        clips=each(clips, np.bool_),
+        sets_lambda=each(sets_lambda, np.bool_),
+        horizon=each(horizon, np.float64),
+        period=each(period, np.int32),
         essential=each(essential, np.bool_),
         key=each(np.arange(len(sizes)) if key is None else key, np.uint64),
     )

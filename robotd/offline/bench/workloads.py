@@ -5,7 +5,7 @@ horde's own ideas: float32, fast-math, no denormals, x̄ built once a policy.
 """
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from robotd.arrays import Floats, Indices, Integers, Mask, Singles
 from robotd.hashing import mix
-from robotd.horde.banks import GREEDY, Banks, Rule, Shape
+from robotd.horde.banks import GREEDY, Banks, Baseline, Method, Rule, Shape
 from robotd.horde.horde import Horde
 from robotd.horde.native import flush_denormals, restore_float_mode
 from robotd.horde.traces import NEGLIGIBLE_TRACE
@@ -62,16 +62,9 @@ class Workload:
     @property
     def banks(self) -> Banks:
         numbers = np.arange(self.n_banks)
-        return Banks(
-            size=np.full_like(numbers, self.bank_size),
-            first_target=np.zeros_like(numbers),
-            policy=np.full_like(numbers, GREEDY) if self.targets == "greedy" else numbers,
-            alpha=np.full(self.n_banks, self.alpha),
-            eta=np.full(self.n_banks, ETA),
-            rule=np.full_like(numbers, self.rule),
-            essential=np.zeros(self.n_banks, np.bool_),
-            key=mix(numbers),
-        )
+        method = Method.of(self.alpha, ETA, self.rule, Baseline.ZERO, bounds=False)
+        policy = GREEDY if self.targets == "greedy" else numbers
+        return replace(Banks.of(self.bank_size, 0, policy, [method] * self.n_banks), key=mix(numbers))
 
     @property
     def policies(self) -> Floats:
