@@ -120,11 +120,12 @@ def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
     )
     check_options_and_models(config, scope)
     signals = {name: scope.signal(name) for name in value.signals}
-    groups = compile_features(config, environment.sensors, scope.formula)
+    has_choice = ["last_action"] if len(environment.actions) > 1 else []
+    groups = compile_features(config, [*environment.sensors, *has_choice], scope.formula)
     explore, fresh_behavior, behavior = _behavior(config, scope, environment)
     shared = shared_value(value) if len(environment.actions) > 1 else 0.0
     x_squared = squared_norm(groups.n_active, shared)
-    layout = BankAssigner(config, scope, behavior, groups.signals, x_squared).lay_out(catalog)
+    layout = BankAssigner(config, scope, behavior, groups.palette, x_squared).lay_out(catalog)
     watched = _watched(config, catalog)
     _prepare_excursions(config, scope, catalog, watched)
     free_share = (1 - explore) * (1 - value.behavior.repeat) if environment.is_robot else 0

@@ -50,6 +50,13 @@ class TileGroup(Section):
         return self
 
 
+FeatureSet = Literal["default", "basic"]
+FeatureEntry = Annotated[
+    FeatureSet | TileGroup,
+    one_of(text=FeatureSet, mapping=TileGroup, expected="default, basic or a group of tiles"),
+]
+
+
 def _sums_to_one(shares: dict[str, float]) -> dict[str, float]:
     total = sum(shares.values())
     # The tolerance admits thirds typed as 0.333.

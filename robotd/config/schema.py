@@ -9,13 +9,13 @@ from robotd.config.agent import (
     BehaviorConfig,
     CuriosityConfig,
     DemonConfig,
+    FeatureEntry,
     Formula,
     LearnerConfig,
     LearningConfig,
     ModelConfig,
     OptionConfig,
     Policy,
-    TileGroup,
     WeedingConfig,
     WheelSpeeds,
 )
@@ -149,7 +149,7 @@ class Config(Section):
     )
     actions: dict[str, WheelSpeeds] = Field(DEFAULT_ACTIONS, min_length=1, max_length=64)
     signals: dict[str, Formula] = {}
-    features: list[TileGroup] | None = None
+    features: list[FeatureEntry] | None = None
     policies: dict[str, Policy] = {}
     options: dict[str, OptionConfig] = {}
     learners: dict[str, LearnerConfig] = Field({}, max_length=64)

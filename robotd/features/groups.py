@@ -15,48 +15,32 @@ from robotd.config.agent import TileGroup
 from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
 from robotd.config.yaml_reader import KeyPath
-from robotd.expressions.syntax import parse
+from robotd.features.defaults import BASIC_FEATURES, MOTION_FEATURES, with_sensors
 from robotd.features.tiles import TileCoder, Tiling, tile_shifts
 from robotd.hashing import key_of
 
 MAX_FEATURES = 10_000_000
 
-_AHEAD = ("ir_front_left", "ir_center_left", "ir_center_right", "ir_front_right")
 
-
-def _nearness(*sensors: str) -> dict[str, list[float]]:
-    """Infrared readings rise steeply near a wall. Their logarithm gives the tiles even steps of distance."""
-    return {f"log(max({', '.join(sensors)}, 15))": [2.7, 7.3]}
-
-
-# Few and broad, since a slow question needs many visits to every tile. A group's tilings are its weight.
-DEFAULT_FEATURES = [
-    TileGroup(tiles=_nearness(*_AHEAD) | {"bump": [0, 1]}, tilings=12, bins=[6, 2]),
-    *(TileGroup(tiles=_nearness(ir), tilings=2, bins=4) for ir in ("ir_left", *_AHEAD, "ir_right", "wall")),
-    TileGroup(tiles={"wheel_left": [-300, 300], "wheel_right": [-300, 300]}, tilings=2, bins=3),
-    TileGroup(tiles={"bump_left": [0, 1], "bump_right": [0, 1]}, tilings=2, bins=2),
-    TileGroup(tiles={"since(bump)": [0, 3]}, tilings=2, bins=4),
-]
-
-
-def default_features(sensors: Container[str]) -> list[TileGroup]:
-    """The groups for which there are sensors."""
-    return [
-        group
-        for group in DEFAULT_FEATURES
-        if all(term.name in sensors for text in group.tiles for term in parse(text) if term.name)
-    ]
+def _declared(config: Config, sensors: Container[str] | None = None) -> Iterator[tuple[int, TileGroup, bool]]:
+    """Each group, the number of its entry, and whether generators draw on it."""
+    for number, entry in enumerate(["default"] if config.features is None else config.features):
+        if isinstance(entry, TileGroup):
+            yield number, entry, True
+            continue
+        for groups in (BASIC_FEATURES, MOTION_FEATURES if entry == "default" else []):
+            for group in groups if sensors is None else with_sensors(groups, sensors):
+                yield number, group, groups is BASIC_FEATURES
 
 
 def feature_expressions(config: Config) -> list[str]:
     """All that the features might read, before it is known which sensors there are."""
-    declared = DEFAULT_FEATURES if config.features is None else config.features
-    return [text for group in declared for text in expressions_of(group)]
+    return [text for _, group, _ in _declared(config) for text in expressions_of(group)]
 
 
 def declared_ranges(config: Config) -> list[dict[str, list[float]]]:
-    """For each group that the config writes out, the range of each of its expressions."""
-    return [group.tiles for group in config.features or ()]
+    """For each group that generators draw on, the range of each of its expressions."""
+    return [group.tiles for _, group, drawn_on in _declared(config) if drawn_on]
 
 
 def expressions_of(group: TileGroup) -> list[str]:
@@ -82,6 +66,7 @@ class RangedSignal(NamedTuple):
 class _Group(NamedTuple):
     axes: list[tuple[RangedSignal, int]]  # each signal, with its bins
     tilings: int
+    drawn_on: bool
 
     def key(self, registers: Keys) -> int:
         return key_of(self.tilings, sorted((signal.key(registers), bins) for signal, bins in self.axes))
@@ -119,6 +104,7 @@ class FeatureGroups:
     def __init__(self, groups: Sequence[_Group]) -> None:
         self._groups = groups
         self.signals = [signal for group in groups for signal, _ in group.axes]
+        self.palette = [signal for group in groups if group.drawn_on for signal, _ in group.axes]
         self.n_active = max(1, sum(group.tilings for group in groups))
 
     def keys(self, registers: Keys) -> list[int]:
@@ -137,19 +123,19 @@ def compile_features(
     config: ConfigFile, sensors: Container[str], register_of: Callable[[str, KeyPath], int]
 ) -> FeatureGroups:
     """`register_of` compiles the expression that was written at a path."""
-    declared = default_features(sensors) if config.value.features is None else config.value.features
-    if (count := sum(map(count_features, declared))) > MAX_FEATURES:
+    declared = list(_declared(config.value, sensors))
+    if (count := sum(count_features(group) for _, group, _ in declared)) > MAX_FEATURES:
         cause = f"these are {count:,} features, and the limit is {MAX_FEATURES:,}"
         raise config.error(("features",), cause, "Tile fewer signals jointly, or with fewer bins.")
     groups = []
-    for number, group in enumerate(declared):
+    for number, group, drawn_on in declared:
         signals = [
             RangedSignal(
                 register_of(text, ("features", number, "tiles", text)), float(low), float(high), text
             )
             for text, (low, high) in group.tiles.items()
         ]
-        groups.append(_Group(list(zip(signals, group.bins_per_signal, strict=True)), group.tilings))
+        groups.append(_Group(list(zip(signals, group.bins_per_signal, strict=True)), group.tilings, drawn_on))
     return FeatureGroups(groups)
 
 

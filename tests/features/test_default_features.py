@@ -1,6 +1,5 @@
 import pytest
 
-from robotd.features.groups import DEFAULT_FEATURES, default_features
 from robotd.offline.evaluate.rollouts import evaluate, resume_if_paused
 from robotd.offline.simulate import Simulation
 from tests.support.agents import blueprint_of
@@ -20,7 +19,17 @@ def test_with_no_features_declared_a_demon_sees_a_bump_coming():
     assert verdict.figures()["explained"] > 0.4
 
 
-@pytest.mark.parametrize(("model", "groups"), [("create1", 3), ("create2", len(DEFAULT_FEATURES))])
+@pytest.mark.parametrize(("model", "groups"), [("create1", 5), ("create2", 15)])
 def test_a_base_gets_the_groups_that_it_has_the_sensors_for(model, groups):
-    hardware = blueprint_of(f"{BUMP_AHEAD}robot: {{model: {model}}}").hardware
-    assert len(default_features(hardware.signals)) == groups
+    assert len(blueprint_of(f"{BUMP_AHEAD}robot: {{model: {model}}}").features.spans) == groups
+
+
+def test_the_default_groups_add_to_the_basic_ones_and_change_no_generated_target():
+    demons = "demons: {many: {beta: 0.1, z: {random: 20}}}\n"
+    default, named, basic = (
+        blueprint_of(demons + features) for features in ("", "features: [default]", "features: [basic]")
+    )
+    assert default.features.spans == named.features.spans
+    assert {span.key for span in basic.features.spans} < {span.key for span in default.features.spans}
+    assert (basic.features.n_features, basic.features.n_active) == (234, 32)
+    assert default.identity.target.tolist() == basic.identity.target.tolist()
