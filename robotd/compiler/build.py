@@ -115,8 +115,9 @@ def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
     value = config.value
     catalog = Catalog(value.demons)
     _check_names(config, environment, catalog)
+    speeds = list(environment.actions.values()) if environment.is_robot else None
     scope = Scope(
-        config, catalog, list(environment.actions), environment.sensors, environment.explain_missing
+        config, catalog, list(environment.actions), environment.sensors, environment.explain_missing, speeds
     )
     check_options_and_models(config, scope)
     signals = {name: scope.signal(name) for name in value.signals}
@@ -229,7 +230,7 @@ def _behavior(config: ConfigFile, scope: Scope, environment: Environment) -> tup
         scope.policy(name, ("policies", name))
     declared = config.value.behavior
     shares = (
-        scope.uniform() if declared.policy is None else scope.policy(declared.policy, ("behavior", "policy"))
+        scope.wander() if declared.policy is None else scope.policy(declared.policy, ("behavior", "policy"))
     )
     explore = declared.explore
     if explore is None:

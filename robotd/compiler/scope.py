@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.option_models import choices_of
+from robotd.compiler.wander import Speeds, Wander
 from robotd.config.agent import PolicyRule
 from robotd.config.loader import ConfigFile
 from robotd.config.yaml_reader import KeyPath
@@ -20,6 +21,7 @@ AGENT_SIGNALS = ("last_action", "ticks_to_decision")
 ACTION = "action"
 CURIOSITY = "curiosity"
 BEHAVIOR, GREEDY = "behavior", "greedy"
+WANDER, UNIFORM = "wander", "uniform"  # policies, unless the config gives these names to its own
 LEARNER_REPORTS = ("value", "error")
 
 Shares = tuple[int, ...]  # a policy: the register of each action's probability
@@ -38,7 +40,10 @@ class Scope:
         actions: Sequence[str],
         sensors: Sequence[str],
         explain_missing: Callable[[str], str | None],
+        wheel_speeds: Sequence[Speeds] | None,
     ) -> None:
+        """A table has no `wheel_speeds`."""
+        self._wheel_speeds = wheel_speeds
         self._config = config
         self._catalog = catalog
         self._actions = list(actions)
@@ -96,6 +101,16 @@ class Scope:
     def uniform(self) -> Shares:
         return (self.compiler.constant(1 / len(self._actions)),) * len(self._actions)
 
+    def wander(self) -> Shares:
+        def reading(name: str) -> int:
+            return self._reading(name) if name in self._sensors else self.compiler.constant(0)
+
+        assert self._wheel_speeds is not None
+        config = self._config.value
+        decision_s = config.behavior.decide_every / config.loop.rate_hz
+        repeat, last = config.behavior.repeat, self.agent_inputs["last_action"]
+        return Wander(self.compiler, self._wheel_speeds, decision_s, repeat, last, reading).shares()
+
     def blend(self, parts: Sequence[tuple[float, Shares]]) -> Shares:
         apply, constant = self.compiler.apply, self.compiler.constant
         total = (constant(0.0),) * len(self._actions)
@@ -135,9 +150,12 @@ class Scope:
             if isinstance(declared, list):
                 return self._rule_list(declared, ("policies", name))
             return self._distribution(declared, ("policies", name))
+        built_in = {UNIFORM: self.uniform} | ({WANDER: self.wander} if self._wheel_speeds else {})
+        if name in built_in and not self._is_greedy(name):
+            return built_in[name]()
         demon = self._catalog.find(name)
         if demon is None:
-            keywords = [BEHAVIOR, GREEDY] if path[0] == "demons" else []
+            keywords = [BEHAVIOR, GREEDY, *built_in] if path[0] == "demons" else [*built_in]
             greedy = [known for known in self._catalog.some_names() if self._is_greedy(known)]
             known = [*keywords, *self._actions, *config.policies, *config.options, *config.learners, *greedy]
             raise self._config.error(path, f"no action or policy is named '{name}'", suggest(name, known))
@@ -206,6 +224,9 @@ class Scope:
             if name not in self.reports:
                 self.reports[name] = self.compiler.input(SENSED)
             return self.reports[name]
+        return self._reading(name)
+
+    def _reading(self, name: str) -> int:
         if name not in self.readings:
             self.readings[name] = self.compiler.input(SENSED)
         return self.readings[name]

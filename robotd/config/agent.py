@@ -95,7 +95,7 @@ Policy = Annotated[
 
 
 class BehaviorConfig(Section):
-    policy: str | None = Field(None, description="An action, a policy or a greedy demon; uniform if unset")
+    policy: str | None = Field(None, description="An action, a policy or a greedy demon; wander if unset")
     decide_every: int = Field(10, ge=1, le=1000, description="Ticks for which an action is held")
     repeat: float = Field(0, ge=0, lt=1, description="Chance that a decision keeps the current action")
     explore: Probability | None = Field(

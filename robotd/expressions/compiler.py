@@ -61,6 +61,14 @@ class Compiler:
             self.signal(name)
         return self._emit(expression, len(expression) - 1, None)
 
+    def private_formula(self, source: str, names: Mapping[str, int]) -> int:
+        """One of robotd's own. It sees only these registers, so no name in a config can change it."""
+        registers: list[int] = []
+        for term in parse(source):
+            operands = [registers[operand] for operand in term.operands]
+            registers.append(names[term.name] if term.op == Op.INPUT else self._term(term, operands))
+        return registers[-1]
+
     def constant(self, number: float) -> int:
         number = float(number) + 0.0  # makes -0.0 the same as 0.0
         return self._shared(number.hex(), Register(Op.CONSTANT, number=number))
