@@ -17,10 +17,11 @@ from robotd.errors import InputError
 from robotd.events import Event
 from robotd.offline.replay.export import Columns
 from robotd.offline.replay.files import find_inputs
-from robotd.offline.replay.playback import Playback, TableOptions, open_playback
+from robotd.offline.replay.playback import Playback, open_playback
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.store.table.cells import Decimal
-from robotd.store.table.rows import TimeUnit
+from robotd.store.table.log import TableOptions
+from robotd.store.table.times import TimeUnit
 
 File = str | os.PathLike[str]
 Series = dict[str, NDArray[np.float64]]
@@ -58,13 +59,15 @@ def run_config(
     time_column: str | None = None,
     time_unit: TimeUnit = "s",
     decimal: Decimal | None = None,
+    columns: str | Sequence[str] | None = None,
 ) -> Run:
     """Asks the questions of a config, a file or its contents as a mapping, of recordings or of one table."""
     if isinstance(config, Mapping):
         document = parse_config(json.dumps(config, ensure_ascii=False, default=_for_json), "the config")
     else:
         document = load_config(Path(config).expanduser())
-    playback = open_playback(_paths(inputs), document, TableOptions(time_column, time_unit, decimal))
+    table = TableOptions(time_column, time_unit, decimal, columns)
+    playback = open_playback(_paths(inputs), document, table)
     return _collect(playback, demons, to_s)
 
 

@@ -12,7 +12,7 @@ from robotd.cli.options import ConfigOrDefault, Seed, StateDir
 from robotd.config.loader import load_config
 from robotd.errors import InputError
 from robotd.store.table.cells import Decimal
-from robotd.store.table.rows import TimeUnit
+from robotd.store.table.times import TimeUnit
 
 Inputs = Annotated[
     list[Path], typer.Argument(metavar="INPUT...", help="Recordings, a folder of them, or one table.")
@@ -22,6 +22,9 @@ TimeColumn = Annotated[
 ]
 TimeColumnUnit = Annotated[TimeUnit, typer.Option(help="The unit of the time column.")]
 DecimalMark = Annotated[Decimal | None, typer.Option(help="A table's decimal mark, where that is ambiguous.")]
+ColumnNames = Annotated[
+    str | None, typer.Option(metavar="A,B,C", help="Name the columns of a table that has no header.")
+]
 MOST_SECONDS = 1_000_000
 MOST_BYTES = 6 * 10**9
 LEAST_MB = 400  # for the largest of the hordes that are compared, and a baseline
@@ -84,14 +87,16 @@ def replay_command(
     time_column: TimeColumn = None,
     time_unit: TimeColumnUnit = "s",
     decimal: DecimalMark = None,
+    columns: ColumnNames = None,
 ) -> None:
     """Run recordings or a table through the same pipeline, as fast as it goes."""
     from robotd.offline.replay.command import Replay, replay
+    from robotd.store.table.log import TableOptions
 
     replay(
         Replay(
             inputs, config, verify, export, demon or (), cut, from_s, to_s, start_from, save_checkpoint,
-            time_column, time_unit, decimal,
+            TableOptions(time_column, time_unit, decimal, columns),
         )
     )  # fmt: skip
 
@@ -116,12 +121,13 @@ def report_command(
     time_column: TimeColumn = None,
     time_unit: TimeColumnUnit = "s",
     decimal: DecimalMark = None,
+    columns: ColumnNames = None,
 ) -> None:
     """Draw what a recording taught as one self-contained HTML file."""
-    from robotd.offline.replay.playback import TableOptions
+    from robotd.store.table.log import TableOptions
     from robotd.web.report.command import Report, report
 
-    table = TableOptions(time_column, time_unit, decimal)
+    table = TableOptions(time_column, time_unit, decimal, columns)
     report(Report(inputs, output, config, demon or (), event or (), from_s, to_s, table))
 
 
@@ -183,12 +189,13 @@ def sweep_command(
     time_column: TimeColumn = None,
     time_unit: TimeColumnUnit = "s",
     decimal: DecimalMark = None,
+    columns: ColumnNames = None,
 ) -> None:
     """Try a grid of config values, and rank them by error against true returns."""
-    from robotd.offline.replay.playback import TableOptions
     from robotd.offline.sweep.run import Sweep, sweep
+    from robotd.store.table.log import TableOptions
 
-    table = TableOptions(time_column, time_unit, decimal)
+    table = TableOptions(time_column, time_unit, decimal, columns)
     grid, inputs, demon = grid or [], inputs or [], demon or []
     sweep(Sweep(config, grid, output, inputs, seeds, seconds, demon, table, scheduler, workers, serial))
 

@@ -6,6 +6,7 @@ import pytest
 from robotd.config.loader import PACKAGED, load_config, parse_config
 from robotd.errors import InputError
 from robotd.offline.replay.table import TablePlayback
+from robotd.store.table.log import TableOptions
 
 ON_POLICY = """
 signals: {doubled: 2 * `Left Speed`}
@@ -22,7 +23,7 @@ demons: {waiting: {pi: [press, wait], beta: 0.5, z: lit, rate: 0.1}}
 def open_table(tmp_path):
     def write_and_open(text, config, **options):
         (tmp_path / "log.csv").write_text(text)
-        return TablePlayback(tmp_path / "log.csv", parse_config(config, "c.yaml"), **options)
+        return TablePlayback(tmp_path / "log.csv", parse_config(config, "c.yaml"), TableOptions(**options))
 
     return write_and_open
 

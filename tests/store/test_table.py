@@ -1,6 +1,7 @@
 import itertools
 import tracemalloc
 from math import nan
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robotd.errors import InputError
-from robotd.store.table.rows import MAX_LINE_CHARACTERS, Table, resample
+from robotd.store.table import rows as rows_module
+from robotd.store.table.log import Log, TableOptions
+from robotd.store.table.rows import MAX_LINE_CHARACTERS, Table
 
 CLEAN = "Left Speed,a[0]\n0.5,1500\n-2,0.0001\n1.125,3\n"
 VALUES = [[0.5, 1500], [-2, 0.0001], [1.125, 3]]
@@ -19,17 +22,16 @@ NAMES = ["Left Speed", "a[0]"]
 def table_of(tmp_path_factory):
     folder, numbers = tmp_path_factory.mktemp("tables"), itertools.count()
 
-    def write_and_open(text, expected=NAMES, decimal=None):
+    def write_and_open(text, expected=NAMES, **options):
         path = folder / f"{next(numbers)}.csv"
         path.write_bytes(text if isinstance(text, bytes) else text.encode())
-        return Table(path, expected, decimal)
+        return Log(path, expected, TableOptions(**options))
 
     return write_and_open
 
 
 def values(table, names=NAMES):
-    columns = [table.names.index(name) for name in names]
-    return [[table.number(row, column) for column in columns] for row in table]
+    return [row for block in table.ticks(names, (), (), 100) for row in block.readings.tolist()]
 
 
 @pytest.mark.parametrize(
@@ -99,9 +101,13 @@ def test_the_decimal_mark_can_be_stated(table_of, decimal, expected):
         ("x\ty\n0.5\t2\n1\t1,500\n", 3, "could mean"),
         ("x,y\n1,2\n\n3,12 mm\n", 4, "column 'y': '12 mm' is not a number"),
         ("x,y\n0,5,1,5\n0,7,1,5\n", 2, "4 cells, and the header on line 1 has 2"),
-        ("x y z\n1 2 3\n1 2 3\n1 2", 4, "2 cells"),
+        ("x y z\n1 2 3\n1 2 3\n1 2\n1 2 3", 4, "2 cells"),
         ("x,y\n1,2\nlost,link\n1,2\n1,2\n1,2\n", 3, "'lost' is not a number"),
-        ("x,y\n1,2\nend", 3, "1 cells"),
+        ("x y\n1,2\n3,4\n", 1, "the header has spaces, and the rows have commas"),
+        ("x, y\n1 2\n3 4\n", 1, "the header has commas, and the rows have spaces"),
+        ("x;y\n1,2\n3,4\n", 1, "the header has semicolons, and the rows have commas"),
+        ("1,2\n3,4\nlost,link\n5,6\n7,8\n", None, "no header"),
+        ("true,false\nfalse,true\n", None, "no header"),
         ("x,y,x\n1,2,3\n", 1, "two columns are named 'x'"),
         ('x,y,note\n1,2,\n3,4,"open\n5,6,\n', 3, "never closed"),
         ("t,x,y\n0,1,2\n1,1,2\nTotal,2,4\n", 4, "sums up"),
@@ -129,24 +135,27 @@ def test_a_doubtful_table_gets_its_line_and_cause(table_of, text, line, words):
 def test_any_text_gives_rows_or_a_message(table_of, text):
     try:
         table = table_of(text)
-        assert all(len(row.cells) == len(table.names) for row in table)
+        assert all(len(row) == len(table.numeric) for row in values(table, table.numeric))
     except InputError as error:
         assert error.location.file.endswith(".csv")
 
 
 def test_rows_are_streamed(table_of):
-    table = table_of("x,y\n" + "0.123456789,0.123456789\n" * 30_000)
+    table = table_of("x,y\n" + "0.123456789,0.123456789\n" * 200_000)
     tracemalloc.start()
-    rows = sum(1 for _ in table)
+    rows = sum(len(block.readings) for block in table.ticks("xy", (), (), 100))
     _, peak_bytes = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert (rows, table.progress) == (30_000, 1)
-    assert peak_bytes < 200_000
+    assert (rows, table.progress) == (200_000, 1)
+    assert peak_bytes < 1_500_000  # of the 3.2 MB that its numbers take
 
 
 def resampled(table_of, times, unit):
-    table = table_of("t,x\n" + "".join(f"{time},{row}\n" for row, time in enumerate(times)))
-    return list(resample(table, 0, unit, 100))
+    """Each tick's row, and the ticks that follow a break."""
+    text = "t,x\n" + "".join(f"{time},{row}\n" for row, time in enumerate(times))
+    blocks = list(table_of(text, time_column="t", time_unit=unit).ticks("x", (), (), 100))
+    rows = [row for block in blocks for row in block.readings[:, 0]]
+    return rows, np.flatnonzero(np.concatenate([block.after_gap for block in blocks])).tolist()
 
 
 @pytest.mark.parametrize(
@@ -163,12 +172,11 @@ def resampled(table_of, times, unit):
     ],
 )
 def test_a_tick_gets_the_latest_row_that_is_not_in_its_future(table_of, times, unit, rows):
-    assert [int(tick.row.cells[1]) for tick in resampled(table_of, times, unit)] == rows
+    assert resampled(table_of, times, unit) == (rows, [])
 
 
 def test_a_long_silence_is_a_break(table_of):
-    ticks = resampled(table_of, [0, 0.02, 1e9, 1e9 + 0.01], "s")
-    assert [(tick.is_new, tick.after_gap) for tick in ticks] == [(1, 0), (0, 0), (1, 0), (1, 1), (1, 0)]
+    assert resampled(table_of, [0, 0.02, 1e9, 1e9 + 0.01], "s") == ([0, 0, 1, 2, 3], [3])
 
 
 @pytest.mark.parametrize(
@@ -178,3 +186,125 @@ def test_a_long_silence_is_a_break(table_of):
 def test_bad_times_are_refused(table_of, times, words):
     with pytest.raises(InputError, match=f":3: .*{words}"):
         resampled(table_of, times, "s")
+
+
+def test_rows_out_of_order_are_no_restart(table_of):
+    with pytest.raises(InputError, match=r":5: time runs backward by 0\.01 s"):
+        resampled(table_of, [0, 0.01, 0.03, 0.02], "s")
+
+
+@pytest.mark.parametrize(
+    ("times", "words"),
+    [([0, 10, 20], "Add --time-unit ms or"), ([1286293951252, 1286293951255], r"Add --time-unit ms\.")],
+)
+def test_times_in_another_unit_name_it(table_of, times, words):
+    with pytest.raises(InputError, match=words):
+        resampled(table_of, times, "s")
+
+
+def test_only_an_empty_cell_is_held_and_not_across_a_break(table_of):
+    table = table_of("t,x,y\n0,1,\n0.01,,2\n0.02,NaN,\n0.03,,\n9,3,\n", time_column="t")
+    np.testing.assert_array_equal(values(table, "xy"), [[1, nan], [1, 2], [nan, 2], [nan, 2], [3, nan]])
+
+
+def test_a_column_of_numbers_with_units_is_not_dropped_silently(table_of):
+    table = table_of("x,y,note\n1,20 mm,on\n2,21 mm,off\n")
+    assert [event.fields["names"] for event in table.events] == [["y"]]
+
+
+def test_the_ticks_before_a_bad_row_are_given(table_of):
+    blocks = table_of("x,y\n1,2\n3,4\n5,six\n7,8\n").ticks("xy", (), (), 100)
+    assert next(blocks).readings.tolist() == [[1, 2], [3, 4]]
+    with pytest.raises(InputError, match=":4:"):
+        next(blocks)
+
+
+def test_doubt_in_an_unused_column_matters_only_if_it_is_shown(table_of):
+    [block] = table_of("x;y\n1;1,500\n").ticks("x", "y", (), 100)
+    with pytest.raises(InputError, match="could mean"):
+        block.shown()
+
+
+ODD_LINES = ["", " ", "# note", "Total,1,2", "x,y,z", "done", "9,1", '{t},"1\n",2', "{t},1,2,", "{t},1,2,3"]
+ODD_CELLS = ["", " ", "nan", "inf", "1e999", "1_0", "true", " 4 ", "5;", "0x1", "1d3", "\u22122", "a", "1 2"]
+
+
+@settings(max_examples=150)
+@given(
+    st.lists(st.sampled_from(["{t},1.5,-2"] * 20 + ODD_LINES + ["{t},7," + cell for cell in ODD_CELLS])),
+    st.sampled_from([None, "x"]),
+    st.sampled_from([1, 30]),
+)
+def test_blocks_read_in_bulk_equal_the_file_read_cell_by_cell(table_of, lines, time_column, characters):
+    text = "x,y,z\n0,0.5,0\n" + "".join(line.format(t=row / 70) + "\n" for row, line in enumerate(lines))
+
+    def read():
+        ticks = []
+        try:
+            table = table_of(text, "xyz", time_column=time_column)
+            for block in table.ticks("y", "z", (), 100):
+                ticks += np.column_stack([block.readings, block.shown(), block.after_gap]).tolist()
+        except InputError as error:
+            return str(ticks), error.cause, error.location.line
+        return str(ticks), [event.fields | {"file": ""} for event in table.events]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Table, "_in_bulk", lambda *_: None)
+        careful = read()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rows_module, "BLOCK_CHARACTERS", characters)
+        assert read() == careful
+
+
+def test_plain_rows_are_read_in_bulk(table_of, monkeypatch):
+    monkeypatch.delattr(Table, "_cell_by_cell")
+    table = table_of("t,x,note,\n9:00:00.00,1.5,on,\n9:00:00.02,2,off,\n", time_column="t")
+    assert values(table, "x") == [[1.5], [1.5], [2]]
+
+
+def sample(name, expected=("left", "right"), **options):
+    return Log(Path(__file__).with_name("tables") / name, expected, TableOptions(**options))
+
+
+EIGHT = list(range(20, 28))
+EVERY_20_MS = sorted(EIGHT * 2)[:-1]
+
+
+@pytest.mark.parametrize("expected", [("left", "right"), ()])
+@pytest.mark.parametrize(
+    ("name", "options", "right", "warned_lines"),
+    [
+        ("topics-in-turn.csv", {"time_column": "t"}, [nan] * 5 + [5] * 91, [2]),
+        ("row-end-semicolon.csv", {}, EIGHT, []),
+        ("no-header.csv", {"columns": "t, left, right"}, EIGHT, []),
+        ("no-header-signs.csv", {"columns": ["left", "right"]}, [4, -3, 7, 9, 11], []),
+        ("no-header-banner.log", {"columns": "left,right"}, np.add(EIGHT, 0.25), [10]),
+        ("comma-header-space-rows.txt", {"columns": "a,b,right"}, EIGHT, []),
+        ("nanoseconds.csv", {"time_column": "t", "time_unit": "ns"}, EVERY_20_MS, []),
+        ("clock-restarts.csv", {"time_column": "t"}, EIGHT, [6]),
+        ("slash-date.csv", {"time_column": "t"}, EVERY_20_MS, []),
+        ("two-runs.log", {}, [21, 22, 23, 24, 25], [6]),
+    ],
+)
+def test_logs_as_people_have_them(name, expected, options, right, warned_lines):
+    table = sample(name, expected, **options)
+    np.testing.assert_array_equal(np.ravel(values(table, ["right"])), right)
+    assert [event.fields["first_line"] for event in table.events] == warned_lines
+
+
+@pytest.mark.parametrize("expected", [("left", "right"), ()])
+@pytest.mark.parametrize(
+    ("name", "options", "words"),
+    [
+        ("no-header.csv", {}, "has no header.*--columns"),
+        ("no-header-signs.csv", {}, "has no header.*--columns"),
+        ("no-header-banner.log", {}, "has no header.*--columns"),
+        ("no-header.csv", {"columns": "left,right"}, "--columns names 2, and the rows of numbers have 3"),
+        ("no-header.csv", {"columns": "a,a,b"}, "two columns are named 'a'"),
+        ("nanoseconds.csv", {"time_column": "t"}, r"Add --time-unit ns\."),
+        ("comma-header-space-rows.txt", {}, "the separators differ: the header has commas"),
+    ],
+)
+def test_logs_that_need_a_word_from_their_owner(name, expected, options, words):
+    with pytest.raises(InputError, match=words):
+        sample(name, expected, **options)

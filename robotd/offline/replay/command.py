@@ -15,7 +15,7 @@ from robotd.events import Event
 from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
 from robotd.offline.replay.export import CsvExport, McapExport, is_mcap_export
 from robotd.offline.replay.files import Kinds, Output, find_inputs, logs_beside
-from robotd.offline.replay.playback import Playback, TableOptions, open_playback
+from robotd.offline.replay.playback import Playback, open_playback
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.offline.replay.verify import Clipper, Verifier
 from robotd.persistence.checkpoints import save_now, start_from
@@ -23,8 +23,7 @@ from robotd.scoring.scorers import Scorer
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.files import has_receipt
 from robotd.store.state_dir import Lineage, combined
-from robotd.store.table.cells import Decimal
-from robotd.store.table.rows import TimeUnit
+from robotd.store.table.log import TableOptions
 
 STATUS_EVERY_NS = 5_000_000_000
 _OUTPUT_KINDS: dict[str, Kinds] = {
@@ -46,9 +45,7 @@ class Replay:
     to_s: float | None = None
     start_from: Path | None = None
     save_checkpoint: Path | None = None
-    time_column: str | None = None
-    time_unit: TimeUnit = "s"
-    decimal: Decimal | None = None
+    table: TableOptions | None = None
 
 
 def replay(request: Replay) -> Event:
@@ -62,8 +59,7 @@ def replay(request: Replay) -> Event:
 
 def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output]) -> Event:
     config = load_config(request.config) if request.config else None
-    table = TableOptions(request.time_column, request.time_unit, request.decimal)
-    playback = open_playback(paths, config, table, as_recorded=request.start_from is None)
+    playback = open_playback(paths, config, request.table, as_recorded=request.start_from is None)
     recorded = playback if isinstance(playback, RecordingPlayback) else None
     lineages: set[Lineage] = recorded.lineages if recorded else {"table"}
     if request.start_from:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from robotd.compiler.blueprint import Blueprint
 from robotd.config.loader import ConfigFile
@@ -13,8 +13,7 @@ from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.offline.replay.table import TablePlayback
 from robotd.scoring.tap import demons_named
 from robotd.store.recording.reader import is_recording
-from robotd.store.table.cells import Decimal
-from robotd.store.table.rows import TimeUnit
+from robotd.store.table.log import TableOptions
 
 
 class Playback(Protocol):
@@ -41,12 +40,6 @@ class Playback(Protocol):
         """Yields each tick's number once it has been acted on and learned from."""
 
 
-class TableOptions(NamedTuple):
-    time_column: str | None = None
-    time_unit: TimeUnit = "s"
-    decimal: Decimal | None = None
-
-
 def open_playback(
     paths: Sequence[Path],
     config: ConfigFile | None,
@@ -57,8 +50,9 @@ def open_playback(
     table = table or TableOptions()
     tables = [path for path in paths if not is_recording(path)]
     if not tables:
-        if table.time_column or table.decimal:
-            raise InputError("--time-column and --decimal are for tables", "Leave them out for a recording.")
+        if table.time_column or table.decimal or table.columns:
+            cause = "--time-column, --decimal and --columns are for tables"
+            raise InputError(cause, "Leave them out for a recording.")
         return RecordingPlayback(paths, config, as_recorded=as_recorded)
     location = Location(str(tables[0]))
     if len(paths) > 1:
@@ -67,7 +61,7 @@ def open_playback(
     if config is None:
         next_step = "If it is a table, add --config with the questions to ask of it."
         raise InputError("this is not an MCAP recording", next_step, location)
-    return TablePlayback(paths[0], config, **table._asdict())
+    return TablePlayback(paths[0], config, table)
 
 
 def require_demons(playback: Playback, names: Sequence[str]) -> None:

@@ -17,7 +17,7 @@ from robotd.core.agent import Agent
 from robotd.errors import RobotdError
 from robotd.horde.banks import GREEDY
 from robotd.offline.evaluate.rollouts import STARTS, evaluate, resume_if_paused
-from robotd.offline.replay.playback import TableOptions, open_playback
+from robotd.offline.replay.playback import open_playback
 from robotd.offline.simulate import Simulation
 from robotd.persistence.build_id import build_id, code_id
 from robotd.robot.driver import Hardware
@@ -25,6 +25,7 @@ from robotd.scoring.returns import WINDOW_S
 from robotd.scoring.scorers import Scorer
 from robotd.scoring.tap import demons_named, is_on_policy
 from robotd.scoring.trials import score_of
+from robotd.store.table.log import TableOptions
 
 # Following policies costs several times what learning does, so the effort keeps pace with the run's length.
 SECONDS_PER_START, FEWEST_STARTS, MOST_OFF_POLICY = 5, 10, 16

@@ -17,13 +17,13 @@ from robotd.errors import InputError, RobotdError, suggest
 from robotd.events import Event
 from robotd.offline.progress import progress_bar
 from robotd.offline.replay.files import find_inputs
-from robotd.offline.replay.playback import TableOptions
 from robotd.offline.sweep.grid import GridAxis, Setting, asked, describe, parse_axes, settings_of
 from robotd.offline.sweep.job import Emulated, Files, Job, JobResult, Recorded, run_job
 from robotd.offline.sweep.results import RankedSetting, SweepFolder, has_no_effect, ranked
 from robotd.persistence.build_id import code_id
 from robotd.robot.hardware import resolve_hardware
 from robotd.sim.mechanics.world import load_world
+from robotd.store.table.log import TableOptions
 
 DEFAULT_SEEDS, DEFAULT_SECONDS = 3, 300.0
 MAX_JOBS = 50_000
@@ -92,7 +92,9 @@ def _check(request: Sweep) -> None:
     if request.inputs and (request.seeds, request.seconds) != (None, None):
         raise InputError("--seeds and --seconds are for the emulator", "Leave out them or the recordings.")
     if not request.inputs and request.table != TableOptions():
-        raise InputError("--time-column, --time-unit and --decimal are for tables", "Name a table.")
+        raise InputError(
+            "--time-column, --time-unit, --decimal and --columns are for tables", "Name a table."
+        )
     if request.seconds is not None and not 0 < request.seconds < math.inf:
         raise InputError("--seconds must be a number above 0", f"Leave it out for {DEFAULT_SECONDS:g}.")
     if request.serial + (request.scheduler is not None) + (request.workers is not None) > 1:

@@ -1,4 +1,4 @@
-"""Splits a table's lines into cells, finds its separator and its header, and reads its numbers.
+"""Splits a table's lines into cells, and reads its numbers.
 
 Whether `1,500` is 1.5 or 1500 is never guessed.
 """
@@ -7,10 +7,9 @@ import csv
 import math
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import takewhile
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from robotd.config.numbers import COMMA_NUMBER, PLAIN_NUMBER, both_readings, could_be_thousands
@@ -61,13 +60,13 @@ class NumberReader:
                 if is_number(cell) and not could_be_thousands(text := cell.translate(_TYPOGRAPHY).strip()):
                     self._unambiguous(text, column)
         seen = set().union(*self._marks.values())
-        self._points_are_decimal = decimal == "point" or (
+        self.points_are_decimal = decimal == "point" or (
             decimal is None and "," not in seen and ("." in seen or not doubt_points)
         )
 
     def read(self, cell: str, column: int) -> float:
         """NaN for a missing value. Raises InputError, without a location, for text and for doubt."""
-        if self._points_are_decimal:
+        if self.points_are_decimal:
             try:
                 number = float(cell)
             except ValueError:
@@ -99,8 +98,7 @@ class NumberReader:
 
 SPACES = " "
 ONE_COLUMN = "\n"
-# In this order because a table with tabs or semicolons may hold commas, and any table may hold spaces.
-_SEPARATORS = ("\t", ";", ",", SPACES, ONE_COLUMN)
+_ROW_END = re.compile(r"; *$")
 _MAX_LINES_IN_A_CELL = 100
 
 
@@ -109,25 +107,28 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class TableFormat(NamedTuple):
-    separator: str
-    header: Row
-    first_data_line: int
-
-
 def is_comment(line: str) -> bool:
     """Not so `#N/A`, nor a first column that is named `#`."""
     return line.startswith(("# ", "##", "#\n"))
 
 
-def split_rows(lines: Iterable[str], separator: str, file: str) -> Iterator[Row]:
-    """The rows that are neither blank nor comments."""
-    numbered = enumerate(lines, 1)
+def without_row_end(line: str, separator: str) -> str:
+    """A semicolon that separates nothing ends the row, as in a program's matrix."""
+    return line if separator == ";" or ";" not in line else _ROW_END.sub("", line)
+
+
+def split_rows(
+    lines: Iterable[str], separator: str, file: str, first_line: int = 1, following: Iterable[str] = ()
+) -> Iterator[Row]:
+    """The rows that are neither blank nor comments. Only a quoted cell may go on into `following`."""
+    numbered = enumerate(lines, first_line)
+    more = chain((line for _, line in numbered), following)
     for number, line in numbered:
         if is_comment(line):
             continue
+        line = without_row_end(line, separator)
         if '"' in line:
-            cells = _split_quoted(line, (more for _, more in numbered), separator, Location(file, number))
+            cells = _split_quoted(line, more, separator, Location(file, number))
         else:
             cells = line.split() if separator == SPACES else line.rstrip("\n").split(separator)
         if any(map(str.strip, cells)):
@@ -162,55 +163,8 @@ def names_in(cells: Sequence[str]) -> list[str]:
     return names
 
 
-def find_format(lines: Sequence[str], expected: Collection[str], file: str) -> TableFormat:
-    """`expected` holds folded names that the header may have: they tell it from a title or from units."""
-    merits: list[tuple[tuple[bool, ...], TableFormat]] = []
-    for separator in _SEPARATORS:
-        records = list(_sample_records(lines, separator, file))
-        for position in _header_candidates(records):
-            width = len(names_in(records[position].cells))
-            if width > 1 or separator == ONE_COLUMN:
-                rows = [row.cells for row in records[position + 1 :]]
-                fits = 2 * sum(len(names_in(cells)) <= width <= len(cells) for cells in rows) > len(rows)
-                header = _best_of_stacked(records[: position + 1], expected)
-                known = _known_names(header, expected) > 0
-                found = TableFormat(separator, header, records[position].line + 1)
-                if fits and known:
-                    return found
-                # Anything fits into one column, so that says little.
-                merits.append(((fits and width > 1, known, fits), found))
-    if merits:  # Reading the best will name the row that does not fit, or the column that is missing.
-        return max(merits, key=lambda candidate: candidate[0])[1]
-    cause = "found no header row of names with rows of numbers below it"
-    raise InputError(cause, "Give a recording, or a table whose columns are named.", Location(file))
-
-
-def _sample_records(lines: Sequence[str], separator: str, file: str) -> Iterator[Row]:
-    """Without comments, but for the last of those at the top, which is where numpy writes its header."""
-    top = len(list(takewhile(is_comment, lines)))
-    lines = [line[1:] if number == top else line for number, line in enumerate(lines, 1)]
-    # The sample may end inside a quoted cell. A quote that is truly open is reported when it is read.
-    with suppress(InputError):
-        yield from split_rows(lines, separator, file)
-
-
-def _header_candidates(records: Sequence[Row]) -> list[int]:
-    """Rows of mere words with data below. Those with the most data directly below come first."""
-    # A dash also stands for "no unit".
-    is_data = [any(is_value(cell) and cell.strip() != "-" for cell in record.cells) for record in records]
-    first_of_each: dict[tuple[str, ...], int] = {}
-    for position, record in enumerate(records[:-1]):
-        if is_data[position + 1] and not any(map(is_number, record.cells)):
-            first_of_each.setdefault(tuple(record.cells), position)
-    return sorted(first_of_each.values(), key=lambda position: not all(is_data[position + 1 : position + 4]))
-
-
-def _known_names(record: Row, expected: Collection[str]) -> int:
-    return sum(fold(name) in expected for name in names_in(record.cells))
-
-
-def _best_of_stacked(records: Sequence[Row], expected: Collection[str]) -> Row:
-    """The last of the rows, unless it gives the units of the one above it."""
-    last, above = records[-1], records[-2:][0]
-    is_units = len(above.cells) == len(last.cells) and not _known_names(last, expected)
-    return above if is_units and _known_names(above, expected) else last
+def respell(names: Sequence[str], expected: Collection[str]) -> list[str]:
+    """A name that folds like an expected one takes its spelling, if no other does."""
+    folded = Counter(map(fold, names))
+    spellings = {fold(name): name for name in sorted(expected) if folded[fold(name)] == 1}
+    return [name if name in expected else spellings.get(fold(name), name) for name in names]

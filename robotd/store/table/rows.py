@@ -1,280 +1,334 @@
-"""Streams a table's rows in constant memory, and turns them into ticks with their times and actions."""
+"""Streams a table's rows as blocks of numbers, in constant memory.
+
+numpy parses a block of plain numbers at once. Only a block that it cannot take is read cell by cell.
+"""
 
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple, TextIO
+
+import numpy as np
 
 from robotd.errors import InputError, Location, suggest
 from robotd.store.table.cells import (
+    ONE_COLUMN,
+    SPACES,
     Decimal,
     NumberReader,
     Row,
-    find_format,
     fold,
+    is_number,
     is_value,
     names_in,
+    respell,
     split_rows,
 )
+from robotd.store.table.header import find_format, format_for, only_values
+from robotd.store.table.ticks import EMPTY, Rows, finite
+from robotd.store.table.times import SECONDS, TimeUnit, clock_seconds, likelier_units
 
 MAX_LINE_CHARACTERS = 2**20
 MAX_COLUMNS = 10_000
 SAMPLE_LINES = 200
+BLOCK_CHARACTERS = 2**16
 
 _SUMMARIES = frozenset({"total", "totals", "subtotal", "grand total", "sum", "mean", "average"})
 # Not a spreadsheet's #N/A or #DIV/0!.
 _REMARK = re.compile(r"#(?![A-Z][A-Z/0]*[!?]?$)")
 
 
-def respell(names: Sequence[str], expected: Collection[str]) -> list[str]:
-    """A name that folds like an expected one takes its spelling, if no other does."""
-    folded = Counter(map(fold, names))
-    spellings = {fold(name): name for name in sorted(expected) if folded[fold(name)] == 1}
-    return [name if name in expected else spellings.get(fold(name), name) for name in names]
+class TableOptions(NamedTuple):
+    time_column: str | None = None
+    time_unit: TimeUnit = "s"
+    decimal: Decimal | None = None
+    columns: str | Sequence[str] | None = None  # names, or one text with commas between them
+
+
+class _Lines:
+    """A file's lines, one by one or many at once."""
+
+    def __init__(self, source: TextIO, file: str) -> None:
+        self._source, self._file = source, file
+        self.count = self.characters = 0
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(lambda: self.read(0), "")
+
+    def read(self, characters: int) -> str:
+        """So many characters, and the rest of the line that they end in."""
+        text = self._source.read(characters) + self._source.readline(MAX_LINE_CHARACTERS + 1)
+        self.characters += len(text)
+        self.count += text.count("\n", 0, -1) + bool(text)
+        if len(text) - text.rfind("\n", 0, -1) - 1 > MAX_LINE_CHARACTERS:
+            cause = f"the line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters"
+            raise InputError(cause, "Check that the file is a table.", Location(self._file, self.count))
+        return text.replace("\ufeff", "")  # Logs that were joined each bring their own.
+
+
+class _Wanted(NamedTuple):
+    columns: Sequence[int]
+    needed: int  # So many of them must hold numbers. In the rest, text is unknown.
+    words: Mapping[int, Callable[[str], float]]  # by place in `columns`
 
 
 class Table:
-    def __init__(self, path: Path, expected: Collection[str] = (), decimal: Decimal | None = None) -> None:
+    def __init__(self, path: Path, expected: Collection[str], options: TableOptions) -> None:
         """`expected` holds the names that the caller may look for."""
         self.file = str(path)
+        self.progress = 0.0
         self._path = path
-        self._read_characters = 0
-        self._size = 0
-        lines = self._lines()
-        sample = list(islice(lines, SAMPLE_LINES))
-        self._format = find_format(sample, set(map(fold, expected)), self.file)
-        self.header_line = self._format.header.line
-        self._written_names = names_in(self._format.header.cells)
-        self.names = self._column_names(expected)
-        records = split_rows(chain(sample, lines), self._format.separator, self.file)
-        rows = (record for record in records if self._is_row(record))
-        first_rows = list(islice(rows, SAMPLE_LINES))
-        self._rows = chain(first_rows, rows)
-        sample_cells = [row.cells[: len(self.names)] for row in first_rows]
-        filled = {column for cells in sample_cells for column, cell in enumerate(cells) if cell.strip()}
-        numeric = {column for cells in sample_cells for column, cell in enumerate(cells) if is_value(cell)}
-        self.text_columns = filled - numeric
+        with self._opened() as lines:
+            sample = list(islice(lines, SAMPLE_LINES))
+            if options.columns is None:
+                looked_for = {*expected, *filter(None, [options.time_column])}
+                self._format = find_format(sample, set(map(fold, looked_for)), self.file)
+            else:
+                given = options.columns.split(",") if isinstance(options.columns, str) else options.columns
+                self._format = format_for(given, sample, self.file)
+            separator, header, first_data_line = self._format
+            self.header = Location(self.file, header.line or None)
+            self._written_names = names_in(header.cells)
+            self.names = self._column_names(expected)
+            records = split_rows(chain(sample, lines), separator, self.file)
+            rows = (row for row in records if row.line >= first_data_line and not self._is_header(row))
+            first_rows = [row for row in islice(rows, SAMPLE_LINES) if not self._is_prose(row)]
+        above = split_rows(sample[: (header.line or first_data_line) - 1], separator, self.file)
+        self._numbers_above = [row.line for row in above if only_values(row)]
+        self.skipped_lines = self.first_skipped_line = 0
+        cells = [row.cells[: len(self.names)] for row in first_rows]
+        filled = {column: cell for row in cells for column, cell in enumerate(row) if cell.strip()}
+        numeric = {column for row in cells for column, cell in enumerate(row) if is_value(cell)}
+        self.text_columns = filled.keys() - numeric
+        # Such as `20 mm`: whoever wrote it expects a signal.
+        self.unread = [
+            self.names[column]
+            for column in sorted(self.text_columns)
+            if re.fullmatch(r"\W*\d[\d.,]*\D*", filled[column])
+        ]
         # A first column of labels may hold any word. One of numbers or times cannot.
-        labelled = 0 in self.text_columns
-        self._labelled = labelled and not all(re.search(r"\d:\d", cells[0]) for cells in sample_cells[:2])
+        self._labelled = 0 in self.text_columns and not all(re.search(r"\d:\d", row[0]) for row in cells[:2])
         self._fewest_cells = max(numeric, default=0) + 1
         # Semicolons come from spreadsheets in whose language 1.500 is a whole number.
-        self._numbers = NumberReader(sample_cells, decimal, doubt_points=self._format.separator == ";")
-
-    @property
-    def progress(self) -> float:
-        return min(self._read_characters / self._size, 1.0) if self._size else 0.0
-
-    def __iter__(self) -> Iterator[Row]:
-        """Each row, once, with a cell for every column."""
-        width = len(self.names)
-        for row in self._rows:
-            if not self._labelled:
-                if _REMARK.match(row.cells[0]):
-                    continue
-                if row.cells[0].strip(" :").lower() in _SUMMARIES:
-                    raise self.error(row.line, "this row sums up the others, and is no tick", "Remove it.")
-            if len(row.cells) != width:
-                self._fit(row)
-            yield row
+        self._numbers = NumberReader(cells, options.decimal, doubt_points=separator == ";")
+        self._time_unit = options.time_unit
+        self._time = None if options.time_column is None else self.column(options.time_column)
+        self.time_column = None if self._time is None else self.names[self._time]
+        self.timed = self._time is not None
+        if self._time is not None:
+            self._check_time_unit(self._time, first_rows)
 
     def column(self, name: str) -> int:
         if name in (names := respell(self.names, [name])):
             return names.index(name)
-        raise self.error(self.header_line, f"no column is named '{name}'", suggest(name, self.names))
+        raise InputError(f"no column is named '{name}'", suggest(name, self.names), self.header)
 
-    def number(self, row: Row, column: int) -> float:
-        """NaN if the cell is empty."""
+    def blocks(
+        self, columns: Sequence[int], needed: int, words: Mapping[int, Callable[[str], float]]
+    ) -> Iterator[Rows]:
+        """From the top. A bad row raises its error once those before it have been given.
+
+        The first `needed` columns must hold numbers, unless `words` has a reader for their place.
+        """
+        wanted = _Wanted(columns, needed, words)
+        self.skipped_lines = len(self._numbers_above)
+        self.first_skipped_line = min(self._numbers_above, default=0)
+        with self._opened() as lines:
+            size = self._path.stat().st_size
+            for _ in islice(lines, self._format.first_data_line - 1):
+                pass
+            first_line = lines.count + 1
+            while text := lines.read(BLOCK_CHARACTERS):
+                self.progress = min(lines.characters / size, 1.0)
+                if rows := self._in_bulk(text, first_line, wanted):
+                    yield rows
+                else:
+                    yield from self._cell_by_cell(text, first_line, lines, wanted)
+                first_line = lines.count + 1
+
+    def _in_bulk(self, text: str, first_line: int, wanted: _Wanted) -> Rows | None:
+        """None unless every line is a whole row, with a plain number wherever one is wanted."""
+        separator, width = self._format.separator, len(self.names)
+        if separator != ";":
+            text = text.replace(";\n", "\n")
+        if not self._numbers.points_are_decimal or '"' in text or "#" in text or text.isspace():
+            return None
+        lines = text.removesuffix("\n").split("\n")
+        as_words = {wanted.columns[place] for place in wanted.words}
+        as_numbers = {column for place, column in enumerate(wanted.columns) if place not in wanted.words}
+        if self._time is not None:
+            (as_words if self._time in self.text_columns else as_numbers).add(self._time)
+        # Without a number to fail on, a header or a row of totals would pass for a row.
+        if 0 not in self.text_columns | as_words:
+            as_numbers.add(0)
+        if not as_numbers or as_numbers & as_words:
+            return None
+        delimiter = None if separator in (SPACES, ONE_COLUMN) else separator
+        spare = max(lines[0].count(delimiter) + 1 - width, 0) if delimiter else 0
+        kinds = [(str(column), float if column in as_numbers else object) for column in range(width + spare)]
         try:
-            return self._numbers.read(row.cells[column], column)
+            table = np.loadtxt(lines, kinds, comments=None, delimiter=delimiter, ndmin=1)
+            if len(table) != len(lines) or any("".join(table[name]).strip() for name, _ in kinds[width:]):
+                return None
+            if not (self._labelled or 0 in as_numbers) and any(map(_is_summary, set(table["0"]))):
+                return None
+            values = np.empty((len(table), len(wanted.columns)))
+            for place, column in enumerate(wanted.columns):
+                if place in wanted.words:
+                    numbers = {cell: wanted.words[place](cell) for cell in set(table[str(column)])}
+                    values[:, place] = [numbers[cell] for cell in table[str(column)]]
+                else:
+                    values[:, place] = finite(table[str(column)])
+            if self._time is None:
+                times_s = np.zeros(len(table))
+            elif self._time in as_numbers:
+                times_s = table[str(self._time)] * SECONDS[self._time_unit]
+            else:
+                times_s = np.array([self._seconds(cell, self._time) for cell in table[str(self._time)]])
+        except (ValueError, InputError):
+            return None
+        return (
+            Rows(first_line + np.arange(len(table)), times_s, values) if np.isfinite(times_s).all() else None
+        )
+
+    def _cell_by_cell(self, text: str, first_line: int, following: _Lines, wanted: _Wanted) -> Iterator[Rows]:
+        lines: list[int] = []
+        times_s: list[float] = []
+        values: list[list[float]] = []
+        doubt = fault = None
+        records = split_rows(
+            re.findall(".*\n|.+", text), self._format.separator, self.file, first_line, following
+        )
+        try:
+            for row in self._whole_rows(records, following):
+                numbers = []
+                for place, column in enumerate(wanted.columns):
+                    cell = row.cells[column]
+                    try:
+                        if place in wanted.words:
+                            numbers.append(wanted.words[place](cell))
+                        else:
+                            numbers.append(self._numbers.read(cell, column) if cell.strip() else EMPTY)
+                    except InputError as error:
+                        if place < wanted.needed:
+                            raise self._in_cell(error, row, column) from None
+                        if not doubt and is_value(cell):
+                            doubt = self._in_cell(error, row, column)
+                        numbers.append(math.nan)
+                try:
+                    times_s.append(
+                        0 if self._time is None else self._seconds(row.cells[self._time], self._time)
+                    )
+                except InputError as error:
+                    raise self._in_cell(error, row, self._time or 0) from None
+                lines.append(row.line)
+                values.append(numbers)
         except InputError as error:
-            raise self.error(
-                row.line, f"column '{self.names[column]}': {error.cause}", error.next_step
-            ) from None
+            fault = error
+        if lines:
+            yield Rows(np.array(lines), np.array(times_s, float), np.array(values, float), doubt)
+        if fault:
+            raise fault
 
-    def number_unless_text(self, row: Row, column: int) -> float:
-        try:
-            return self._numbers.read(row.cells[column], column)
-        except InputError:
-            return self.number(row, column) if is_value(row.cells[column]) else math.nan
+    def _whole_rows(self, records: Iterator[Row], following: Iterable[str]) -> Iterator[Row]:
+        """With a cell for every column. Only blank cells may be added, and only text left off."""
+        width = len(self.names)
+        for row in records:
+            cells = row.cells
+            if self._is_header(row) or (not self._labelled and _REMARK.match(cells[0])):
+                continue
+            if not self._labelled and _is_summary(cells[0]):
+                raise self._error(row.line, "this row sums up the others, and is no tick", "Remove it.")
+            if self._is_prose(row):
+                self._skip(row)
+            elif len(cells) >= width and not any(map(str.strip, cells[width:])):
+                yield row
+            elif self._fewest_cells <= len(cells) < width and cells[-1].strip():
+                yield Row(row.line, cells + [""] * (width - len(cells)))
+            elif len(cells) < width and not any(records) and not any(map(str.strip, following)):
+                self._skip(row)  # The capture was stopped in the middle of its last line.
+            else:
+                header = f"the header on line {self.header.line}" if self.header.line else "--columns"
+                next_step = "Complete the row, or remove it."
+                if len(cells) > width:
+                    next_step = (
+                        "Put quotes around any cell that holds the separator, such as a decimal comma."
+                    )
+                raise self._error(
+                    row.line, f"the row has {len(cells)} cells, and {header} has {width}", next_step
+                )
 
-    def error(self, line: int | None, cause: str, next_step: str) -> InputError:
+    def _is_header(self, row: Row) -> bool:
+        """It comes again in logs that were joined."""
+        return row.cells[0].strip() == self._written_names[0] and names_in(row.cells) == self._written_names
+
+    def _is_prose(self, row: Row) -> bool:
+        """Such as a program prints between its rows: words that do not fit the columns."""
+        if len(row.cells) == len(self.names):
+            return False
+        return not (row.cells[0].lstrip()[:1].isdigit() or any(map(is_value, row.cells)))
+
+    def _skip(self, row: Row) -> None:
+        self.skipped_lines += 1
+        self.first_skipped_line = self.first_skipped_line or row.line
+
+    def _seconds(self, cell: str, column: int) -> float:
+        text = cell.strip()
+        if is_number(text):
+            time_s = self._numbers.read(text, column) * SECONDS[self._time_unit]
+        else:
+            time_s = clock_seconds(text)
+        if not math.isfinite(time_s):
+            next_step = "Give a number, or a time such as 2025-03-01T12:00:00.25 or 12:00:00.25."
+            raise InputError(f"{text[:40]!r} is no time", next_step)
+        return time_s
+
+    def _check_time_unit(self, column: int, rows: Sequence[Row]) -> None:
+        times = []
+        for row in rows:
+            with suppress(InputError, IndexError):  # Reading the row will name its fault.
+                times.append(self._numbers.read(row.cells[column], column))
+        if units := likelier_units(times, self._time_unit):
+            error = InputError(
+                f"times such as {times[0]:.0f} and {max(times):.0f} cannot be in {self._time_unit}",
+                f"Add {' or '.join(f'--time-unit {unit}' for unit in units)}.",
+            )
+            raise self._in_cell(error, rows[0], column)
+
+    def _in_cell(self, error: InputError, row: Row, column: int) -> InputError:
+        return self._error(row.line, f"column '{self.names[column]}': {error.cause}", error.next_step)
+
+    def _error(self, line: int | None, cause: str, next_step: str) -> InputError:
         return InputError(cause, next_step, Location(self.file, line))
 
-    def _lines(self) -> Iterator[str]:
+    @contextmanager
+    def _opened(self) -> Iterator[_Lines]:
         try:
             with self._path.open(encoding="utf-8") as source:
-                self._size = self._path.stat().st_size
-                for number, line in enumerate(iter(lambda: source.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-                    if len(line) > MAX_LINE_CHARACTERS:
-                        cause = f"the line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters"
-                        raise self.error(number, cause, "Check that the file is a table.")
-                    self._read_characters += len(line)
-                    yield line.removeprefix("\ufeff")  # Logs that were joined each bring their own.
+                yield _Lines(source, self.file)
         except OSError as error:
             cause = f"cannot read the file: {error.strerror}"
-            raise self.error(None, cause, "Check its path and permissions.") from None
+            raise self._error(None, cause, "Check its path and permissions.") from None
         except UnicodeDecodeError:
             cause = "the file is neither a recording nor UTF-8 text"
-            raise self.error(None, cause, "Save a table as CSV with the UTF-8 encoding.") from None
+            raise self._error(None, cause, "Save a table as CSV with the UTF-8 encoding.") from None
 
     def _column_names(self, expected: Collection[str]) -> list[str]:
         written = self._written_names
+        if not written:
+            raise self._error(None, "--columns names no column", "Give names with commas between.")
         if len(written) > MAX_COLUMNS:
             cause = f"the table has more than the limit of {MAX_COLUMNS:,} columns"
-            raise self.error(self.header_line, cause, "Keep those that the config uses.")
+            raise self._error(self.header.line, cause, "Keep those that the config uses.")
         counts = Counter(written)
         if twice := next((name for name in written if name and counts[name] > 1), None):
-            raise self.error(self.header_line, f"two columns are named '{twice}'", "Rename one of them.")
+            raise self._error(self.header.line, f"two columns are named '{twice}'", "Rename one of them.")
         return respell(written, expected)
 
-    def _is_row(self, record: Row) -> bool:
-        """Not so a title, or the header again, as in logs that were joined."""
-        if record.line < self._format.first_data_line:
-            return False
-        first = record.cells[0].strip()
-        return first != self._written_names[0] or names_in(record.cells) != self._written_names
 
-    def _fit(self, row: Row) -> None:
-        """Only blank cells may be added at the end of a row, and only text may be left off."""
-        width, cells = len(self.names), row.cells
-        if len(cells) > width and not any(map(str.strip, cells[width:])):
-            del cells[width:]
-        elif self._fewest_cells <= len(cells) < width and cells[-1].strip():
-            cells += [""] * (width - len(cells))
-        else:
-            cause = f"the row has {len(cells)} cells, and the header on line {self.header_line} has {width}"
-            next_step = "Complete the row, or remove it."
-            if len(cells) > width:
-                next_step = "Put quotes around any cell that holds the separator, such as a decimal comma."
-            raise self.error(row.line, cause, next_step)
-
-
-TimeUnit = Literal["s", "ms", "us", "ns"]
-
-# A longer silence is a break in the log. This also bounds the ticks that one row can make.
-MAX_GAP_S = 5
-
-_SECONDS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-# Seconds since 1970 are rounded to about this in a float.
-_ROUNDING_S = 1e-6
-# Spreadsheets shorten a time to 12:00.5, which is minutes and seconds. 12:00 could as well be hours.
-_CLOCK = re.compile(r"(?:(\d{1,6}):(?=\d\d:)|(?=\d\d?:\d\d[.,]))(\d\d?):(\d\d(?:[.,]\d+)?)")
-
-
-class TableTick(NamedTuple):
-    row: Row
-    is_new: bool = True  # the tick before had another row
-    after_gap: bool = False
-
-
-def resample(table: Table, column: int, unit: TimeUnit, rate_hz: float) -> Iterator[TableTick]:
-    """Each tick gets the latest row that is not later than it, as a robot holds its latest readings."""
-    held: TableTick | None = None
-    start_s = held_s = 0.0
-    ticks = 0
-    for row, time_s in chain(_timed_rows(table, column, unit), [(None, math.inf)]):
-        is_gap = time_s - held_s > MAX_GAP_S
-        # A stretch of rows ends with the first tick that shows its last row.
-        until_s = held_s + 1 / rate_hz if is_gap else time_s
-        while held and ticks / rate_hz < until_s - start_s - _ROUNDING_S:
-            yield held
-            held = TableTick(held.row, is_new=False)
-            ticks += 1
-        if row is None:
-            return
-        if held is None or is_gap:
-            held, start_s, ticks = TableTick(row, after_gap=held is not None), time_s, 0
-        else:
-            held = TableTick(row, after_gap=held.after_gap)
-        held_s = time_s
-
-
-def _timed_rows(table: Table, column: int, unit: TimeUnit) -> Iterator[tuple[Row, float]]:
-    latest_s = -math.inf
-    for row in table:
-        cell = row.cells[column].strip()
-        time_s = table.number(row, column) * _SECONDS[unit] if is_value(cell) else _clock_seconds(cell)
-        if not math.isfinite(time_s):
-            next_step = "Give a number, or a time such as 2025-03-01T12:00:00.25 or 12:00:00.25."
-            raise table.error(
-                row.line, f"column '{table.names[column]}': {cell[:40]!r} is no time", next_step
-            )
-        if time_s < latest_s:
-            raise table.error(row.line, f"time runs backward, to {cell}", "Sort the rows, or split the file.")
-        latest_s = time_s
-        yield row, time_s
-
-
-def _clock_seconds(text: str) -> float:
-    if clock := _CLOCK.fullmatch(text):
-        return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
-    try:
-        moment = datetime.fromisoformat(f"1970-01-01T{text}" if text[2:6:3] == "::" else text)
-    except ValueError:
-        return math.nan
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-
-
-ACTION = "action"
-PREFIX = "b_"
-
-# Admits probabilities that were rounded to two decimals.
-_ROUNDING_PER_ACTION = 0.005
-
-
-def action_names(table: Table, expected: Collection[str]) -> dict[str, int]:
-    """Each action's column of probabilities. Without an `action` column, `b_x` is a signal like any other."""
-    if ACTION not in map(str.lower, table.names):
-        return {}
-    columns = [column for column, name in enumerate(table.names) if name.lower().startswith(PREFIX)]
-    # A header in words has `B Forward`. Beside columns with the underscore, that is some other signal.
-    columns = columns or [column for column, name in enumerate(table.names) if name.lower().startswith("b ")]
-    names = respell([table.names[column][len(PREFIX) :] for column in columns], expected)
-    if len(set(names)) < len(names):
-        raise table.error(table.header_line, "an action has two b_ columns", "Remove one of them.")
-    return dict(zip(names, columns, strict=True))
-
-
-class ActionReader:
-    def __init__(self, table: Table, columns: dict[str, int], order: Sequence[str]) -> None:
-        self._table = table
-        self._action_column = table.column(ACTION)
-        self._columns = [columns[name] for name in order]
-        self._names = order
-        # pandas writes numbered actions as 1.0.
-        self._numbers = {f"{name}.0": number for number, name in enumerate(order) if name.isdigit()}
-        self._numbers |= {fold(name): number for number, name in enumerate(order)}
-        self._numbers |= {name: number for number, name in enumerate(order)}
-
-    def read(self, row: Row) -> tuple[int, list[float]]:
-        """The action's place in `order`, and the probability of each action."""
-        table = self._table
-        name = " ".join(row.cells[self._action_column].split())
-        action = self._numbers.get(name, self._numbers.get(fold(name)))
-        if action is None:
-            cause = (
-                f"the action {name[:40]!r} has no column {PREFIX}<action>"
-                if name
-                else "the action is missing"
-            )
-            raise table.error(row.line, cause, suggest(name, self._names))
-        shares = [table.number(row, column) for column in self._columns]
-        for share, column in zip(shares, self._columns, strict=True):
-            if not 0 <= share <= 1:
-                cause = f"column '{table.names[column]}': {row.cells[column].strip()!r} is no probability"
-                raise table.error(row.line, cause, "Give a number from 0 to 1.")
-        if shares[action] == 0:
-            cause = f"the action '{name}' was taken, yet its probability is 0"
-            raise table.error(
-                row.line, cause, "Give the probabilities with which this row's action was chosen."
-            )
-        total = sum(shares)
-        if abs(total - 1) > _ROUNDING_PER_ACTION * len(shares):
-            cause = f"the probabilities of {', '.join(self._names)} sum to {total:g}, and must sum to 1"
-            raise table.error(row.line, cause, f"Give every action, and nothing else, a {PREFIX} column.")
-        return action, [share / total for share in shares]
+def _is_summary(first_cell: str) -> bool:
+    return first_cell.strip(" :").lower() in _SUMMARIES

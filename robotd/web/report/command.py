@@ -20,12 +20,12 @@ from robotd.offline.progress import progress_bar
 from robotd.offline.replay.files import Output, find_inputs, logs_beside
 from robotd.offline.replay.playback import (
     Playback,
-    TableOptions,
     open_playback,
     require_demons,
     require_signals,
 )
 from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.store.table.log import TableOptions
 from robotd.web.pages import STATIC, STRICT_POLICY
 from robotd.web.report.charts import AFTER_EVENT_S, BEFORE_EVENT_S, Charts, ranking
 from robotd.web.report.collect import MOST_PLOTTED, Collector, FaultLog, TickTimes, TrackFiles
