@@ -23,6 +23,7 @@ _JOURNAL_STATUS = ("event", "message", "level", "timestamp", "ticks", "missed_ti
 _SUMMARISED = (
     "ticks", "missed_ticks", "demons", "demon_updates", "tick_ms_p50", "tick_ms_p99", "bad_frames",
     "skipped_share", "ticks_with_skips", "idle_ticks", "hold",
+    "distance_m", "bumped_share", "vetoed_share", "paused_share",
 )  # fmt: skip
 # The fields that an event's message has already told a person, besides the paths that it quotes.
 _TOLD = {

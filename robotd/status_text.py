@@ -44,16 +44,19 @@ def status_headline(status: Fields) -> str:
         parts.append(f"{learning(status)}.")
     if status.get("battery_percent") is not None:
         parts.append(f"Battery {status['battery_percent']:.0f}%.")
+    if "distance_m" in status:
+        parts.append(f"So far {travel(status)}.")
     return " ".join(parts)
 
 
 def summary_headline(summary: Fields) -> str:
     skipped = f", and {summary['skipped_share']:.1%} were skipped" if summary.get("skipped_share") else ""
+    drove = f" It drove {travel(summary)}." if "distance_m" in summary else ""
     return _idleness(summary) + (
         f"{count(summary['ticks'], 'tick')}, {summary['missed_ticks']:,} missed; one took "
         f"{summary['tick_ms_p50']:.2f} ms (p99 {summary['tick_ms_p99']:.2f}). "
         f"{count(summary['demons'], 'demon')} made {count(summary['demon_updates'], 'update')}{skipped}. "
-        f"{count(summary['bad_frames'], 'bad frame')}."
+        f"{count(summary['bad_frames'], 'bad frame')}.{drove}"
     )
 
 
@@ -69,6 +72,11 @@ def motion(status: Fields) -> str:
         return f"Standing still. {status['why']}" if status["why"] else f"Standing still by choice{action}."
     driver = " by hand" if status["manual"] else "" if status["why"] else action
     return f"Driving{driver} at {left}, {right} mm/s. {status['why'] or ''}".rstrip()
+
+
+def travel(status: Fields) -> str:
+    shares = ", ".join(f"{how} {status[f'{how}_share']:.0%}" for how in ("bumped", "vetoed", "paused"))
+    return f"{status['distance_m']:,.1f} m; {shares} of the time"
 
 
 def learning(status: Fields) -> str:
@@ -135,6 +143,7 @@ def status_lines(status: Fields) -> list[str]:
         ("Robot", motion(status)),
         ("Safety", _safety(status)),
         *(("Fault", text) for text in faults if text != status["why"]),
+        *([("Travel", travel(recent))] if "distance_m" in recent else []),
         ("Link", _link(status)),
         ("Timing", _timing(status)),
         ("Learning", _learning(status)),

@@ -6,6 +6,7 @@ from typing import Any
 from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
+from robotd.core.stuck import LOOK_EVERY_TICKS, StuckWatch
 from robotd.events import Event
 from robotd.parts import Deadline
 from robotd.robot.devices import Control, Received
@@ -23,6 +24,7 @@ class Core:
         self.robot = Robot(blueprint.hardware, blueprint.readings, blueprint.period_ns, started=started)
         self.agent = Agent(blueprint, self.robot.signal_names, self.robot.readings, seed)
         self.events: list[Event] = []
+        self._stuck = StuckWatch(self.events)
         self.tick = 0
         self.learning = False  # whether the agent stepped on this tick
         self._was_autonomous = False
@@ -66,6 +68,11 @@ class Core:
         """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
         limit = self.agent.learn(deadline, limit) if self.learning else 0
         self.tick += 1
+        if not self.tick % LOOK_EVERY_TICKS:
+            speeds = self.blueprint.wheel_speeds[self.agent.choice.action]
+            self._stuck.look(
+                self.robot, self.blueprint.period_ns, asked_to_move=self.learning and any(speeds)
+            )
         for events in (self.robot.events, self.agent.events):
             if events:
                 self.events += events
@@ -77,7 +84,9 @@ class Core:
 
     def status(self) -> dict[str, Any]:
         action = self.blueprint.actions[self.agent.choice.action] if self.learning else None
-        return {**self.robot.status(), "learning": self.learning, "action": action}
+        status = self.robot.status()
+        status["faults"] |= self._stuck.faults.messages
+        return {**status, "learning": self.learning, "action": action}
 
     def snapshot(self) -> dict[str, Any]:
         """Everything but the horde, between two ticks."""

@@ -9,11 +9,14 @@ from typing import Any
 from robotd.core.agent import Agent
 from robotd.core.core import Core
 from robotd.events import Event
+from robotd.robot.robot import Robot
 
 # Durations fall in bins 2% wide, from 1 µs to about 20 s.
 BIN_RATIO = 1.02
 BINS = 850
 _BINS_PER_LOG = 1 / math.log(BIN_RATIO)
+# An odometer that moves further in a tick was restored, as between two recordings.
+_ODOMETER_JUMP_MM = 250
 
 
 class Tally:
@@ -48,6 +51,32 @@ class Tally:
         }
 
 
+class Travel:
+    """How a robot has spent its ticks, and how far it has driven, forward and back."""
+
+    def __init__(self, robot: Robot) -> None:
+        self._reflex, self._odometer = map(robot.signal_names.index, ("reflex", "odometer"))
+        self._bumped = self._vetoed = self._paused = 0
+        self._distance_mm, self._odometer_mm = 0.0, math.nan
+
+    def tick(self, robot: Robot) -> None:
+        if robot.fresh and robot.driver.senses.bumper:
+            self._bumped += 1
+        if robot.hold:
+            self._paused += 1
+        elif robot.fresh and robot.readings[self._reflex]:
+            self._vetoed += 1
+        odometer_mm = robot.readings[self._odometer]
+        if (step_mm := abs(odometer_mm - self._odometer_mm)) < _ODOMETER_JUMP_MM:
+            self._distance_mm += step_mm
+        self._odometer_mm = odometer_mm
+
+    def fields(self, ticks: int) -> dict[str, float]:
+        counts = {"bumped_share": self._bumped, "vetoed_share": self._vetoed, "paused_share": self._paused}
+        shares = {name: round(count / max(ticks, 1), 4) for name, count in counts.items()}
+        return {"distance_m": round(self._distance_mm / 1000, 2), **shares}
+
+
 class Meter:
     """Measures a Core, or a bare Agent that runs over a table."""
 
@@ -56,6 +85,7 @@ class Meter:
         self._earlier = Tally()
         self._recent = Tally()
         self._idle: Counter[str] = Counter()  # the ticks that taught nothing, by cause
+        self._travel = Travel(subject.robot) if isinstance(subject, Core) else None
 
     def tick(self, duration_ns: int, missed: int = 0) -> None:
         recent, subject = self._recent, self._subject
@@ -65,6 +95,8 @@ class Meter:
         if duration_ns > recent.worst_ns:
             recent.worst_ns = duration_ns
         if isinstance(subject, Core):
+            assert self._travel
+            self._travel.tick(subject.robot)
             if not subject.learning:
                 robot = subject.robot
                 self._idle[robot.hold or ("driven_by_hand" if robot.fresh else "no_fresh_readings")] += 1
@@ -76,7 +108,7 @@ class Meter:
         recent.short_ticks += horde.skipped > 0
 
     def status(self) -> Event:
-        """Timing and skipping are of the span since the last status; counts are of the whole run."""
+        """Timing and skipping are of the span since the last status; the rest is of the whole run."""
         recent = self._recent
         self._earlier, self._recent = self._earlier.plus(recent), Tally()
         state = self._subject.status() if isinstance(self._subject, Core) else {}
@@ -100,6 +132,7 @@ class Meter:
             "demon_resets": agent.health.resets,
             **timed.timing(),
             "bad_frames": subject.robot.bad_frames if isinstance(subject, Core) else 0,
+            **(self._travel.fields(total.ticks) if self._travel else {}),
             "predictions": agent.watch.report(),
             **({"learners": agent.learners.status()} if agent.blueprint.learners else {}),
         }
