@@ -228,7 +228,6 @@ def gather(
     generated: Records, rules: Records, values: Floats,
     beta: Floats, lam: Floats, interest: Floats, r: Singles, z: Singles,
 ) -> None:  # fmt: skip
-    """It takes the Sources one by one, since typing a named tuple costs numba more than all the rest."""
     for bank in range(len(beta)):
         source = beta_from[bank]
         beta[bank] = _probability(values[source]) if source >= 0 else option_beta(rules[~source], values)

@@ -7,6 +7,7 @@ import numpy as np
 
 from robotd.arrays import Floats, Slots
 from robotd.behavior.choice import Choice, draw_action
+from robotd.binding import bind
 from robotd.compiler import horde_inputs
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
@@ -121,27 +122,44 @@ class Agent(AgentView):
         self._countdown = blueprint.agent_inputs["ticks_to_decision"]
         self._has_stage = [blueprint.program.has_stage(stage) for stage in (SENSED, VALUED, CHOSEN)]
         self._has_features, self._interrupted = False, True
+        self._bind_kernels()
+
+    def _bind_kernels(self) -> None:
+        horde, values, policies = self.horde, self.machine.values, self.blueprint.policies
+        bank_policy, *sources = self.blueprint.sources
+        questions = horde.beta, horde.lam, horde.interest, horde.r, horde.z
+        self._gather = bind(horde_inputs.gather, *sources, policies.rules, values, *questions)
+        self._fill_behavior = bind(
+            horde_inputs.policy_shares, policies, BEHAVIOR_ROW, values, self._own_behavior
+        )
+        self._fill_policies = bind(
+            horde_inputs.fill_policies, policies, values, horde.behavior, horde.policies
+        )
+        self._drop_undefined = bind(
+            horde_inputs.drop_undefined_policies, bank_policy, horde.policies, horde.beta
+        )
+        self._registers = values.data  # A memoryview sets one number much sooner than numpy does.
 
     def listen(self, reading_names: Sequence[str], readings: Any) -> None:
         """Takes readings from this buffer of float64, which holds one for each name."""
         wanted = self.blueprint.readings
-        self._readings = np.frombuffer(readings, np.float64)
-        self._reading_places = np.array([reading_names.index(name) for name in wanted], np.int32)
-        self._reading_registers = np.array(list(wanted.values()), np.int32)
+        source, registers = np.frombuffer(readings, np.float64), horde_inputs.indices(wanted.values())
+        places = horde_inputs.indices(reading_names.index(name) for name in wanted)
+        self._load_readings = bind(horde_inputs.load, self.machine.values, registers, source, places)
 
     def act(self, follow: Choice | None = None) -> int:
         blueprint, horde, values = self.blueprint, self.horde, self.machine.values
         self.notes.clear()
         self.follows_on, self._interrupted = not self._interrupted, False
-        horde_inputs.load(values, self._reading_registers, self._readings, self._reading_places)
-        values[self._last_action] = self.choice.action
-        values[self._countdown] = self.ticks_to_decision
+        self._load_readings()
+        self._registers[self._last_action] = self.choice.action
+        self._registers[self._countdown] = self.ticks_to_decision
         reads_demons = len(self._action_values) > 0
         if reads_demons:
             horde_inputs.load(values, self._read_registers, self._read_values.ravel(), self._read_places)
         for sense in self._sense:
             sense(self)
-        self.machine.run(SENSED)
+        self.machine.stages[SENSED]()
         self._has_features = blueprint.features.encode(values, horde.active)
         self.deciding = deciding = not self.ticks_to_decision
         for propose in self._propose:
@@ -158,24 +176,21 @@ class Agent(AgentView):
                 commit(self)
         if self.choice.behavior is not None:
             self.ticks_to_decision = blueprint.decide_every
-        self.ticks_to_decision = max(self.ticks_to_decision - 1, 0)
+        if self.ticks_to_decision:
+            self.ticks_to_decision -= 1
         self.steps += 1
         return self.choice.action
 
     def pose_questions(self) -> None:
         """Gives the horde this tick's π, β, λ, I, r and z."""
-        blueprint, horde, values = self.blueprint, self.horde, self.machine.values
-        action, behavior = self.choice
-        values[self._action] = action
+        self._registers[self._action] = self.choice.action
         if self._has_stage[CHOSEN]:
             self.machine.run(CHOSEN)
-        bank_policy, *sources = blueprint.sources
-        rules = blueprint.policies.rules
-        horde_inputs.gather(*sources, rules, values, horde.beta, horde.lam, horde.interest, horde.r, horde.z)
-        if behavior is not None:
-            horde.behavior[:] = behavior
-            horde_inputs.fill_policies(blueprint.policies, values, horde.behavior, horde.policies)
-            horde_inputs.drop_undefined_policies(bank_policy, horde.policies, horde.beta)
+        self._gather()
+        if (behavior := self.choice.behavior) is not None:
+            self.horde.behavior[:] = behavior
+            self._fill_policies()
+            self._drop_undefined()
 
     def learn(self, deadline: Deadline | None = None, limit: int | None = None) -> int:
         """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
@@ -286,7 +301,7 @@ class Agent(AgentView):
 
     def _decide(self) -> Choice:
         behavior = self._own_behavior
-        horde_inputs.policy_shares(self.blueprint.policies, BEHAVIOR_ROW, self.machine.values, behavior)
+        self._fill_behavior()
         if self.pilot:
             self.pilot(self.horde, self.machine.values, behavior)
         return Choice(draw_action(behavior, uniform(self.seed, self.steps), self._rest), behavior)

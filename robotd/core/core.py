@@ -73,8 +73,8 @@ class Core:
             self._stuck.look(
                 self.robot, self.blueprint.period_ns, asked_to_move=self.learning and any(speeds)
             )
-        for events in (self.robot.events, self.agent.events):
-            if events:
+        if self.robot.events or self.agent.events:
+            for events in (self.robot.events, self.agent.events):
                 self.events += events
                 events.clear()
         return limit

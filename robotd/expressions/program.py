@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from robotd.arrays import Floats, Indices
+from robotd.binding import bind
 from robotd.expressions.syntax import COMMUTATIVE, Op
 from robotd.jit import njit
 
@@ -224,15 +225,16 @@ class Program:
 class Machine:
     """The caller fills a stage's input registers in `values`, then runs that stage, once a tick."""
 
-    __slots__ = ("_code", "_memory", "values")
+    __slots__ = ("_code", "_memory", "stages", "values")
 
     def __init__(self, program: Program) -> None:
         self._code = program.code
         self._memory = np.zeros(program.memory_size)
         self.values = program.initial_values.copy()
+        self.stages = [bind(execute, code, self.values, self._memory) for code in self._code]
 
     def run(self, stage: int) -> None:
-        execute(self._code[stage], self.values, self._memory)
+        self.stages[stage]()
 
     def restart(self) -> None:
         """Forgets the past: the next tick is a first one."""

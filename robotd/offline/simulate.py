@@ -39,7 +39,7 @@ class Simulation:
         self.time_ns += self.period_ns
         base, imu = emulator.advance(self.time_ns)
         self.received = {BASE: base, IMU: imu}
-        if self._base_silence.calls_for_reopening(self.time_ns, base, expected=robot.resting):
+        if self._base_silence.calls_for_reopening(self.time_ns, base, expected=robot.driver.resting):
             emulator.open_port(BASE)
         if self._imu_silence.calls_for_reopening(self.time_ns, imu):
             emulator.open_port(IMU)
@@ -55,7 +55,8 @@ class Simulation:
                 else:
                     emulator.set_brc(bool(value))
             robot.line_requests.clear()
-        emulator.receive(self.sent)
+        if self.sent:
+            emulator.receive(self.sent)
 
     def run(self, seconds: float) -> None:
         for _ in range(round(seconds * 1e9 / self.period_ns)):

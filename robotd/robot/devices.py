@@ -58,6 +58,7 @@ class SilenceTimer:
         """Call it once a tick. Silence is `expected` of a base that may sleep: an open would wake it."""
         if data or expected or self._since_ns is None:
             self._since_ns, self._patience_ns = now_ns, _FIRST_PATIENCE_NS
+            return False
         if now_ns - self._since_ns < self._patience_ns:
             return False
         self._since_ns, self._patience_ns = now_ns, min(2 * self._patience_ns, _LONGEST_PATIENCE_NS)

@@ -2,10 +2,11 @@
 
 import math
 import struct
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from statistics import median
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from robotd.robot.devices import LONG_AGO, MS, SECOND, Control
 from robotd.robot.driver import Driver, Hardware
@@ -15,15 +16,13 @@ from robotd.robot.state import Faults, Restorable, Snapshotted
 GRAVITY_M_S2 = 9.80665
 
 
-class ImuSample(NamedTuple):
-    """In the sensor's own axes, gravity included."""
+# x, y and z in m/s², in the sensor's own axes and with gravity; then roll, pitch and yaw in degrees.
+ImuSample = tuple[float, float, float, float, float, float]
 
-    x_m_s2: float
-    y_m_s2: float
-    z_m_s2: float
-    roll_deg: float
-    pitch_deg: float
-    yaw_deg: float
+
+def checksum(frame: bytes) -> int:
+    """The low byte of the sum. Adler-32's low half is that sum, since no frame's reaches its modulus."""
+    return zlib.adler32(frame, 0) & 0xFF
 
 
 class ImuParser(ABC):
@@ -46,12 +45,15 @@ class ImuParser(ABC):
             search = start + 1
             if not self._opens_frame(data, start):
                 continue
-            if sum(data[start + self.SUMMED_FROM : end - 1]) & 0xFF != data[end - 1]:
+            if checksum(data[start + self.SUMMED_FROM : end - 1]) != data[end - 1]:
                 self.bad_frames += 1
                 continue
             search = end
             if sample := self._decode(data, start):
                 samples.append(sample)
+            if end == len(data):
+                self.pending = b""
+                return samples
         self.pending = data[start if start >= 0 else max(search, len(data) - len(opening) + 1) :]
         return samples
 
@@ -86,7 +88,7 @@ class RvcParser(ImuParser):
     def _decode(self, data: bytes, start: int) -> ImuSample:
         yaw, pitch, roll, x, y, z = self._FIELDS.unpack_from(data, start)
         scale = self._SCALE_M_S2
-        return ImuSample(x * scale, y * scale, z * scale, roll / 100, pitch / 100, yaw / 100)
+        return x * scale, y * scale, z * scale, roll / 100, pitch / 100, yaw / 100
 
 
 class WitParser(ImuParser):
@@ -108,7 +110,7 @@ class WitParser(ImuParser):
         kind, x, y, z = self._FIELDS.unpack_from(data, start)
         if kind == self._ACCELERATION:
             scale = self._SCALE_M_S2
-            return ImuSample(x * scale, y * scale, z * scale, *self.angles_deg)
+            return x * scale, y * scale, z * scale, *self.angles_deg
         if kind == self._ANGLES:
             self.angles_deg = (x * self._SCALE_DEG, y * self._SCALE_DEG, z * self._SCALE_DEG)
         return None

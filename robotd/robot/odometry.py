@@ -94,10 +94,11 @@ class Wheel(Snapshotted):
         else:
             self._coast(commanded_mm_s, turned_mm, last_mm)
         travel_mm = each_mm = turned_mm * self.direction
-        most_mm = max(last_mm, (abs(commanded_mm_s) + self._speed_step_mm_s) * self._frame_s)
-        if turned_mm > 1.6 * most_mm > 3 * self._mm_per_count:
-            # Too far for one frame, so frames were lost in between.
-            each_mm /= round(turned_mm / most_mm)
+        if turned_mm > 1.6 * last_mm:
+            most_mm = max(last_mm, (abs(commanded_mm_s) + self._speed_step_mm_s) * self._frame_s)
+            if turned_mm > 1.6 * most_mm > 3 * self._mm_per_count:
+                # Too far for one frame, so frames were lost in between.
+                each_mm /= round(turned_mm / most_mm)
         recent.append(each_mm)
         del recent[0]
         self.speed_mm_s = sum(recent) / (self._window * self._frame_s)
@@ -192,7 +193,7 @@ class Odometry(Snapshotted):
             left.miscounted = right.miscounted = False
         self.left_mm_s, self.right_mm_s = left.speed_mm_s, right.speed_mm_s
         self.forward_mm_s = (left.speed_mm_s + right.speed_mm_s) / 2
-        self.wheel_travel_mm += max(left.turned_mm, right.turned_mm)
+        self.wheel_travel_mm += left.turned_mm if left.turned_mm > right.turned_mm else right.turned_mm
         self._move((left_mm + right_mm) / 2, (right_mm - left_mm) / self._wheel_base_mm)
 
     def from_distance(self, distance_mm: int, angle_deg: int, left_mm_s: int, right_mm_s: int) -> None:

@@ -63,6 +63,7 @@ class Robot:
         self._clock = _Clock()
         faults = self._faults = Faults(self.events)
         odometry = self._odometry = Odometry(hardware.profile, self._has_encoders)
+        self._left_wheel = odometry.wheels[0]
         driver = self.driver = hardware.driver(wanted, odometry, faults, period_ns)
         self.line_requests = driver.line_requests
         self._acceleration = Acceleration(hardware, driver, odometry, faults)
@@ -204,7 +205,7 @@ class Robot:
         readings[at] = self._safety.overridden or self._reflexes.manoeuvre is not None
         readings[at + 1] = odometry.odometer_mm
         if self._has_encoders:
-            if base_current and not odometry.wheels[0].after_gap and self.hold not in DEAD_ENCODERS:
+            if base_current and not self._left_wheel.after_gap and self._holds.reason not in DEAD_ENCODERS:
                 readings[at + 2], readings[at + 3] = odometry.left_mm_s, odometry.right_mm_s
             else:
                 readings[at + 2] = readings[at + 3] = math.nan

@@ -257,13 +257,15 @@ class Emulator:
         record, line = body.record, firmware.line
         base = imu = b""
         while True:
-            now_ns = min(time_ns, self._cycle_ns, self._faults.due_ns)
+            now_ns = time_ns if time_ns < self._cycle_ns else self._cycle_ns
+            if self._faults.due_ns < now_ns:
+                now_ns = self._faults.due_ns
             cycles = now_ns == self._cycle_ns
             if cycles or now_ns >= record.time_ns + STEP_NS:
                 self._run_body(now_ns, self._frame_ns if cycles else 0)
                 if length := record.imu_length:
                     record.imu_length = 0
-                    sent = bytes(body.imu_bytes[:length])
+                    sent = body.imu_bytes[:length].tobytes()
                     if "imu_frozen" in self._active:
                         size = SAMPLE_BYTES[record.imu_model]
                         sent = (self._last_imu_bytes or sent)[-size:] * (length // size)

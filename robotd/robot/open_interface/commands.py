@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Container, Sequence
-from functools import lru_cache
 
 from robotd.protocol import BAUD_RATES
 
@@ -39,7 +38,6 @@ def harmless_speed(speed_mm_s: int, hazards: Container[int]) -> int:
     return speed_mm_s
 
 
-@lru_cache(maxsize=256)
 def harmless_speeds(left_mm_s: int, right_mm_s: int, hazards: frozenset[int]) -> tuple[int, int]:
     """A turn in place stays in place."""
     if left_mm_s != -right_mm_s:

@@ -328,8 +328,9 @@ class OpenInterfaceDriver(Driver):
             self.mode_confirmed = True
             if self.state == "entering":
                 self._go_online(now_ns)
+            exact = base.echo_left == self.left_mm_s and base.echo_right == self.right_mm_s
             if base.mode == SAFE and not (
-                self._echo_is_ours(now_ns) or self._lacks_echo() or self._echo_is_stale(now_ns)
+                exact or self._echo_is_ours(now_ns) or self._lacks_echo() or self._echo_is_stale(now_ns)
             ):
                 speeds = f"{base.echo_left} and {base.echo_right} mm/s"
                 self.reconnect(

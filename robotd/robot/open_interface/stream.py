@@ -12,7 +12,7 @@ from typing import Any
 
 from robotd.protocol.profile import FRAMING_BYTES, BaseProfile, frame_bytes
 from robotd.robot.driver import Hardware, Senses
-from robotd.robot.imu import GRAVITY_M_S2
+from robotd.robot.imu import GRAVITY_M_S2, checksum
 from robotd.robot.odometry import Odometry
 
 CLIFF_PACKETS = ("cliff_left", "cliff_front_left", "cliff_front_right", "cliff_right")
@@ -48,10 +48,13 @@ class StreamParser:
     def feed(self, data: bytes) -> list[tuple[int, ...]]:
         """The values, in the order of `names`, of each frame that this data completes."""
         data = self.pending + data
+        if len(data) < self.size and data.startswith(self._opening):
+            self.pending = data
+            return []
         frames = []
         used = search = 0
         while (start := data.find(self._opening, search)) >= 0 and (end := start + self.size) <= len(data):
-            total = sum(data[start:end]) & 0xFF
+            total = checksum(data[start:end])
             ids_match = struct.unpack_from(self._ids_format, data, start) == self._ids
             if ids_match and total == HEADER - self.frame_sum:
                 self.other_checksum_frames += 1
@@ -61,6 +64,9 @@ class StreamParser:
                 self.other_checksum_frames = 0
                 self.foreign_bytes += start - used
                 frames.append(struct.unpack_from(self._values_format, data, start))
+                if end == len(data):
+                    self.pending = b""
+                    return frames
                 used = search = end
             else:
                 self.bad_frames += 1
@@ -174,24 +180,30 @@ class StreamSenses(Senses):
             first, second, left, right, mode = self._motion(frame)
             if left or right:
                 self.has_echoed, self.assumed_mm_s = True, None
-            if mode >= safe:
-                advance(first, second, *(self.assumed_mm_s or (left, right)))
-            else:  # the echo outlives the command
+            if mode < safe:  # the echo outlives the command
                 advance(first, second, 0, 0)
+            elif self.assumed_mm_s:
+                advance(first, second, *self.assumed_mm_s)
+            else:
+                advance(first, second, left, right)
         self.count_frames(now_ns, len(frames))
         self.raw_mode, self.mode, self.echo_left, self.echo_right = mode, mode - self.mode_offset, left, right
 
-        latest = self.latest = list(frame)
-        for earlier in frames[:-1]:
-            for place in self._flag_places:
-                latest[place] |= earlier[place]
-            for place in self._summed_places:
-                latest[place] += earlier[place]
+        latest = self.latest = [*frame]
+        if len(frames) > 1:
+            self._merge(frames[:-1])
         latest[self._at["oi_mode"]] = self.mode
         struct.pack_into(self._named_format, readings, 0, *self._named(latest))
-        if (flags := list(self._flags(latest))) != self.flags:
+        if (flags := [*self._flags(latest)]) != self.flags:
             self.flags = flags
             self._read_flags(readings)
+
+    def _merge(self, earlier_frames: list[Frame]) -> None:
+        for earlier in earlier_frames:
+            for place in self._flag_places:
+                self.latest[place] |= earlier[place]
+            for place in self._summed_places:
+                self.latest[place] += earlier[place]
 
     def _read_flags(self, readings: "array[float]") -> None:
         latest = self.latest

@@ -1,7 +1,5 @@
 """The vetoes that every wheel command passes, and the two manoeuvres that take the wheels over."""
 
-from functools import lru_cache
-
 from robotd.robot.devices import LONG_AGO, MS, SECOND
 from robotd.robot.driver import Driver, Speeds
 from robotd.robot.odometry import Odometry
@@ -32,11 +30,8 @@ _FREE_TRAVEL_MM = 400
 _OVERLOAD_MEMORY_NS = 30 * SECOND
 
 
-@lru_cache(maxsize=256)
-def _capped(left_mm_s: int, right_mm_s: int, cap_mm_s: int) -> Speeds:
-    """Slows both wheels alike, so that the curve stays the same, and a turn in place stays in place."""
-    scale = cap_mm_s / max(abs(left_mm_s), abs(right_mm_s), cap_mm_s)
-    return round(left_mm_s * scale), round(right_mm_s * scale)
+def whole(speed_mm_s: float) -> int:
+    return round(speed_mm_s) if -1e6 < speed_mm_s < 1e6 else 0
 
 
 class Reflexes(Snapshotted):
@@ -46,6 +41,8 @@ class Reflexes(Snapshotted):
         self._senses, self._odometry, self._trail = driver.senses, odometry, trail
         self._holds, self._faults = holds, faults
         self._cap_mm_s, self._sendable = cap_mm_s, driver.sendable
+        self._wish: tuple[float, float] = STILL
+        self._capped_wish = STILL
         self.manoeuvre: str | None = None
         self.began_ns = self.brake_until_ns = self.observed_ns = self.steered_ns = LONG_AGO
         self.veto: str | None = None  # why the last wish was not carried out
@@ -88,13 +85,14 @@ class Reflexes(Snapshotted):
         self.was_bumped, self.was_at_cliff, self.was_in_safe_mode = senses.bumper, senses.cliff, obeying
         self.observed_ns = now_ns
 
-    def steer(self, now_ns: int, left_mm_s: int, right_mm_s: int) -> Speeds:
+    def steer(self, now_ns: int, left_mm_s: float, right_mm_s: float) -> Speeds:
         """The speeds that may be sent."""
         senses, trail = self._senses, self._trail
         self.veto, self.steered_ns = self.manoeuvre, now_ns
-        if self.manoeuvre:
-            left_mm_s, right_mm_s = self._manoeuvre_speeds(now_ns)
-        speeds = left, right = self._sendable(*_capped(left_mm_s, right_mm_s, self._cap_mm_s))
+        wish = self._manoeuvre_speeds(now_ns) if self.manoeuvre else (left_mm_s, right_mm_s)
+        if wish != self._wish:
+            self._wish, self._capped_wish = wish, self._capped(*map(whole, wish))
+        speeds = left, right = self._capped_wish
         if left + right > 0 and (senses.bump or senses.cliff):
             self.veto = self.veto or ("cliff" if senses.cliff else "bump")
             return STILL
@@ -104,6 +102,11 @@ class Reflexes(Snapshotted):
         if (left or right) and not self.manoeuvre:
             self.last_motion, self.moved_ns = [left, right], now_ns
         return speeds
+
+    def _capped(self, left_mm_s: int, right_mm_s: int) -> Speeds:
+        """Slows both wheels alike, so that the curve stays the same, and a turn in place stays in place."""
+        scale = self._cap_mm_s / max(abs(left_mm_s), abs(right_mm_s), self._cap_mm_s)
+        return self._sendable(round(left_mm_s * scale), round(right_mm_s * scale))
 
     def _manoeuvre_speeds(self, now_ns: int) -> Speeds:
         if now_ns < self.brake_until_ns:

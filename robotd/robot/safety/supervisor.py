@@ -6,7 +6,7 @@ from robotd.robot.devices import LONG_AGO, MS, SECOND, Control
 from robotd.robot.driver import Driver, Hardware
 from robotd.robot.odometry import Odometry
 from robotd.robot.safety.holds import DEAD_ENCODERS, NOT_STARTED, Holds
-from robotd.robot.safety.reflexes import STILL, Reflexes
+from robotd.robot.safety.reflexes import STILL, Reflexes, whole
 from robotd.robot.safety.trail import Trail
 from robotd.robot.state import Faults, Restorable, Snapshotted
 
@@ -78,7 +78,7 @@ class Supervisor(Snapshotted):
             case "resume":
                 self._resume(now_ns)
             case "drive" if not holds.protective:
-                self.manual = [_whole(float(speed)) for speed in control.values[:2]]
+                self.manual = [whole(float(speed)) for speed in control.values[:2]]
                 self.manual_until_ns = now_ns + _MANUAL_DRIVE_NS
                 holds.attended_ns = now_ns
 
@@ -125,7 +125,7 @@ class Supervisor(Snapshotted):
         if manual:
             left_mm_s, right_mm_s = self.manual
         if (manual or autonomous) and self.sensors_current and driver.can_drive():
-            left, right = reflexes.steer(now_ns, _whole(left_mm_s), _whole(right_mm_s))
+            left, right = reflexes.steer(now_ns, left_mm_s, right_mm_s)
             self.overridden = reflexes.veto is not None
         else:
             left, right = STILL
@@ -175,11 +175,11 @@ class Supervisor(Snapshotted):
 
     def _follow_travel(self, now_ns: int, elapsed_s: float) -> None:
         driver = self._driver
-        in_force = sent = driver.left_mm_s, driver.right_mm_s
+        in_force = left_mm_s, right_mm_s = driver.left_mm_s, driver.right_mm_s
         if driver.state != "online" and now_ns - self.turned_ns < _AT_REST_NS:
-            in_force = driver.running_mm_s() or sent  # A base that has not heard its stop drives on.
+            in_force = driver.running_mm_s() or in_force  # A base that has not heard its stop drives on.
         self._trail.reckoning.follow(in_force, elapsed_s)
-        self._trail.record(now_ns, elapsed_s, *sent, self._senses.bumper)
+        self._trail.record(now_ns, elapsed_s, left_mm_s, right_mm_s, self._senses.bumper)
 
     def _resume(self, now_ns: int) -> None:
         if self.holds.reason:
@@ -217,7 +217,3 @@ class Supervisor(Snapshotted):
             driver.reconnect(
                 now_ns, "uncommanded_motion", "The wheels turn though nobody asked. Stopping them."
             )
-
-
-def _whole(speed_mm_s: float) -> int:
-    return round(speed_mm_s) if -1e6 < speed_mm_s < 1e6 else 0

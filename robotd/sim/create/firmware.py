@@ -154,8 +154,8 @@ class Firmware:
 
     def drive(self, left_mm_s: float, right_mm_s: float) -> None:
         """The motors take it up with the next frame."""
-        self.commanded = (left_mm_s, right_mm_s)
-        self._wheels_are_set = False
+        if self.commanded != (left_mm_s, right_mm_s):
+            self.commanded, self._wheels_are_set = (left_mm_s, right_mm_s), False
         if timeout_ms := self.profile.command_timeout_ms:
             self._drive_expires_ns = self.now_ns + round(timeout_ms * 1e6)
 
@@ -300,7 +300,7 @@ class Firmware:
         body, now_ns, faults = self.body, self.now_ns, self.faults
         record = body.record
         if length := record.frame_length:
-            frame = bytes(body.frame[:length])
+            frame = body.frame[:length].tobytes()
             if faults or self.text_inside_frame:
                 frame = self._spoil(frame)
             if self.stream.cleared:

@@ -75,7 +75,8 @@ class Transmitter:
             self._idle_ns -= unsent * self._byte_ns
         self._queued += frame
         self._frame_bytes = len(frame)
-        self._frame_end_ns = self._idle_ns = max(self._idle_ns, now_ns) + len(frame) * self._byte_ns
+        begins_ns = self._idle_ns if self._idle_ns > now_ns else now_ns
+        self._frame_end_ns = self._idle_ns = begins_ns + len(frame) * self._byte_ns
 
     def take(self, now_ns: int) -> bytes:
         queued = self._queued
