@@ -15,7 +15,8 @@ from robotd.store.table.cells import Decimal
 from robotd.store.table.times import TimeUnit
 
 Inputs = Annotated[
-    list[Path], typer.Argument(metavar="INPUT...", help="Recordings, a folder of them, or one table.")
+    list[Path],
+    typer.Argument(metavar="INPUT...", help="Recordings, a folder of them, or one table or ROS bag."),
 ]
 TimeColumn = Annotated[
     str | None, typer.Option(metavar="NAME", help="Resample a table to the tick rate by this column.")
@@ -168,7 +169,9 @@ def sweep_command(
     config: Annotated[Path, typer.Argument(help="The config to vary.")],
     inputs: Annotated[
         list[Path] | None,
-        typer.Argument(metavar="[INPUT]...", help="Recordings, folders or tables; the emulator if none."),
+        typer.Argument(
+            metavar="[INPUT]...", help="Recordings, folders, tables or bags; the emulator if none."
+        ),
     ] = None,
     grid: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=A,B", help="Values to try. Repeatable.")

@@ -15,6 +15,7 @@ from robotd.store.checkpoint import folder as checkpoint_folder
 from robotd.store.files import PARTIAL_SUFFIX, has_receipt, sync_folder, write_receipt, written_aside
 from robotd.store.recording import writer as recording_writer
 from robotd.store.state_dir import TRACES
+from robotd.store.table.bag import files_of_bag
 
 STDOUT = Path("-")
 # The extensions that work, each with the test for an earlier file of ours, if one may be replaced.
@@ -22,16 +23,19 @@ Kinds = Mapping[str, Callable[[Path], bool] | None]
 
 
 def find_inputs(given: Sequence[Path]) -> list[Path]:
-    """A folder, or a state directory, stands for its recordings in the order of their names."""
+    """A folder, or a state directory, stands for its recordings in the order of their names.
+
+    That of a ROS 2 bag stands for the bag's files.
+    """
     paths = []
     for path in given:
         with _reporting_refusals(path):
-            for found in _recordings_in(path) if path.is_dir() else [path]:
+            for found in (files_of_bag(path) or _recordings_in(path)) if path.is_dir() else [path]:
                 if not (found.is_file() and os.access(found, os.R_OK)):
                     cause = (
                         "this is not a file that you may read" if found.exists() else "there is no such file"
                     )
-                    next_step = "Name a recording, a folder of them, or a table."
+                    next_step = "Name a recording, a folder of them, a table or a ROS bag."
                     raise InputError(cause, next_step, Location(str(found)))
                 paths.append(found)
     return paths

@@ -13,6 +13,7 @@ from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.offline.replay.table import TablePlayback
 from robotd.scoring.tap import demons_named
 from robotd.store.recording.reader import is_recording
+from robotd.store.table.bag import files_of_bag, is_bag
 from robotd.store.table.log import TableOptions
 
 
@@ -48,16 +49,20 @@ def open_playback(
     as_recorded: bool = True,
 ) -> Playback:
     table = table or TableOptions()
-    tables = [path for path in paths if not is_recording(path)]
+    tables = [path for path in paths if is_bag(path) or not is_recording(path)]
     if not tables:
         if table.time_column or table.decimal or table.columns:
             cause = "--time-column, --decimal and --columns are for tables"
             raise InputError(cause, "Leave them out for a recording.")
         return RecordingPlayback(paths, config, as_recorded=as_recorded)
     location = Location(str(tables[0]))
-    if len(paths) > 1:
-        next_step = "Replay tables one by one, joined by --save-checkpoint and --start-from."
-        raise InputError("this is no recording, and a table must be the only input", next_step, location)
+    if len(paths) > 1 and list(paths) != files_of_bag(paths[0].parent):
+        next_step = "Replay them one by one, joined by --save-checkpoint and --start-from."
+        raise InputError(
+            "this is no recording, and a table or a bag must be the only input", next_step, location
+        )
+    if config is None and is_bag(paths[0]):
+        raise InputError("this is a ROS bag", "Add --config with the questions to ask of it.", location)
     if config is None:
         next_step = "If it is a table, add --config with the questions to ask of it."
         raise InputError("this is not an MCAP recording", next_step, location)

@@ -82,7 +82,10 @@ def run_job(job: Job, files: Files) -> JobResult:
     loop = job.config.value.loop.model_copy(update={"threads": 1})  # The jobs are what runs in parallel.
     config = replace(job.config, value=job.config.value.model_copy(update={"loop": loop}))
     with tempfile.TemporaryDirectory(prefix="robotd-sweep-") as name:
-        paths = [Path(name) / f"{number:08}" for number in range(len(files))]
+        originals = job.source.paths if isinstance(job.source, Recorded) else ()
+        paths = [
+            Path(name, Path(original).name) for original in originals
+        ]  # A bag's files go by their names.
         try:
             for path, contents in zip(paths, files, strict=True):
                 path.write_bytes(contents)
@@ -93,9 +96,9 @@ def run_job(job: Job, files: Files) -> JobResult:
             message, status = str(error), error.exit_status
         except Exception as error:  # noqa: BLE001 (whatever goes wrong here, the other jobs go on)
             message, status = f"{type(error).__name__}: {error}", 1
-    if isinstance(job.source, Recorded):
-        for path, original in zip(paths, job.source.paths, strict=True):
-            message = message.replace(str(path), original)
+    for original in originals[:1]:
+        message = message.replace(f"{name}/", original.removesuffix(Path(original).name))
+        message = message.replace(name, str(Path(original).parent))
     return JobResult({}, message, status)
 
 

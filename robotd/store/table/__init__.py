@@ -1,1 +1,1 @@
-"""Reads tables of readings, such as CSV logs, as people really save them."""
+"""Reads tables of readings, such as CSV logs and ROS bags, as people really save them."""

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from robotd.errors import InputError, Location
 from robotd.events import Event
 from robotd.store.table.actions import ACTION, ActionReader, action_columns
+from robotd.store.table.bag import Bag, is_bag
 from robotd.store.table.rows import Table, TableOptions
 from robotd.store.table.ticks import EMPTY, MAX_GAP_S, Rows, finite, resample
 
@@ -39,7 +40,11 @@ class Log:
         self, path: Path, expected: Collection[str] = (), options: TableOptions | None = None
     ) -> None:
         """`expected` holds the names that the caller may look for."""
-        source = self._source = Table(path, expected, options or TableOptions())
+        options = options or TableOptions()
+        if (bag := is_bag(path)) and options != TableOptions():
+            cause = "--time-column, --time-unit, --decimal and --columns are for tables"
+            raise InputError(cause, "Leave them out for a ROS bag.")
+        source = self._source = Bag(path) if bag else Table(path, expected, options)
         self.file = source.file
         self.time_column = source.time_column
         self.events: list[Event] = []
@@ -51,8 +56,12 @@ class Log:
         if not self.actions and ACTION in map(str.lower, self.names):
             self.warn("table_actions_unused", "The action column goes unused without b_<action> columns.")
         if source.unread:
-            message = "These hold more than plain numbers, or cannot be decoded, and give no signals."
-            self.warn("table_columns_unread", message, names=source.unread)
+            what = (
+                "The bag does not define these topics' types"
+                if bag
+                else "These columns hold more than numbers"
+            )
+            self.warn("table_columns_unread", f"{what}, so they give no signals.", names=source.unread)
 
     @property
     def progress(self) -> float:

@@ -29,11 +29,10 @@ from robotd.store.table.cells import (
     split_rows,
 )
 from robotd.store.table.header import find_format, format_for, only_values
-from robotd.store.table.ticks import EMPTY, Rows, finite
+from robotd.store.table.ticks import EMPTY, MAX_COLUMNS, Rows, finite
 from robotd.store.table.times import SECONDS, TimeUnit, clock_seconds, likelier_units
 
 MAX_LINE_CHARACTERS = 2**20
-MAX_COLUMNS = 10_000
 SAMPLE_LINES = 200
 BLOCK_CHARACTERS = 2**16
 

@@ -10,6 +10,7 @@ from robotd.errors import InputError, Location
 
 # A longer silence is a break in the log. This also bounds the ticks that one row can make.
 MAX_GAP_S = 5
+MAX_COLUMNS = 10_000
 CELLS_IN_A_BLOCK = 2**16
 
 # Seconds since 1970 are rounded to about this in a float.
