@@ -11,6 +11,6 @@ usual_packets: [raw_accel_x, raw_accel_y, raw_accel_z,
                 cliff_left_signal, cliff_front_left_signal, cliff_front_right_signal, cliff_right_signal]
 
 packets:                  # x forward, y left, z up; gravity included, so z reads +1000 at rest
-  raw_accel_x: {id: 59, type: s16, unit: mg}
-  raw_accel_y: {id: 60, type: s16, unit: mg}
-  raw_accel_z: {id: 61, type: s16, unit: mg}
+  raw_accel_x: {id: 59, type: s16, unit: mg, range: [-300, 300]}
+  raw_accel_y: {id: 60, type: s16, unit: mg, range: [-300, 300]}
+  raw_accel_z: {id: 61, type: s16, unit: mg, range: [700, 1300]}

@@ -31,4 +31,4 @@ packets:
     id: 32
     type: u8
     bits: {digital_input_0: 0, digital_input_1: 1, digital_input_2: 2, digital_input_3: 3}
-  analog_input: {id: 33, type: u16}
+  analog_input: {id: 33, type: u16, range: [0, 1023]}

@@ -42,19 +42,19 @@ packets:
     type: u8
     bits: {light_left: 0, light_front_left: 1, light_center_left: 2, light_center_right: 3,
            light_front_right: 4, light_right: 5}
-  ir_left: {id: 46, type: u16}
-  ir_front_left: {id: 47, type: u16}
-  ir_center_left: {id: 48, type: u16}
-  ir_center_right: {id: 49, type: u16}
-  ir_front_right: {id: 50, type: u16}
-  ir_right: {id: 51, type: u16}
+  ir_left: {id: 46, type: u16, range: [0, 1500]}
+  ir_front_left: {id: 47, type: u16, range: [0, 1500]}
+  ir_center_left: {id: 48, type: u16, range: [0, 1500]}
+  ir_center_right: {id: 49, type: u16, range: [0, 1500]}
+  ir_front_right: {id: 50, type: u16, range: [0, 1500]}
+  ir_right: {id: 51, type: u16, range: [0, 1500]}
   ir_character_left: {id: 52, type: u8}
   ir_character_right: {id: 53, type: u8}
-  motor_current_left: {id: 54, type: s16, unit: mA}
-  motor_current_right: {id: 55, type: s16, unit: mA}
+  motor_current_left: {id: 54, type: s16, unit: mA, range: [-500, 500]}
+  motor_current_right: {id: 55, type: s16, unit: mA, range: [-500, 500]}
   main_brush_current: {id: 56, type: s16, unit: mA}
   side_brush_current: {id: 57, type: s16, unit: mA}
-  stasis: {id: 58, type: u8, bits: {caster_moving: 0, caster_dirty: 1}}
+  stasis: {id: 58, type: u8, bits: {caster_moving: 0, caster_dirty: 1}, range: [0, 3]}
 
 groups:
   - {id: 100, first: 7, last: 58}

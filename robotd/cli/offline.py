@@ -39,14 +39,32 @@ def _console(piped_width: int) -> Console:
 
 
 def check_command(
-    config: Annotated[Path, typer.Argument(help="The YAML file to check.")], state_dir: StateDir = None
+    config: Annotated[Path, typer.Argument(help="The YAML file to check.")],
+    state_dir: StateDir = None,
+    table: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Check it against this table, and show the ranges that it gives."),
+    ] = None,
+    start_from: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.npz", help="With --table: show the ranges that this checkpoint keeps."),
+    ] = None,
+    time_column: TimeColumn = None,
+    time_unit: TimeColumnUnit = "s",
+    decimal: DecimalMark = None,
+    columns: ColumnNames = None,
 ) -> None:
     """Validate a config without touching a robot, and show its demons, their cost and what they keep."""
     document = load_config(config)  # A typo is told before numba has loaded.
 
-    from robotd.offline.check.summary import build_for_check, print_check
+    from robotd.offline.check.summary import build_for_check, build_with_table, print_check
+    from robotd.store.table.log import TableOptions
 
-    print_check(build_for_check(document), state_dir, _console(piped_width=200))
+    options = TableOptions(time_column, time_unit, decimal, columns)
+    if table is None and (start_from or options != TableOptions()):
+        raise InputError("these options are for a table", "Name it with --table.")
+    blueprint = build_with_table(document, table, options, start_from) if table else build_for_check(document)
+    print_check(blueprint, state_dir, _console(piped_width=200))
 
 
 def ask_command(

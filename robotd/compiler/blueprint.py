@@ -1,7 +1,7 @@
 """A config, compiled: plain data from which an agent is built at little cost, in any process."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -14,6 +14,7 @@ from robotd.compiler.layout import Pool
 from robotd.compiler.learners import LearnerSpec
 from robotd.config.loader import ConfigFile
 from robotd.expressions.program import Program
+from robotd.features.derived import Interval
 from robotd.features.groups import Features
 from robotd.horde.banks import Banks, Shape
 from robotd.robot.driver import Hardware
@@ -34,6 +35,15 @@ class Environment(ABC):
     @abstractmethod
     def action_meanings(self) -> list[object]:
         """What a demon's identity takes from each action."""
+
+    @property
+    @abstractmethod
+    def usual(self) -> Sequence[str]:
+        """The sensors that the pattern "*" stands for."""
+
+    def ranges_of(self, readings: Mapping[str, int]) -> dict[int, Interval]:
+        """By register, the usual range of each reading for which one is known before any data."""
+        return {}
 
     @property
     def reserved_names(self) -> Collection[str]:
@@ -58,6 +68,14 @@ class RobotEnvironment(Environment):
         return [*self.actions.values()]
 
     @property
+    def usual(self) -> Sequence[str]:
+        return [name for name in self.sensors if name in self.hardware.usual_signals]
+
+    def ranges_of(self, readings: Mapping[str, int]) -> dict[int, Interval]:
+        ranges = self.hardware.ranges
+        return {register: ranges[name] for name, register in readings.items() if name in ranges}
+
+    @property
     def reserved_names(self) -> Collection[str]:
         return self.hardware.signals
 
@@ -72,8 +90,13 @@ class TableEnvironment(Environment):
 
     is_robot = False
 
-    def __init__(self, columns: Sequence[str], actions: Sequence[str]) -> None:
+    def __init__(self, columns: Sequence[str], actions: Sequence[str], numeric: Sequence[str]) -> None:
         super().__init__(columns, dict.fromkeys(sorted(actions) or ["(the only action)"], (0, 0)), 1)
+        self._numeric = numeric
+
+    @property
+    def usual(self) -> Sequence[str]:
+        return self._numeric
 
     @property
     def action_meanings(self) -> list[object]:

@@ -9,6 +9,7 @@ from robotd.arrays import Indices, Keys, Mask
 from robotd.compiler import scope as names
 from robotd.compiler.blueprint import Blueprint, Environment, RobotEnvironment, TableEnvironment
 from robotd.compiler.catalog import Catalog, spread
+from robotd.compiler.feature_choice import FeatureChooser
 from robotd.compiler.horde_inputs import (
     OPTION,
     TARGET,
@@ -25,10 +26,10 @@ from robotd.compiler.layout import BEHAVIOR_ROW, BankAssigner, BankLayout, lay_o
 from robotd.compiler.learners import check_options_and_models, compile_learners, settle
 from robotd.compiler.method import shared_value
 from robotd.compiler.option_models import with_model_demons
+from robotd.compiler.patterns import Matchable, with_targets_listed
 from robotd.compiler.scope import ACTION, Scope, Shares
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
-from robotd.features.groups import compile_features
 from robotd.hashing import key_of, mix
 from robotd.horde.banks import GREEDY, Banks, Shape, squared_norm
 from robotd.robot.driver import Hardware
@@ -86,8 +87,10 @@ def build_for_recording(config: ConfigFile, recorded: Blueprint, streamed: Seque
     return compile_agent(config, _robot(config, recorded.hardware, streamed))
 
 
-def build_for_table(config: ConfigFile, columns: Sequence[str], actions: Sequence[str]) -> Blueprint:
-    """With no actions named, there is one."""
+def build_for_table(
+    config: ConfigFile, columns: Sequence[str], actions: Sequence[str], unfit: Container[str] = ()
+) -> Blueprint:
+    """With no actions named, there is one. No pattern matches an `unfit` column, such as the time."""
     if not actions:
         for name, declared in config.value.demons.items():
             if declared.pi not in ("behavior", ["behavior"]):
@@ -97,7 +100,9 @@ def build_for_table(config: ConfigFile, columns: Sequence[str], actions: Sequenc
     hidden = {*config.value.signals, ACTION, *(["last_action"] if actions else [])}
     sensors = [column for column in columns if column not in hidden]
     config = _with(config, excursions=None)
-    return compile_agent(config, TableEnvironment(sensors, actions))
+    skipped = {"tick", *(f"b_{action}" for action in actions)}
+    numeric = [column for column in sensors if column not in unfit and column not in skipped]
+    return compile_agent(config, TableEnvironment(sensors, actions, numeric))
 
 
 def _robot(config: ConfigFile, hardware: Hardware, sensors: Sequence[str]) -> RobotEnvironment:
@@ -111,7 +116,10 @@ def _with(config: ConfigFile, **sections: object) -> ConfigFile:
 
 
 def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
-    config = with_model_demons(config, environment.sensors)
+    sensed = environment.sensors if environment.is_robot else environment.usual
+    matchable = Matchable([*sensed, *config.value.signals], environment.usual)
+    declared = with_targets_listed(config, matchable)
+    config = with_model_demons(declared, environment.sensors)
     value = config.value
     catalog = Catalog(value.demons)
     _check_names(config, environment, catalog)
@@ -121,8 +129,7 @@ def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
     )
     check_options_and_models(config, scope)
     signals = {name: scope.signal(name) for name in value.signals}
-    has_choice = ["last_action"] if len(environment.actions) > 1 else []
-    groups = compile_features(config, [*environment.sensors, *has_choice], scope.formula)
+    groups = FeatureChooser(config, scope, environment, matchable, declared.value.demons).choose()
     explore, fresh_behavior, behavior = _behavior(config, scope, environment)
     shared = shared_value(value) if len(environment.actions) > 1 else 0.0
     x_squared = squared_norm(groups.n_active, shared)

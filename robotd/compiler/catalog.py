@@ -14,13 +14,19 @@ from robotd.config.agent import DemonConfig, Generator, Span
 GENERATED_LABEL = "random"
 # The keys that decide the trace come first, so that the demons of a bank are neighbours.
 AXIS_FIELDS = {
-    "pi": "pi", "goal": "goal", "beta": "beta", "lambda": "lam", "interest": "interest", "r": "r", "z": "z",
+    "pi": "pi", "goal": "goal", "beta": "beta", "horizon_s": "horizon_s", "lambda": "lam",
+    "interest": "interest", "r": "r", "z": "z",
 }  # fmt: skip
 
 
 def span_values(span: Span) -> list[float]:
     # Rounded, so that a name states the value exactly, and every platform agrees on it.
     return [float(f"{value:.7g}") for value in np.geomspace(span.first, span.last, span.count)]
+
+
+def beta_of_horizon(horizon_s: float, rate_hz: float) -> float:
+    # The ticks are rounded, so that 0.07 s at 100 Hz is exactly 1 / 7.
+    return 1 / float(f"{horizon_s * rate_hz:.12g}")
 
 
 def label_of(value: float | str) -> str:

@@ -14,11 +14,11 @@ import numpy as np
 
 from robotd.arrays import Indices, Integers, Keys, Mask, Records, Slots
 from robotd.compiler import scope as names
-from robotd.compiler.catalog import Catalog, Family, span_values
+from robotd.compiler.catalog import Catalog, Family, beta_of_horizon, span_values
 from robotd.compiler.horde_inputs import UNUSED, Palette, Sources, indices
 from robotd.compiler.method import resolve_method
 from robotd.compiler.scope import Scope, Shares
-from robotd.config.agent import DemonConfig, Generator, Span
+from robotd.config.agent import DemonConfig, Each, Generator, Span
 from robotd.config.loader import ConfigFile
 from robotd.config.yaml_reader import KeyPath
 from robotd.expressions.syntax import Op
@@ -186,6 +186,8 @@ class BankAssigner:
     def _endings(self, declared: DemonConfig, r: Indices, path: KeyPath) -> list[tuple[int | None, int]]:
         """β's source (None: the generated option's own) and the first target, for each goal and beta."""
         betas = [] if declared.beta is None else self._chances(declared.beta, (*path, "beta"))
+        if declared.horizon_s is not None:
+            betas = self._horizons(declared.horizon_s, (*path, "horizon_s"))
         if declared.goal is None:
             z = self._targets(declared.z, (*path, "z"))
             first_target = self._add_targets(np.repeat(r, len(z)), np.tile(z, len(r)))
@@ -197,6 +199,15 @@ class BankAssigner:
             first_target = self._add_targets(r, np.full_like(r, compiler.apply(Op.SELECT, goal, one, zero)))
             endings += [(compiler.apply(Op.SELECT, goal, one, beta), first_target) for beta in betas]
         return endings
+
+    def _horizons(self, declared: float | list[float] | Span, path: KeyPath) -> list[int]:
+        rate_hz, betas = self._config.value.loop.rate_hz, []
+        for seconds, at in _members(span_values(declared) if isinstance(declared, Span) else declared, path):
+            if (beta := beta_of_horizon(seconds, rate_hz)) > 1:
+                cause = f"{seconds:g} s is less than a tick"
+                raise self._config.error(at, cause, f"Give at least {1 / rate_hz:g}.")
+            betas.append(self._scope.compiler.constant(beta))
+        return betas
 
     def _policy_rows(self, declared: DemonConfig, path: KeyPath) -> Sequence[int]:
         if not isinstance(declared.pi, Generator):
@@ -234,7 +245,10 @@ class BankAssigner:
         members = _members(declared, path)
         return [self._scope.probability(value, at, may_test_action=may_test_action) for value, at in members]
 
-    def _targets(self, declared: float | str | Sequence[float | str] | Generator, path: KeyPath) -> Indices:
+    def _targets(
+        self, declared: float | str | Sequence[float | str] | Generator | Each, path: KeyPath
+    ) -> Indices:
+        assert not isinstance(declared, Each)  # Patterns are matched before.
         if not isinstance(declared, Generator):
             return np.array([self._scope.formula(*member) for member in _members(declared, path)], np.int32)
         generated = self._generated_rows(declared, path)
@@ -255,7 +269,7 @@ class BankAssigner:
                 for text, (low, high) in generator.of.items()
             )
         if not palette:
-            cause = "a generator needs signals to draw on, and there are no features to take them from"
+            cause = "a generator needs signals to draw on, and no features have given ranges"
             raise self._config.error(path, cause, "List them under 'of', each with its range.")
         return GeneratedRows(generator.seed, generator.random, palette)
 

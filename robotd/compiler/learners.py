@@ -16,7 +16,6 @@ from robotd.config.agent import LearnerConfig, OptionConfig
 from robotd.config.loader import ConfigFile
 from robotd.config.yaml_reader import KeyPath
 from robotd.expressions.syntax import Op
-from robotd.features.groups import expressions_of
 from robotd.hashing import key_of
 from robotd.horde.banks import Shape
 
@@ -88,7 +87,7 @@ def check_options_and_models(config: ConfigFile, scope: Scope) -> None:
         scope.formula(model.reward, ("models", name, "reward"))
         scope.probability(model.beta or 0, ("models", name, "beta"))
         for number, part in enumerate(model.state):
-            for text in [part] if isinstance(part, str) else expressions_of(part):
+            for text in [part] if isinstance(part, str) else part.tiles:
                 scope.formula(text, ("models", name, "state", number))
         for number, choice in enumerate(model.options):
             scope.policy(choice, ("models", name, "options", number))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
-from robotd.compiler.catalog import Catalog
+from robotd.compiler.catalog import Catalog, beta_of_horizon
 from robotd.config.agent import DemonConfig, ModelConfig, OptionConfig
 from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
@@ -43,6 +43,8 @@ def option_named(config: Config, name: str, sensors: Collection[str]) -> OptionC
     if demon is None or catalog.setting(demon, "pi") != "greedy":
         return config.options.get(name)
     goal, beta = catalog.setting(demon, "goal"), catalog.setting(demon, "beta")
+    if beta is None:
+        beta = beta_of_horizon(catalog.setting(demon, "horizon_s"), config.loop.rate_hz)
     if goal is not None:
         beta = f"1 if {_operand(goal, config, sensors)} else {_operand(beta, config, sensors)}"
     return OptionConfig(pi=name, beta=beta)

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 from pydantic import AfterValidator, AliasChoices, Field, model_validator
 
@@ -30,14 +30,26 @@ Range = Annotated[list[float], Field(min_length=2, max_length=2), AfterValidator
 Bins = Annotated[int, Field(ge=1, le=4096)]
 
 
+AUTO: Final = "auto"
+RangeOrAuto = Annotated[
+    list[float] | Literal["auto"],
+    one_of(sequence=Range, text=Literal["auto"], expected="[low, high] or auto"),
+]
+Tilings = Annotated[int, Field(ge=1, le=256)]
+
+
 class TileGroup(Section):
     """Signals that are tiled jointly."""
 
-    tiles: dict[str, Range] = Field(min_length=1, max_length=8)
-    tilings: int = Field(8, ge=1, le=256)
+    tiles: dict[str, RangeOrAuto] = Field(min_length=1, max_length=8)
+    tilings: Tilings = 8
     bins: Annotated[
         int | list[int], one_of(number=Bins, sequence=list[Bins], expected="a count, or one per signal")
     ] = 6
+
+    @property
+    def given_ranges(self) -> dict[str, list[float]]:
+        return {text: given for text, given in self.tiles.items() if given != AUTO}
 
     @property
     def bins_per_signal(self) -> list[int]:
@@ -50,10 +62,34 @@ class TileGroup(Section):
         return self
 
 
+class Each(Section):
+    """Every signal that matches."""
+
+    each: Annotated[
+        str | list[str],
+        one_of(
+            text=str,
+            sequence=Annotated[list[str], Field(min_length=1)],
+            expected="a pattern or a list of them",
+        ),
+    ] = Field(description='Shell-style, as in "ir_*"')
+
+    @property
+    def patterns(self) -> list[str]:
+        return [self.each] if isinstance(self.each, str) else self.each
+
+
+class EachGroup(Each):
+    """For every signal that matches, a group for its level and one for its trend."""
+
+    tilings: Tilings = 4
+    bins: Bins = 4
+
+
 FeatureSet = Literal["default", "basic"]
 FeatureEntry = Annotated[
-    FeatureSet | TileGroup,
-    one_of(text=FeatureSet, mapping=TileGroup, expected="default, basic or a group of tiles"),
+    FeatureSet | TileGroup | EachGroup,
+    one_of(text=FeatureSet, mapping=TileGroup, each=EachGroup, expected="default, basic or a group of tiles"),
 ]
 
 
@@ -109,6 +145,7 @@ Ratio = Literal["bounded", "raw"]
 Algorithm = Literal["gq", "watkins"]
 Eta = Annotated[float, Field(ge=0)]
 Count = Annotated[int, Field(ge=1, le=MAX_COUNT)]
+Seconds = Annotated[float, Field(gt=0, le=1e6)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -152,6 +189,13 @@ class Span(Section):
         return self
 
 
+class HorizonSpan(Span):
+    """Seconds, spaced by a constant factor."""
+
+    first: Seconds = Field(alias="from")
+    last: Seconds = Field(alias="to")
+
+
 class Generator(Section):
     """Seeded random options, or random target functions."""
 
@@ -185,18 +229,29 @@ Chances = Annotated[
         expected="a probability, an expression, a list of them or a span",
     ),
 ]
+Horizons = Annotated[
+    float | list[float] | HorizonSpan,
+    one_of(
+        number=Seconds,
+        sequence=_one_or_many(Seconds),
+        mapping=HorizonSpan,
+        expected="a number of seconds, a list of them or a span",
+    ),
+]
 Targets = Annotated[
-    float | str | list[float | str] | Generator,
+    float | str | list[float | str] | Generator | Each,
     one_of(
         number=float,
         text=str,
         sequence=_one_or_many(Formula),
         mapping=Generator,
+        each=Each,
         expected="a number, an expression, a list of them or a generator",
     ),
 ]
 Goals = Annotated[
-    str | list[str], one_of(text=str, sequence=_one_or_many(str), expected="a condition or a list of them")
+    str | list[str] | Each,
+    one_of(text=str, sequence=_one_or_many(str), mapping=Each, expected="a condition or a list of them"),
 ]
 PolicyNames = Annotated[
     str | list[str] | Generator,
@@ -215,6 +270,7 @@ class DemonConfig(MethodKeys):
 
     pi: PolicyNames = Field("behavior", validation_alias=_PI)
     beta: Chances | None = Field(None, validation_alias=_BETA)
+    horizon_s: Horizons | None = Field(None, description="In place of beta: how many seconds to look ahead")
     z: Targets = 0.0
     r: Targets = 0.0
     goal: Goals | None = Field(None, description="A condition that ends the question with z = 1")
@@ -232,14 +288,17 @@ class DemonConfig(MethodKeys):
             return self
         if not drawn and not isinstance(self.pi, Generator):
             raise ValueError("only generated demons are weeded: give pi, z or r as {random: COUNT}")
-        if len(drawn) > 1 or (drawn and (isinstance(self.r, list) or isinstance(self.z, list))):
+        if len(drawn) > 1 or (drawn and any(isinstance(target, list | Each) for target in (self.r, self.z))):
             raise ValueError("when one of z and r is generated and weeded, the other must be a single value")
         return self
 
     @model_validator(mode="after")
     def _asks_a_question(self) -> Self:
-        if self.beta is None and (self.goal is not None or not isinstance(self.pi, Generator)):
-            raise ValueError("beta is missing: 0.02, say, looks about 50 ticks ahead")
+        if self.beta is not None and self.horizon_s is not None:
+            raise ValueError("horizon_s sets beta, so give one or the other")
+        ends = self.beta is not None or self.horizon_s is not None
+        if not ends and (self.goal is not None or not isinstance(self.pi, Generator)):
+            raise ValueError("beta is missing: 0.02, say, looks about 50 ticks ahead. Or give horizon_s")
         if self.goal is not None and "z" in self.model_fields_set:
             raise ValueError("goal sets z, so give one or the other")
         if not self.model_fields_set & {"z", "r", "goal"}:
@@ -337,8 +396,19 @@ class LearnerConfig(Section):
         return self
 
 
+def _with_ranges(group: TileGroup) -> TileGroup:
+    if group.given_ranges != group.tiles:
+        raise ValueError("a model's tiles are its questions, so give each range as [low, high]")
+    return group
+
+
 Element = Annotated[
-    str | TileGroup, one_of(text=str, mapping=TileGroup, expected="an expression or a group of tiles")
+    str | TileGroup,
+    one_of(
+        text=str,
+        mapping=Annotated[TileGroup, AfterValidator(_with_ranges)],
+        expected="an expression or a group of tiles",
+    ),
 ]
 
 

@@ -24,7 +24,7 @@ class OneOf:
     A plain union would report a failure for every form, and bury the line that is wrong.
     """
 
-    forms: dict[type, Any]
+    forms: dict[type | str, Any]  # by shape, or by a key that only that form of mapping has
     expected: str
 
     def __get_pydantic_core_schema__(self, _source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
@@ -32,6 +32,8 @@ class OneOf:
 
         def validate(value: Any) -> Any:
             shape = float if type(value) is int else dict if isinstance(value, BaseModel) else type(value)
+            if shape is dict and (key := next((key for key in dict(value) if key in adapters), None)):
+                return adapters[key].validate_python(value, strict=True)
             if shape not in adapters:
                 raise ValueError(f"expected {self.expected}")
             if shape is float and not math.isfinite(value):
@@ -43,7 +45,14 @@ class OneOf:
 
 
 def one_of(
-    *, expected: str, number: Any = None, text: Any = None, sequence: Any = None, mapping: Any = None
+    *,
+    expected: str,
+    number: Any = None,
+    text: Any = None,
+    sequence: Any = None,
+    mapping: Any = None,
+    **keyed: Any,
 ) -> OneOf:
-    forms = {float: number, str: text, list: sequence, dict: mapping}
+    forms: dict[type | str, Any] = {float: number, str: text, list: sequence, dict: mapping}
+    forms.update(keyed.items())
     return OneOf({shape: form for shape, form in forms.items() if form is not None}, expected)

@@ -14,6 +14,7 @@ from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.compiler.scope import ACTION, CHOSEN, SENSED, VALUED
 from robotd.core.health import Health, Training
 from robotd.core.learners import Learners
+from robotd.core.ranges import Ranges
 from robotd.curiosity.progress import Curiosity
 from robotd.curiosity.weeding import Weeding, with_own_questions
 from robotd.expressions.program import Machine
@@ -25,7 +26,7 @@ from robotd.scoring.scorers import Watch
 from robotd.scoring.trials import Excursions
 
 # In the order in which they are built, called and stored.
-PARTS: list[type[Part]] = [Training, Curiosity, Weeding, Excursions, Watch, Learners, Health]
+PARTS: list[type[Part]] = [Training, Curiosity, Weeding, Excursions, Watch, Learners, Health, Ranges]
 
 
 class Inheritance(NamedTuple):

@@ -114,6 +114,7 @@ class Feed:
             "generation": self._generation,
             "config_file": Path(blueprint.config.file).absolute(),
             "sensors": blueprint.hardware.signals,
+            "usual": blueprint.environment.usual,
             "signals": signals,
             "used": [*blueprint.readings, *blueprint.signals],
             "actions": blueprint.actions,

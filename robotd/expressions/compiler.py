@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -93,6 +93,11 @@ class Compiler:
 
     def stage(self, register: int) -> int:
         return self._registers[register].stage
+
+    @property
+    def registers(self) -> Sequence[Register]:
+        """It grows as more is compiled."""
+        return self._registers
 
     def finish(self) -> Program:
         return Program(self._registers)

@@ -148,6 +148,17 @@ def padded(operands: Sequence[int]) -> list[int]:
     return [*operands, operands[0], operands[0]][:3]
 
 
+def reach(registers: Sequence[Register], roots: Iterable[int]) -> set[int]:
+    """The roots, and all that they depend on."""
+    reached = {int(index) for index in roots}
+    waiting = list(reached)
+    while waiting:
+        found = set(registers[waiting.pop()].operands) - reached
+        reached |= found
+        waiting += found
+    return reached
+
+
 class Program:
     def __init__(self, registers: Sequence[Register]) -> None:
         self.registers = tuple(registers)
@@ -174,32 +185,23 @@ class Program:
 
     def inputs_of(self, registers: Iterable[int]) -> set[int]:
         """The inputs that these registers depend on, now or through memory."""
-        return {index for index in self._reach(registers) if self.registers[index].op == Op.INPUT}
+        return {index for index in reach(self.registers, registers) if self.registers[index].op == Op.INPUT}
 
     def digests(self, inputs: Mapping[int, bytes]) -> list[bytes]:
         """Per register, a hash of its meaning, given the meaning of each input."""
-        unrolled = cache(lambda reach: self._unroll(reach, inputs))
+        unrolled = cache(lambda reached: self._unroll(reached, inputs))
         loops = {
-            index: unrolled(tuple(sorted(self._reach([index]))))[index]
+            index: unrolled(tuple(sorted(reach(self.registers, [index]))))[index]
             for index, register in enumerate(self.registers)
             if register.op == Op.FEEDBACK
         }
         return list(self._digests(range(len(self.registers)), inputs, loops).values())
 
-    def _reach(self, registers: Iterable[int]) -> set[int]:
-        reached = {int(index) for index in registers}
-        waiting = list(reached)
-        while waiting:
-            found = set(self.registers[waiting.pop()].operands) - reached
-            reached |= found
-            waiting += found
-        return reached
-
-    def _unroll(self, reach: Sequence[int], inputs: Mapping[int, bytes]) -> dict[int, bytes]:
+    def _unroll(self, reached: Sequence[int], inputs: Mapping[int, bytes]) -> dict[int, bytes]:
         """Unrolls a recursion as often as it takes to tell it from any other with as many loops."""
-        loops = {index: b"" for index in reach if self.registers[index].op == Op.FEEDBACK}
+        loops = {index: b"" for index in reached if self.registers[index].op == Op.FEEDBACK}
         for _ in range(2 * len(loops)):
-            digests = self._digests(reach, inputs, loops)
+            digests = self._digests(reached, inputs, loops)
             loops = {index: b"".join(digests[x] for x in self.registers[index].operands) for index in loops}
         return loops
 

@@ -1,50 +1,20 @@
-"""A config's features, from their declaration to the rows that they own. Nothing else reads a tile group.
+"""A config's feature groups, and the rows that they own.
 
-`compile_features` gives FeatureGroups, whose meaning may still depend on demons. Once every register has its
-key, `FeatureGroups.arrange` gives the Features that an agent runs.
+What FeatureGroups mean may still depend on demons. Once every register has its key, `FeatureGroups.arrange`
+gives the Features that an agent runs.
 """
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from enum import Enum, auto
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from robotd.arrays import Indices, Keys
+from robotd.arrays import Keys
 from robotd.config.agent import TileGroup
-from robotd.config.loader import ConfigFile
-from robotd.config.schema import Config
-from robotd.config.yaml_reader import KeyPath
-from robotd.features.defaults import BASIC_FEATURES, MOTION_FEATURES, with_sensors
 from robotd.features.tiles import TileCoder, Tiling, tile_shifts
 from robotd.hashing import key_of
-
-MAX_FEATURES = 10_000_000
-
-
-def _declared(config: Config, sensors: Container[str] | None = None) -> Iterator[tuple[int, TileGroup, bool]]:
-    """Each group, the number of its entry, and whether generators draw on it."""
-    for number, entry in enumerate(["default"] if config.features is None else config.features):
-        if isinstance(entry, TileGroup):
-            yield number, entry, True
-            continue
-        for groups in (BASIC_FEATURES, MOTION_FEATURES if entry == "default" else []):
-            for group in groups if sensors is None else with_sensors(groups, sensors):
-                yield number, group, groups is BASIC_FEATURES
-
-
-def feature_expressions(config: Config) -> list[str]:
-    """All that the features might read, before it is known which sensors there are."""
-    return [text for _, group, _ in _declared(config) for text in expressions_of(group)]
-
-
-def declared_ranges(config: Config) -> list[dict[str, list[float]]]:
-    """For each group that generators draw on, the range of each of its expressions."""
-    return [group.tiles for _, group, drawn_on in _declared(config) if drawn_on]
-
-
-def expressions_of(group: TileGroup) -> list[str]:
-    return list(group.tiles)
 
 
 def count_features(group: TileGroup) -> int:
@@ -63,18 +33,58 @@ class RangedSignal(NamedTuple):
         return key_of(int(registers[self.register]), self.low, self.high)
 
 
-class _Group(NamedTuple):
-    axes: list[tuple[RangedSignal, int]]  # each signal, with its bins
+class Origin(Enum):
+    """Where a tiled signal's range comes from."""
+
+    WRITTEN = auto()
+    BASIC = auto()
+    MOTION = auto()
+    DERIVED = auto()  # from the profile, or from the constants that the signal is compared with
+    SURVEYED = auto()  # from a table's data. It is in `Features.scales`, and is saved with the weights.
+
+
+class TiledSignal(NamedTuple):
+    signal: RangedSignal
+    bins: int
+    origin: Origin
+
+    @property
+    def is_automatic(self) -> bool:
+        """Then it has one more tile, for when it has no value."""
+        return self.origin in (Origin.DERIVED, Origin.SURVEYED)
+
+    def key(self, registers: Keys) -> tuple[int, int]:
+        key = self.signal.key(registers)
+        return key_of(key, "automatic") if self.is_automatic else key, self.bins
+
+
+class Group(NamedTuple):
+    """With no axes, it is one constant feature."""
+
+    axes: tuple[TiledSignal, ...]
     tilings: int
-    drawn_on: bool
+
+    @property
+    def n_features(self) -> int:
+        return self.tilings * prod(axis.bins + axis.is_automatic for axis in self.axes)
 
     def key(self, registers: Keys) -> int:
-        return key_of(self.tilings, sorted((signal.key(registers), bins) for signal, bins in self.axes))
+        if not self.axes:
+            return key_of("constant")
+        return key_of(self.tilings, sorted(axis.key(registers) for axis in self.axes))
 
-    def tiling(self, registers: Keys) -> Tiling:
-        axes = sorted(self.axes, key=lambda axis: (axis[0].key(registers), axis[1]))
-        inputs, lows, highs, _ = zip(*(signal for signal, _ in axes), strict=True)
-        return Tiling(inputs, lows, highs, tuple(bins for _, bins in axes), self.tilings)
+    def ordered(self, registers: Keys) -> "Group":
+        return self._replace(axes=tuple(sorted(self.axes, key=lambda axis: axis.key(registers))))
+
+    def tiling(self) -> Tiling:
+        return Tiling(
+            registers=[axis.signal.register for axis in self.axes],
+            lows=[axis.signal.low for axis in self.axes],
+            highs=[axis.signal.high for axis in self.axes],
+            bins=[axis.bins for axis in self.axes],
+            tilings=self.tilings,
+            optional=[place for place, axis in enumerate(self.axes) if axis.is_automatic],
+        )
 
 
 class GroupSpan(NamedTuple):
@@ -86,25 +96,40 @@ class GroupSpan(NamedTuple):
 
 
 class Features:
-    """The groups, end to end. With none, there is one constant feature."""
+    """The groups, end to end."""
 
-    def __init__(self, coder: TileCoder, keys: Sequence[int], inputs: Indices) -> None:
+    def __init__(self, groups: Sequence[Group], keys: Sequence[int]) -> None:
+        coder = TileCoder([group.tiling() for group in groups])
+        self.groups = groups
         self.n_features, self.n_active = coder.n_features, coder.n_active
-        self.inputs = inputs  # the registers that they read
+        self.axes = [axis for group in groups for axis in group.axes]
+        self.inputs = np.array([axis.signal.register for axis in self.axes], np.int32)
+        self.scales = coder.scales  # by axis
         self.encode = coder.encode
         self.first_tilings = coder.first_tilings
         starts = [*coder.first_tilings, (self.n_active, self.n_features, 0)]
         self.spans = tuple(
             GroupSpan(key, range(start[1], end[1]), range(start[0], end[0]))
-            for key, start, end in zip(keys or [key_of("constant")], starts[:-1], starts[1:], strict=True)
+            for key, start, end in zip(keys, starts[:-1], starts[1:], strict=True)
         )
+
+    def automatic_ranges(self) -> list[tuple[TiledSignal, float, float]]:
+        """Each with its low and its high, in the order of their texts."""
+        pairs = zip(self.axes, self.scales.tolist(), strict=True)
+        found = {(axis, low, low + span) for axis, (low, span) in pairs if axis.is_automatic}
+        return sorted(found, key=lambda entry: (entry[0].signal.text, *entry[1:]))
 
 
 class FeatureGroups:
-    def __init__(self, groups: Sequence[_Group]) -> None:
+    def __init__(self, groups: Sequence[Group]) -> None:
         self._groups = groups
-        self.signals = [signal for group in groups for signal, _ in group.axes]
-        self.palette = [signal for group in groups if group.drawn_on for signal, _ in group.axes]
+        # What generators draw on. Were a group that robotd adds among these, it would change their questions.
+        self.palette = [
+            axis.signal
+            for group in groups
+            for axis in group.axes
+            if axis.origin in (Origin.WRITTEN, Origin.BASIC)
+        ]
         self.n_active = max(1, sum(group.tilings for group in groups))
 
     def keys(self, registers: Keys) -> list[int]:
@@ -112,31 +137,10 @@ class FeatureGroups:
         return sorted(group.key(registers) for group in self._groups)
 
     def arrange(self, registers: Keys) -> Features:
-        """In order of meaning, so that reordering the file moves no weight."""
-        ordered = sorted(self._groups, key=lambda group: group.key(registers))
-        coder = TileCoder([group.tiling(registers) for group in ordered])
-        inputs = np.array([signal.register for signal in self.signals], np.int32)
-        return Features(coder, self.keys(registers), inputs)
-
-
-def compile_features(
-    config: ConfigFile, sensors: Container[str], register_of: Callable[[str, KeyPath], int]
-) -> FeatureGroups:
-    """`register_of` compiles the expression that was written at a path."""
-    declared = list(_declared(config.value, sensors))
-    if (count := sum(count_features(group) for _, group, _ in declared)) > MAX_FEATURES:
-        cause = f"these are {count:,} features, and the limit is {MAX_FEATURES:,}"
-        raise config.error(("features",), cause, "Tile fewer signals jointly, or with fewer bins.")
-    groups = []
-    for number, group, drawn_on in declared:
-        signals = [
-            RangedSignal(
-                register_of(text, ("features", number, "tiles", text)), float(low), float(high), text
-            )
-            for text, (low, high) in group.tiles.items()
-        ]
-        groups.append(_Group(list(zip(signals, group.bins_per_signal, strict=True)), group.tilings, drawn_on))
-    return FeatureGroups(groups)
+        """In order of meaning, so that reordering the file moves no weight. No groups make a constant one."""
+        ordered = sorted(self._groups or [Group((), 1)], key=lambda group: group.key(registers))
+        keys = [group.key(registers) for group in ordered]
+        return Features([group.ordered(registers) for group in ordered], keys)
 
 
 def tiling_expressions(group: TileGroup, operand: Callable[[str], str]) -> Iterator[tuple[str, int]]:
@@ -144,7 +148,7 @@ def tiling_expressions(group: TileGroup, operand: Callable[[str], str]) -> Itera
 
     `operand` makes a signal's text fit to stand inside a longer expression.
     """
-    axes = sorted(zip(group.tiles.items(), group.bins_per_signal, strict=True))
+    axes = sorted(zip(group.given_ranges.items(), group.bins_per_signal, strict=True))
     for tiling in range(group.tilings):
         terms, stride = [], 1
         for ((text, (low, high)), bins), shift in zip(axes, tile_shifts(group.tilings), strict=False):

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,11 @@ class Tiling(NamedTuple):
     highs: Sequence[float]
     bins: Sequence[int]
     tilings: int
+    optional: Collection[int] = ()  # the axes with one more tile, for a value that is not finite
+
+    @property
+    def size(self) -> int:
+        return self.tilings * math.prod(bins + (k in self.optional) for k, bins in enumerate(self.bins))
 
 
 class TileCoder:
@@ -30,7 +35,7 @@ class TileCoder:
 
     def __init__(self, groups: Sequence[Tiling]) -> None:
         groups = groups or [Tiling((), (), (), (), 1)]
-        self.n_features = sum(group.tilings * math.prod(group.bins) for group in groups)
+        self.n_features = sum(group.size for group in groups)
         self.n_active = sum(group.tilings for group in groups)
         if self.n_features > MAX_INDEX:
             cause = f"the tiles make {self.n_features:,} features, and the limit is {MAX_INDEX:,}"
@@ -43,21 +48,25 @@ class TileCoder:
         for group in groups:
             shifts = tile_shifts(group.tilings)
             stride = 1
-            for register, low, high, bins in zip(*group[:4], strict=True):
+            for k, (register, low, high, bins) in enumerate(zip(*group[:4], strict=True)):
+                unknown = bins if k in group.optional else 0
                 cells = (bins - 1) * group.tilings + 1
-                axes.append((register, cells, stride, len(first_features), group.tilings, next(shifts)))
+                axes.append(
+                    (register, cells, stride, len(first_features), group.tilings, next(shifts), unknown)
+                )
                 scales.append((low, high - low))
-                stride *= bins
+                stride *= bins + bool(unknown)
             self.first_tilings.append((len(first_features), features, stride))
             first_features += range(features, features + group.tilings * stride, stride)
             features += group.tilings * stride
         self._first_features = np.array(first_features, dtype=np.int32)
-        self._axes = np.array(axes, dtype=np.int32).reshape(-1, 6)
-        self._scales = np.array(scales, dtype=np.float64).reshape(-1, 2)
+        self._axes = np.array(axes, dtype=np.int32).reshape(-1, 7)
+        # The low end and the width of each axis. They may be changed in place.
+        self.scales = np.array(scales, dtype=np.float64).reshape(-1, 2)
 
     def encode(self, values: Floats, out: Indices) -> bool:
-        """Writes the active features in rising order; leaves `out` alone if a tiled value is not finite."""
-        encoded: bool = _encode(self._axes, self._scales, self._first_features, values, out)
+        """Writes the active features in rising order; leaves `out` alone if a needed value is not finite."""
+        encoded: bool = _encode(self._axes, self.scales, self._first_features, values, out)
         return encoded
 
 
@@ -78,13 +87,17 @@ def _encode(
     out: Indices,
 ) -> bool:
     for axis in range(len(axes)):
-        if not np.isfinite(values[axes[axis, 0]]):
+        if not (axes[axis, 6] or np.isfinite(values[axes[axis, 0]])):
             return False
     for tiling in range(len(first_features)):
         out[tiling] = first_features[tiling]
     for axis in range(len(axes)):
         register, cells, stride = axes[axis, 0], axes[axis, 1], axes[axis, 2]
         first_tiling, tilings, shift = axes[axis, 3], axes[axis, 4], axes[axis, 5]
+        if not np.isfinite(values[register]):
+            for tiling in range(first_tiling, first_tiling + tilings):
+                out[tiling] += stride * axes[axis, 6]
+            continue
         position = (values[register] - scales[axis, 0]) * cells / scales[axis, 1]
         cell = int(min(position, cells - 1)) if position > 0 else 0
         tile, within = cell // tilings, cell % tilings

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 
+from robotd.config.agent import Range
 from robotd.config.loader import Document, load_yaml
 from robotd.config.section import Positive, Section
 from robotd.errors import InputError, suggest
@@ -27,6 +28,7 @@ class Packet(Section):
     id: Byte
     type: Literal["u8", "s8", "u16", "s16"]
     unit: str = ""
+    range: Range | None = None  # where its values usually lie
     bits: dict[Name, Annotated[int, Field(ge=0, le=15)]] = {}
     signal: bool = True
     cleared_by_reading: bool = False

@@ -23,6 +23,9 @@ COMMON_SIGNALS = ("bump", "wheel_drop", "cliff", "reflex", "odometer")
 WHEEL_SIGNALS = ("wheel_left", "wheel_right")
 ACCEL_SIGNALS = ("accel_x", "accel_y", "accel_z", "accel_norm")
 
+_USUAL_MM_S, _USUAL_M_S2 = 300, 3.0
+_BYTE_RANGES = {"u8": [0.0, 255.0], "s8": [-128.0, 127.0]}
+
 _STALE_NS = 65 * MS
 # Above the 80 ms for which an adapter may hold frames back. Only one that has lately done so gets this long.
 STALE_IF_BUNCHED_NS = 85 * MS
@@ -180,6 +183,26 @@ class Hardware(ABC):
     @property
     def has_encoders(self) -> bool:
         return self.profile.mm_per_count is not None
+
+    @property
+    def usual_signals(self) -> Collection[str]:
+        """Those of its signals that a base sends whether or not a config reads them."""
+        return (*COMMON_SIGNALS, *WHEEL_SIGNALS, *ACCEL_SIGNALS, *self.profile.usual_packets)
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """Where its signals usually lie, for automatic features."""
+        fastest = float(max(_USUAL_MM_S, self.safety.max_speed_mm_s))
+        ranges = dict.fromkeys(("bump", "wheel_drop", "cliff", "reflex"), (0.0, 1.0))
+        ranges |= dict.fromkeys(WHEEL_SIGNALS, (-fastest, fastest))
+        ranges |= dict.fromkeys(ACCEL_SIGNALS, (-_USUAL_M_S2, _USUAL_M_S2)) | {
+            "accel_norm": (0.0, _USUAL_M_S2)
+        }
+        for name, packet in self.profile.packets.items():
+            ranges |= dict.fromkeys(packet.bits, (0.0, 1.0))
+            if usual := packet.range or _BYTE_RANGES.get(packet.type):
+                ranges[name] = float(usual[0]), float(usual[1])
+        return ranges
 
     @property
     def devices(self) -> list[Device]:

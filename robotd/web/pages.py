@@ -24,7 +24,7 @@ def pack(values: ArrayLike) -> str:
         return base64.b64encode(np.asarray(values, "<f4").tobytes()).decode()
 
 
-_SYMBOLS = {"pi": "π", "goal": "goal", "beta": "β", "r": "r", "z": "z"}
+_SYMBOLS = {"pi": "π", "goal": "goal", "beta": "β", "horizon_s": "horizon_s", "r": "r", "z": "z"}
 
 
 class Question(NamedTuple):

@@ -12,7 +12,7 @@ def active_by_group(*groups):
     blueprint = blueprint_of(f"features: [{', '.join(groups)}]")
     features, values = blueprint.features, np.zeros(len(blueprint.program.registers))
     for name, register in blueprint.readings.items():
-        values[register] = {"wall": 70, "wheel_left": 200, "wheel_right": -90, "bump": 1}[name]
+        values[register] = {"wall": 70, "wheel_left": 200, "wheel_right": -90, "bump": 1}.get(name, 0)
     active = np.zeros(features.n_active, np.int32)
     assert features.encode(values, active)
     assert [row for span in features.spans for row in span.rows] == list(range(features.n_features))

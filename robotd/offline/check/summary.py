@@ -17,14 +17,19 @@ from robotd.compiler.catalog import Family, label_of
 from robotd.config.agent import DemonConfig, Generator
 from robotd.config.loader import ConfigFile
 from robotd.console import printable
+from robotd.errors import InputError
 from robotd.footprint import demon_bytes, format_bytes, require_memory
 from robotd.horde.banks import Banks, memory_bytes
 from robotd.horde.horde import default_threads
+from robotd.offline.replay.survey import is_named_like_a_clock
+from robotd.offline.replay.table import TablePlayback
 from robotd.offline.simulate import Simulation
-from robotd.persistence.checkpoints import checkpoint_cost, preview
+from robotd.persistence.checkpoints import checkpoint_cost, preview, start_from
 from robotd.persistence.recording import included_slots, sample_demons
 from robotd.persistence.state import unused_agent
+from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.state_dir import Lineage, known_state_dirs
+from robotd.store.table.log import TableOptions
 
 # The daemon and its side processes, with the one that prepares a reload.
 PROGRAM_BYTES = 370 * 10**6
@@ -157,7 +162,25 @@ def build_for_check(config: ConfigFile) -> Blueprint:
     if value.columns is None:
         return build_for_robot(config)
     off_policy = value.models or any(declared.pi != "behavior" for declared in value.demons.values())
-    return build_for_table(config, value.columns, list(value.actions) if off_policy else [])
+    clocks = {column for column in value.columns if is_named_like_a_clock(column)}
+    actions = list(value.actions) if off_policy else []
+    try:
+        return build_for_table(config, value.columns, actions, clocks)
+    except InputError:  # Only the data could tell whether a column such as `lap_time` is a clock.
+        return build_for_table(config, value.columns, actions)
+
+
+def build_with_table(config: ConfigFile, table: Path, options: TableOptions, start: Path | None) -> Blueprint:
+    playback = TablePlayback(table, config, options)
+    if start:
+        start_from(playback.agent, [CheckpointFile(start)])
+    return playback.blueprint
+
+
+def range_lines(blueprint: Blueprint) -> Iterator[str]:
+    for number, (axis, low, high) in enumerate(blueprint.features.automatic_ranges()):
+        found = f"[{low:.6g}, {high:.6g}]" if low < high else "none yet; it takes a table in which it varies"
+        yield f"{'' if number else 'Ranges:':11}{axis.signal.text}: {found}"
 
 
 def print_check(blueprint: Blueprint, state_dir: Path | None, console: Console) -> None:
@@ -168,6 +191,7 @@ def print_check(blueprint: Blueprint, state_dir: Path | None, console: Console) 
     lines = [
         f"Demons:    {blueprint.n_demons:,} in {len(blueprint.banks):,} banks",
         f"Features:  {shape.n_features:,}, of which {shape.n_active:,} are active",
+        *range_lines(blueprint),
         f"Actions:   {actions}",
         *cost_lines(blueprint),
     ]

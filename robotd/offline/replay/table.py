@@ -9,13 +9,13 @@ import numpy as np
 from pydantic import BaseModel
 
 from robotd.behavior.choice import Choice
-from robotd.compiler.build import build_for_table
 from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
 from robotd.core.agent import Agent
 from robotd.expressions.syntax import ExpressionError, parse
-from robotd.features.groups import feature_expressions
+from robotd.features.defaults import feature_expressions
 from robotd.footprint import require_memory
+from robotd.offline.replay.survey import build_for_log
 from robotd.store.table.actions import ACTION
 from robotd.store.table.log import Log, TableOptions
 
@@ -23,7 +23,9 @@ from robotd.store.table.log import Log, TableOptions
 class TablePlayback:
     def __init__(self, path: Path, config: ConfigFile, options: TableOptions | None = None) -> None:
         log = self._log = Log(path, _names_used(config.value), options)
-        self.blueprint = build_for_table(config, log.names, log.actions)
+        self.blueprint = build_for_log(config, log)
+        # A word in a column that no question reads must not end the run.
+        log.optional = self.blueprint.readings.keys() - _names_used(self.blueprint.config.value)
         self._rate_hz = config.value.loop.rate_hz
         self._readings = array("d", [0.0] * len(self.blueprint.readings))
         require_memory(self.blueprint)

@@ -9,15 +9,17 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 import yaml
 
+from robotd.config.agent import Each
 from robotd.config.loader import ConfigFile, parse_config
 from robotd.config.schema import Config
 from robotd.config.yaml_reader import KeyPath, Node, Place, about, read_tree, read_values
 from robotd.errors import InputError, suggest
-from robotd.features.groups import declared_ranges
+from robotd.features.defaults import written_groups
 
 EVERY = "*"
 
@@ -193,7 +195,7 @@ def _plain(node: Node) -> Any:
     return {str(key): value for key, value in zip(children[::2], children[1::2], strict=True)}
 
 
-_QUESTION = ("pi", "beta", "z", "r", "goal")
+_QUESTION = ("pi", "beta", "horizon_s", "z", "r", "goal")
 
 
 def asked(config: Config, families: Sequence[str], *, emulated: bool) -> str:
@@ -206,7 +208,7 @@ def asked(config: Config, families: Sequence[str], *, emulated: bool) -> str:
         parts |= {name: sections[name] for name in ("behavior", "actions", "sim", "robot", "safety")}
     # A generator that names no signals draws on those of the features.
     if any(isinstance(part, dict) and part.get("of", {}) is None for part in _values(parts["demons"])):
-        parts["palette"] = declared_ranges(config)
+        parts["palette"] = [group.given_ranges for group in written_groups(config) if group.given_ranges]
     unused = {
         (section, name): definition
         for section, entries in (sections | {"demons": demons}).items()
@@ -223,6 +225,8 @@ def _values(demons: dict[str, Any]) -> list[Any]:
 
 
 def _mentions(part: Any, name: str) -> bool:
+    if isinstance(part, dict) and part.keys() == {"each"}:
+        return any(fnmatchcase(name, pattern) for pattern in Each(each=part["each"]).patterns)
     if isinstance(part, dict):
         return name in part or _mentions(list(part.values()), name)
     if isinstance(part, list):

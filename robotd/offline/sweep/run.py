@@ -11,6 +11,7 @@ from pathlib import Path
 
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.option_models import with_model_demons
+from robotd.config.agent import Each
 from robotd.config.loader import ConfigFile, load_config
 from robotd.console import log
 from robotd.errors import InputError, RobotdError, suggest
@@ -108,6 +109,11 @@ def _families(config: ConfigFile, names: Sequence[str]) -> list[str]:
     catalog = Catalog(with_model_demons(config, ()).value.demons)
     families = []
     for name in names:
+        # What a pattern matches is known only to the job, which checks the member's name.
+        declared = config.value.demons.get(stem := name.partition("[")[0])
+        if declared and any(isinstance(values, Each) for _, values in declared):
+            families.append(stem)
+            continue
         demon = catalog.find(name)
         if demon is None and name not in catalog.families:
             raise InputError(f"no demon is named '{name}'", suggest(name, catalog.some_names()))

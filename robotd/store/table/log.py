@@ -48,6 +48,7 @@ class Log:
         self.file = source.file
         self.time_column = source.time_column
         self.events: list[Event] = []
+        self.optional: Collection[str] = ()  # even if they are needed, text in these is only unknown
         self._columns = {name: column for column, name in enumerate(source.names) if name}
         self.names = list(self._columns)
         self.numeric = [name for name in self.names if self._columns[name] not in source.text_columns]
@@ -78,13 +79,19 @@ class Log:
         `actions` gives their order. A pass that needs neither columns nor actions warns of nothing.
         """
         source, reader = self._source, None
-        columns = [self._columns[name] for name in needed]
+        strict = [name for name in needed if name not in self.optional]
+        columns = [self._columns[name] for name in strict]
         if self.actions and actions:
             share_columns = [self._share_columns[name] for name in actions]
             reader = ActionReader(actions, [source.names[column] for column in share_columns])
             columns += [source.column(ACTION), *share_columns]
-        at_action, at_shown = len(needed), len(columns)
+        at_action, at_shown = len(strict), len(columns)
         columns += [self._columns[name] for name in shown]
+        end_shown, places = len(columns), {name: place for place, name in enumerate(strict)}
+        for name in (name for name in needed if name not in places):
+            places[name] = len(columns)
+            columns.append(self._columns[name])
+        order = [places[name] for name in needed]
         blocks = source.blocks(columns, at_shown, {at_action: reader.number} if reader else {})
         if reader:
             blocks = (_with_decision_lines(rows, at_action) for rows in blocks)
@@ -104,9 +111,9 @@ class Log:
                 if fault := reader.first_fault(taken, shares):
                     count = fault[0]
                 shares = shares[:count] / shares[:count].sum(axis=1, keepdims=True)
-            readings = np.ascontiguousarray(values[:count, :at_action])
+            readings = np.ascontiguousarray(values[:count, order])
             if count:
-                others = values[:count, at_shown : len(columns)]
+                others = values[:count, at_shown:end_shown]
                 taken_numbers = taken[:count].astype(np.intp)
                 yield Ticks(
                     readings, after_gap[:count], taken_numbers, shares, decides[:count], others, rows.doubt
@@ -114,7 +121,7 @@ class Log:
             if fault:
                 raise InputError(*fault[1:], Location(self.file, int(rows.lines[count])))
             is_new = np.diff(rows.lines, prepend=last_line) != 0
-            incomplete.add(rows.lines[is_new & np.isnan(readings).any(axis=1)])
+            incomplete.add(rows.lines[is_new & np.isnan(values[:, :at_action]).any(axis=1)])
             gaps.add(rows.lines[after_gap])
             last_line = rows.lines[-1]
         if needed or actions:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from robotd.arrays import Singles
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.option_models import with_model_demons
+from robotd.compiler.patterns import Matchable, with_targets_listed
 from robotd.config.emulator import Furnishing
 from robotd.config.loader import ConfigFile, parse_config
 from robotd.daemon.telemetry import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS, Kind, encode_request
@@ -105,7 +106,9 @@ class DemonTable:
     """One config's demons, with the latest figures of each."""
 
     def __init__(self, about: dict[str, Any], config_text: str) -> None:
-        self.config = with_model_demons(parse_config(config_text, about["config_file"]), about["sensors"])
+        config = parse_config(config_text, about["config_file"])
+        signals = Matchable([*about["sensors"], *config.value.signals], about["usual"])
+        self.config = with_model_demons(with_targets_listed(config, signals), about["sensors"])
         self.catalog = Catalog(self.config.value.demons)
         self.columns = np.full((len(DEMON_COLUMNS), self.catalog.count), np.nan, np.float32)
         self._period_s = about["period_s"]
