@@ -74,6 +74,11 @@ def test_a_table_as_people_save_it_equals_the_clean_one(table_of, text):
     assert values(table_of(text)) == VALUES
 
 
+@pytest.mark.parametrize("top", ["x,y\nmm/s,V\n", "x,y\n[lux],-\n", "Hallway, by night\nx,y\n"])
+def test_the_header_is_found_though_the_config_names_no_column(table_of, top):
+    assert table_of(top + "1,2\n3,4\n", ()).names == ["x", "y"]
+
+
 def test_a_single_column_with_decimal_commas(table_of):
     assert values(table_of("Left Speed\n0,5\n2\n1,25\n"), ["Left Speed"]) == [[0.5], [2], [1.25]]
 
@@ -225,7 +230,19 @@ def test_doubt_in_an_unused_column_matters_only_if_it_is_shown(table_of):
         block.shown()
 
 
-ODD_LINES = ["", " ", "# note", "Total,1,2", "x,y,z", "done", "9,1", '{t},"1\n",2', "{t},1,2,", "{t},1,2,3"]
+ODD_LINES = [
+    ",,",
+    "",
+    " ",
+    "# note",
+    "Total,1,2",
+    "x,y,z",
+    "done",
+    "9,1",
+    '{t},"1\n",2',
+    "{t},1,2,",
+    "{t},1,2,3",
+]
 ODD_CELLS = ["", " ", "nan", "inf", "1e999", "1_0", "true", " 4 ", "5;", "0x1", "1d3", "\u22122", "a", "1 2"]
 
 
@@ -234,9 +251,11 @@ ODD_CELLS = ["", " ", "nan", "inf", "1e999", "1_0", "true", " 4 ", "5;", "0x1", 
     st.lists(st.sampled_from(["{t},1.5,-2"] * 20 + ODD_LINES + ["{t},7," + cell for cell in ODD_CELLS])),
     st.sampled_from([None, "x"]),
     st.sampled_from([1, 30]),
+    st.booleans(),
 )
-def test_blocks_read_in_bulk_equal_the_file_read_cell_by_cell(table_of, lines, time_column, characters):
+def test_reading_in_bulk_changes_nothing(table_of, lines, time_column, characters, commas):
     text = "x,y,z\n0,0.5,0\n" + "".join(line.format(t=row / 70) + "\n" for row, line in enumerate(lines))
+    text = text.replace(",", ";").replace(".", ",") if commas else text
 
     def read():
         ticks = []
@@ -260,6 +279,7 @@ def test_plain_rows_are_read_in_bulk(table_of, monkeypatch):
     monkeypatch.delattr(Table, "_cell_by_cell")
     table = table_of("t,x,note,\n9:00:00.00,1.5,on,\n9:00:00.02,2,off,\n", time_column="t")
     assert values(table, "x") == [[1.5], [1.5], [2]]
+    np.testing.assert_array_equal(values(table_of("x;y\n0,5;\n1,500;TRUE\n"), "xy"), [[0.5, nan], [1.5, 1]])
 
 
 def sample(name, expected=("left", "right"), **options):

@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 
 from robotd.config.numbers import COMMA_NUMBER, PLAIN_NUMBER, both_readings, could_be_thousands
 from robotd.errors import InputError, Location
+from robotd.store.table.ticks import EMPTY
 
 Decimal = Literal["point", "comma"]
 
@@ -47,6 +48,15 @@ def is_value(cell: str) -> bool:
     return bool(cell.strip()) and (is_number(cell) or cell.strip().lower() in _WORDS)
 
 
+def plain_value(cell: str) -> float:
+    """Of a number with a decimal point, a truth, or a cell without a value. Else raises ValueError."""
+    if not cell or cell.isspace():
+        return EMPTY
+    if (word := _WORDS.get(cell.strip().lower())) is not None:
+        return word
+    return number if math.isfinite(number := float(cell)) else math.nan
+
+
 class NumberReader:
     """Learns the decimal mark from the cells that leave no doubt about it."""
 
@@ -60,13 +70,20 @@ class NumberReader:
                 if is_number(cell) and not could_be_thousands(text := cell.translate(_TYPOGRAPHY).strip()):
                     self._unambiguous(text, column)
         seen = set().union(*self._marks.values())
-        self.points_are_decimal = decimal == "point" or (
+        self._points_are_decimal = decimal == "point" or (
             decimal is None and "," not in seen and ("." in seen or not doubt_points)
         )
 
+    def with_points(self, text: str) -> str | None:
+        """Many cells at once, with points for decimal commas. None if each must be judged by itself."""
+        if self._points_are_decimal:
+            return text
+        commas = self._stated == "," or set().union(*self._marks.values()) == {","}
+        return None if "." in text or ("," in text and not commas) else text.replace(",", ".")
+
     def read(self, cell: str, column: int) -> float:
         """NaN for a missing value. Raises InputError, without a location, for text and for doubt."""
-        if self.points_are_decimal:
+        if self._points_are_decimal:
             try:
                 number = float(cell)
             except ValueError:
@@ -78,7 +95,10 @@ class NumberReader:
             return _WORDS[text.lower()]
         if not is_number(text):
             raise InputError(f"{text[:40]!r} is not a number", "Correct the cell, or leave it empty.")
-        return self._ambiguous(text, column) if could_be_thousands(text) else self._unambiguous(text, column)
+        number = (
+            self._ambiguous(text, column) if could_be_thousands(text) else self._unambiguous(text, column)
+        )
+        return number if math.isfinite(number) else math.nan
 
     def _unambiguous(self, text: str, column: int) -> float:
         if grouped := _GROUPED.fullmatch(text):

@@ -21,6 +21,7 @@ from robotd.store.table.cells import (
 
 # In this order because a table with tabs or semicolons may hold commas, and any table may hold spaces.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", SPACES: "spaces", ONE_COLUMN: "nothing"}
+_UNIT = re.compile(r"[\[(].*[\])]|-*|%|°\w?|deg|rpm|[nµumck]?(s|m|g|V|A|W|N|Hz|rad)(/\w+\^?\d?)?")
 _NAME_THEM = "name the columns with --columns a,b,c"
 
 
@@ -120,7 +121,9 @@ def _best_of_stacked(records: Sequence[Row], expected: Collection[str]) -> Row:
     """The last of the rows, unless it gives the units of the one above it."""
     last, above = records[-1], records[-2:][0]
     is_units = len(above.cells) == len(last.cells) and not _is_known(last, expected)
-    return above if is_units and _is_known(above, expected) else last
+    # A config that asks about every column names none.
+    looks_so = all(_UNIT.fullmatch(cell.strip()) for cell in last.cells) and not _is_data(above)
+    return above if is_units and (looks_so or _is_known(above, expected)) else last
 
 
 def _require_one_separator(lines: Sequence[str], file: str) -> None:

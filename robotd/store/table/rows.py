@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 import numpy as np
+from numpy.typing import NDArray
 
 from robotd.errors import InputError, Location, suggest
 from robotd.store.table.cells import (
@@ -25,6 +26,7 @@ from robotd.store.table.cells import (
     is_number,
     is_value,
     names_in,
+    plain_value,
     respell,
     split_rows,
 )
@@ -150,13 +152,14 @@ class Table:
                 first_line = lines.count + 1
 
     def _in_bulk(self, text: str, first_line: int, wanted: _Wanted) -> Rows | None:
-        """None unless every line is a whole row, with a plain number wherever one is wanted."""
+        """None unless every line is a whole row, with a plain value wherever one is wanted."""
         separator, width = self._format.separator, len(self.names)
         if separator != ";":
             text = text.replace(";\n", "\n")
-        if not self._numbers.points_are_decimal or '"' in text or "#" in text or text.isspace():
+        plain = self._numbers.with_points(text)
+        if not plain or plain.isspace() or '"' in plain or "#" in plain:
             return None
-        lines = text.removesuffix("\n").split("\n")
+        lines = plain.removesuffix("\n").split("\n")
         as_words = {wanted.columns[place] for place in wanted.words}
         as_numbers = {column for place, column in enumerate(wanted.columns) if place not in wanted.words}
         if self._time is not None:
@@ -168,10 +171,9 @@ class Table:
             return None
         delimiter = None if separator in (SPACES, ONE_COLUMN) else separator
         spare = max(lines[0].count(delimiter) + 1 - width, 0) if delimiter else 0
-        kinds = [(str(column), float if column in as_numbers else object) for column in range(width + spare)]
         try:
-            table = np.loadtxt(lines, kinds, comments=None, delimiter=delimiter, ndmin=1)
-            if len(table) != len(lines) or any("".join(table[name]).strip() for name, _ in kinds[width:]):
+            table = _parsed(lines, delimiter, width + spare, as_numbers)
+            if len(table) != len(lines) or any("".join(table[str(width + n)]).strip() for n in range(spare)):
                 return None
             if not (self._labelled or 0 in as_numbers) and any(map(_is_summary, set(table["0"]))):
                 return None
@@ -181,7 +183,7 @@ class Table:
                     numbers = {cell: wanted.words[place](cell) for cell in set(table[str(column)])}
                     values[:, place] = [numbers[cell] for cell in table[str(column)]]
                 else:
-                    values[:, place] = finite(table[str(column)])
+                    values[:, place] = table[str(column)]
             if self._time is None:
                 times_s = np.zeros(len(table))
             elif self._time in as_numbers:
@@ -190,9 +192,10 @@ class Table:
                 times_s = np.array([self._seconds(cell, self._time) for cell in table[str(self._time)]])
         except (ValueError, InputError):
             return None
-        return (
-            Rows(first_line + np.arange(len(table)), times_s, values) if np.isfinite(times_s).all() else None
-        )
+        # A row without a time is a fault, and one without anything may be blank.
+        if not np.isfinite(times_s).all() or (not self.timed and (values == EMPTY).all(axis=1).any()):
+            return None
+        return Rows(first_line + np.arange(len(table)), times_s, values)
 
     def _cell_by_cell(self, text: str, first_line: int, following: _Lines, wanted: _Wanted) -> Iterator[Rows]:
         lines: list[int] = []
@@ -327,6 +330,21 @@ class Table:
         if twice := next((name for name in written if name and counts[name] > 1), None):
             raise self._error(self.header.line, f"two columns are named '{twice}'", "Rename one of them.")
         return respell(written, expected)
+
+
+def _parsed(
+    lines: list[str], delimiter: str | None, width: int, numeric: Collection[int]
+) -> NDArray[np.void]:
+    """A field for each column, named by its number. Raises ValueError for a row that does not fit."""
+    kinds = [(str(column), float if column in numeric else object) for column in range(width)]
+    try:
+        table = np.loadtxt(lines, kinds, comments=None, delimiter=delimiter, ndmin=1)
+    except ValueError:  # Empty cells and truths take a call each.
+        converters: dict[int | str, Callable[[str], float]] = dict.fromkeys(numeric, plain_value)
+        return np.loadtxt(lines, kinds, comments=None, delimiter=delimiter, converters=converters, ndmin=1)
+    for column in numeric:
+        table[str(column)] = finite(table[str(column)])
+    return table
 
 
 def _is_summary(first_cell: str) -> bool:
