@@ -5,19 +5,19 @@ import math
 import numpy as np
 
 from robotd.horde.banks import GREEDY, Rule
-from robotd.horde.demon_step import continue_resets, step_demons
+from robotd.horde.demon_step import continue_resets, review, step_demons
 from robotd.horde.native import Record, copy_bytes, float32s, float64s, inlined, int32s, kernel
 from robotd.horde.records import DEFERRED, OPEN_W, PREDICTION, head_at, other_at, plane, row_of, trace_of
 from robotd.horde.traces import G_CEILING, cut, move_to, note_change, scaled_values, settle
 
 # A demon's step is GAIN / its experience, in questions that have ended, but at least STEP_FLOOR.
-GAIN, STEP_FLOOR = 7.0, 0.001
+GAIN, STEP_FLOOR = 7.0, 0.0002
 # Unless λ is given, 1 - λ is this many times the pace at which questions end.
 TRACE_SHORTENING, SLOWEST_PACE = 3.0, 1e-4
 BANK_MEMORY = 30_000  # steps
-# A demon's recent error is over this many steps or questions, whichever is longer; its usual one over more.
-RECENT_STEPS, RECENT_QUESTIONS, USUAL_SPANS = 1000, 5, 30
-CHANGE_LOSS = 30.0  # how fast experience fades while the world seems changed, per span of the recent error
+# The span of a demon's recent error is this many steps or questions, whichever is longer.
+RECENT_STEPS, RECENT_QUESTIONS = 1000, 5
+REVIEW_EVERY = 8  # steps
 
 _BOUNDED, _RAW, _WATKINS = int(Rule.BOUNDED), int(Rule.RAW), int(Rule.WATKINS)
 _LARGEST_TRACE_SQUARED = 1e24  # raw ratios could otherwise overflow the trace, which no reset would mend
@@ -133,11 +133,12 @@ def _plan_step_sizes(bank: Record, frame: Record, plan: Record, beta: float, end
         plan.e_dot_e, plan.e_dot_x = head.e_dot_e, head.e_dot_x
     else:
         plan.least_step, plan.largest_step = STEP_FLOOR * head.step_unit, head.largest_step
-        plan.e_dot_e = plan.e_dot_x = 0.0
-    plan.step_unit, plan.pace = GAIN * head.step_unit, head.weight * beta * ended
-    plan.last_weight = head.weight * head.hold_ratio * ended
-    plan.recent_rate = head.weight * min(1 / RECENT_STEPS, max(head.pace, SLOWEST_PACE) / RECENT_QUESTIONS)
-    plan.usual_rate, plan.loss = plan.recent_rate / USUAL_SPANS, CHANGE_LOSS * plan.recent_rate
+    last_weight = head.weight * head.hold_ratio * ended
+    spans = head.weight * min(1 / RECENT_STEPS, max(head.pace, SLOWEST_PACE) / RECENT_QUESTIONS)
+    plan.step_unit, plan.last_weight, plan.spans = GAIN * head.step_unit, last_weight, spans
+    head.endings += head.weight * beta * ended
+    head.followed_endings += last_weight * beta
+    head.spans += spans
     plan.largest_push = 1 / max(plan.open_x, 1e-30) if bank.clips else 0.0
 
 
@@ -155,6 +156,8 @@ def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Reco
     if not math.isfinite(interest):
         interest = 0.0
 
+    if head.age % REVIEW_EVERY == 0 and head.age:
+        review(bank)
     head.age += 1
     memory, ended, lam, policy = min(head.age, BANK_MEMORY), 0.0, 0.0, 0
     if learns:
@@ -186,6 +189,7 @@ def step_bank(horde: Record, bank: Record, index: int, frame: Record, plan: Reco
     plan.learns, plan.beta, plan.gamma, plan.horizon = learns, beta, 1 - beta, 1 / max(beta, 1 / head.age)
     plan.eta, plan.g, plan.q, plan.trace_x = bank.eta, head.g, head.q, head.trace_x
     plan.decay, plan.interest, plan.weight = decay, interest, interest * head.hold_ratio
+    plan.early_eta = bank.eta if learns and plan.n_entries else 0.0
     plan.slack = 0.0 if bank.clips else math.inf
     if step_demons(horde, bank, frame, plan):
         continue_resets(horde, bank)

@@ -16,7 +16,7 @@ from robotd.horde.workers import Workers, threads_that_pay
 _BATCH_ROWS = 30_000  # about 20 µs of work between looks at the clock
 _FIRST_STAMP = 2 * MOST_TICKS_LATE  # so that no tick seems to follow a fresh bank's stamp of 0
 _QUESTIONS = ("policies", "beta", "lam", "interest", "r", "z")
-_BANK_SETTINGS = "first_slot first_target policy rule alpha eta baseline clips sets_lambda horizon period"
+_BANK_SETTINGS = "first_slot first_target policy rule alpha eta baseline clips sets_lambda horizon"
 # What a demon has learned beside its weights, as `read_weights` gives it.
 TRAITS = np.dtype([(name, np.float32) for name in records.TRAIT_PLANES])
 # The experience, in questions ended, that is assumed of weights that come without theirs.
@@ -46,7 +46,7 @@ def _bank_table(banks: Banks, shape: Shape) -> NDArray[Any]:
     table = records.lay_out(banks.size, shape.n_rows, shape.n_active)
     for field in _BANK_SETTINGS.split():
         table[field] = getattr(banks, field)
-    table["phase"], table["reach"] = np.arange(len(banks)) % table["period"], table["period"]
+    table["reach"] = banks.period
     table["key"] = np.asarray(banks.key, np.uint64).view(np.int64)
     table["eta"][table["rule"] == Rule.WATKINS] = 0  # it has no auxiliary weights
     return table
@@ -95,7 +95,7 @@ class Horde:
         self.r, self.z = np.zeros((2, shape.n_targets), np.float32)
         self.predictions = np.zeros(n_demons, np.float32)
 
-        self.table = _bank_table(banks, shape)
+        self.table, self.periods = _bank_table(banks, shape), np.array(banks.period, np.int32)
         addresses = np.zeros(n_banks, np.int64) if adopted is None else adopted
         memory.place(self.table, np.arange(n_banks), addresses)
         self.chunks = memory.allocate(self.table, np.flatnonzero(addresses == 0))
@@ -159,7 +159,7 @@ class Horde:
         context, shape = np.zeros(1, records.HORDE), self.shape
         for name in (
             "active", "values", "policies", "behavior", "beta", "lam", "interest", "r", "z", "predictions",
-            "diverged", "last_active", "row_visits", "visits", "frames", "turns", "history", "work_before",
+            "diverged", "last_active", "row_visits", "visits", "periods", "frames", "turns", "history", "work_before",
             "_ring", "_order", "_next_bank", "_plans",
         ):  # fmt: skip
             context[name.lstrip("_")] = address_of(getattr(self, name))
@@ -240,12 +240,12 @@ class Horde:
         chosen = np.asarray(slots, np.int64)
         if chosen.size and not 0 <= chosen.min() <= chosen.max() < len(self.predictions):
             raise IndexError("no demon has this slot")
-        self.table["period"][self.banks.bank_of(chosen)] = 1
+        self.periods[self.banks.bank_of(chosen)] = 1
 
     @property
     def late(self) -> int:
         """The demons that may learn and predict a few ticks late."""
-        return int(self.table["size"][self.table["period"] > 1].sum())
+        return int(self.table["size"][self.periods > 1].sum())
 
     def catch_up(self) -> None:
         """Steps the late banks through the ticks that they have yet to see, however long that takes."""

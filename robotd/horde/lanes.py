@@ -41,11 +41,6 @@ def zeros(_: Any, count: Any) -> Any:
 
 
 @intrinsic
-def lane_count(_: Any, like: Any) -> Any:
-    return types.int64(like), lambda *_: _I64(like.count)
-
-
-@intrinsic
 def lane_numbers(_: Any, like: Any) -> Any:
     return like(like), lambda *_: like.vector([float(lane) for lane in range(like.count)])
 
@@ -118,6 +113,17 @@ def if_at_most(_: Any, a: Any, limit: Any, then: Any, otherwise: Any) -> Any:
         (a, limit, then, otherwise),
         lambda builder, a, b, c, d: builder.select(builder.fcmp_ordered("<=", a, b), c, d),
     )
+
+
+@intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    """`a` if either is NaN, like the next."""
+    return _lanewise((a, b), lambda builder, a, b: builder.select(builder.fcmp_ordered(">", b, a), b, a))
+
+
+@intrinsic
+def smaller(_: Any, a: Any, b: Any) -> Any:
+    return _lanewise((a, b), lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), b, a))
 
 
 @intrinsic

@@ -24,19 +24,19 @@ def _record(integers: str, doubles: str = "", singles: str = "") -> np.dtype[Any
 # A plane holds one float32 for each demon. These are what a demon has learned beside its weights.
 TRAIT_PLANES = (
     "scale", "low", "high", "origin", "mean", "mean_evidence", "persistence", "persistence_gain",
-    "persistence_evidence", "experience", "steps", "recent_error", "usual_error",
+    "persistence_evidence", "experience", "error_spans", "recent_error", "usual_error",
 )  # fmt: skip
 # These belong to the present trace. Each pair for w and v is laid out like a row.
 PASSING_PLANES = (
     "deferred", "open_w", "open_v", "sum_w", "sum_v", "w_dot_x", "v_dot_x", "v_dot_e", "reading",
-    "reading_trace", "error_trace", "prediction",
+    "reading_trace", "error_trace", "gain_sum", "error_sum", "prediction",
 )  # fmt: skip
 PLANES = TRAIT_PLANES + PASSING_PLANES
 (
     SCALE, LOW, HIGH, ORIGIN, MEAN, MEAN_EVIDENCE, PERSISTENCE, PERSISTENCE_GAIN,
-    PERSISTENCE_EVIDENCE, EXPERIENCE, STEPS, RECENT_ERROR, USUAL_ERROR,
+    PERSISTENCE_EVIDENCE, EXPERIENCE, ERROR_SPANS, RECENT_ERROR, USUAL_ERROR,
     DEFERRED, OPEN_W, OPEN_V, SUM_W, SUM_V, W_DOT_X, V_DOT_X, V_DOT_E, READING,
-    READING_TRACE, ERROR_TRACE, PREDICTION,
+    READING_TRACE, ERROR_TRACE, GAIN_SUM, ERROR_SUM, PREDICTION,
 ) = range(len(PLANES))  # fmt: skip
 N_TRAIT_PLANES, N_PLANES = len(TRAIT_PLANES), len(PLANES)
 
@@ -44,10 +44,10 @@ N_TRAIT_PLANES, N_PLANES = len(TRAIT_PLANES), len(PLANES)
 BANK_PARTS = "head last_features last_values planes trace trace_bits rows"
 # A bank's place and settings. `width` is `size` with padding; `half` is the bytes from w to v.
 # During a handover, `changed_rows` is the address of a flag for each row. `learned` counts the steps that
-# it has learned from in this horde. It runs every `period` ticks, and makes up for at most `reach`.
+# it has learned from in this horde. It makes up for at most `reach` ticks when it runs.
 BANK = _record(
     f"{BANK_PARTS} bytes size width half row_stride trace_stride first_slot first_target policy rule key"
-    " baseline clips sets_lambda period phase reach changed_rows learned",
+    " baseline clips sets_lambda reach changed_rows learned",
     "alpha eta horizon",
 )
 # The scaled trace is g·ê + q·open. `stamp` is the tick of the last step, and `age` counts steps. `eta` and
@@ -56,6 +56,7 @@ HEAD_INTEGERS = "stamp age settle_age last_action is_open scaled traced"
 HEAD_DOUBLES = (
     "g q g_floor trace_x e_dot_e e_dot_x peak_interest eta"
     " beta pace length mean_length step_sum largest_step step_unit weight hold_ratio"
+    " endings followed_endings spans"
 )
 HEAD = _record(HEAD_INTEGERS, HEAD_DOUBLES)
 # All of one tick's input, by address. `scaled` is each feature's value times its row's rarity, by block.
@@ -69,10 +70,10 @@ FRAME_NUMBERS = [name for name in FRAME.names or () if name not in FRAME_ARRAYS.
 VISITS = _record("", "unit total staleness usual_staleness ticks")
 # One thread's scratch: the numbers that a bank's demons share in one step. The first four are addresses.
 PLAN = _record(
-    "pi others exits entries n_others n_exits n_entries reopens learns updated",
-    singles="beta gamma horizon inverse_beta slack eta g q exit_ratio trace_x open_x trace_x_bar open_x_bar"
+    "pi others exits entries n_others n_exits n_entries reopens learns updated fetched",
+    singles="beta gamma horizon inverse_beta slack eta early_eta g q exit_ratio trace_x open_x trace_x_bar open_x_bar"
     " pi_taken correction correction_taken correction_x e_dot_e e_dot_x decay interest weight last_weight"
-    " least_step largest_step step_unit largest_push pace loss recent_rate usual_rate",
+    " least_step largest_step step_unit largest_push spans",
 )
 # A block of the present state's rows that x̄ holds beside the open ones. `scaled` is an address.
 OTHER = _record("offset scaled", singles="pi correction")
@@ -90,8 +91,9 @@ HORDE = _record(
     "n_features n_active n_actions n_blocks n_rows n_policies n_targets n_banks n_demons n_essential"
     " n_frames wipe_rows wipe_steps"
     # Addresses.
-    " banks active values policies behavior beta lam interest r z predictions diverged last_active"
-    " row_visits visits frames plans turns history ring order work_before workers finished next_bank"
+    " banks periods active values policies behavior beta lam interest r z predictions diverged"
+    " last_active row_visits visits frames plans turns history ring order work_before workers finished"
+    " next_bank"
     # A run of many steps, and the addresses of its arrays.
     " n_steps n_feeds n_kept feeds actions decisions cuts kept_slots kept"
     # This tick.

@@ -18,7 +18,6 @@ from robotd.horde.native import (
     int64s,
     kernel,
     monotonic_ns,
-    prefetch,
     restore_float_mode,
     sem_post,
     sem_trywait,
@@ -28,7 +27,6 @@ from robotd.horde.native import (
     uint8s,
 )
 from robotd.horde.records import (
-    BANK,
     bank_at,
     feed_at,
     frame_of,
@@ -43,22 +41,44 @@ from robotd.horde.turns import BANK_OVERHEAD, arrange, banks_within, end_tick
 NO_DEADLINE = 2**62
 BAD_INPUT = -1
 PLAN_SPACING = 2  # records between the threads' plans, which must not share a cache line
-_BANK_BYTES = BANK.itemsize
-_HEAD_LINES = 8  # more would only crowd out the current bank's fetches
+_MOST_FETCHED_BYTES = 2048
 _SPIN_NS = 100_000  # waking from a sleep would take longer than the others' last banks
 
 
 @inlined
-def _look_ahead(horde: Record, place: int) -> None:
-    """Start to fetch what the next banks will first need, while this one is stepped."""
-    if place + 2 < horde.n_banks:
-        record = horde.banks + _BANK_BYTES * int64s(horde.order)[place + 2]
-        for offset in range(0, _BANK_BYTES + CACHE_LINE_BYTES, CACHE_LINE_BYTES):
-            prefetch(record + offset)
-    if place + 1 < horde.n_banks:
-        bank = bank_at(horde.banks, int64s(horde.order)[place + 1])
-        for line in range(_HEAD_LINES if bank.period == 1 else 0):
-            prefetch(bank.head + line * CACHE_LINE_BYTES)
+def _is_due(horde: Record, index: int) -> bool:
+    """Late banks are spread evenly over the ticks of their period."""
+    period = int32s(horde.periods)[index]
+    return bool(period == 1 or horde.catching_up or (horde.stamp + index) % period == 0)
+
+
+@inlined
+def _fetch(start: int, count: int) -> int:
+    total = 0
+    for address in range(start & -CACHE_LINE_BYTES, start + count, CACHE_LINE_BYTES):
+        total += int32s(address)[0]
+    return total
+
+
+@inlined
+def _fetch_ahead(horde: Record, bank: Record, index: int) -> int:
+    """Loads what a small late bank will need, all at once. A prefetch may be dropped, but not these loads."""
+    span, decided = horde.n_blocks * bank.row_stride, False
+    total = _fetch(bank.head, min(bank.rows - bank.head, _MOST_FETCHED_BYTES))
+    for stamp in range(horde.stamp + 1 - bank.reach, horde.stamp + 1):
+        frame, previous = frame_of(horde, stamp), frame_of(horde, stamp - 1)
+        decided |= frame.decision != 0
+        for by_bank in (frame.beta, frame.lam, frame.interest):
+            total += int32s(by_bank + 8 * index)[0]
+        total += int32s(frame.r)[bank.first_target] + int32s(frame.z)[bank.first_target]
+        for k in range(frame.n_changed):
+            i, rows = int32s(frame.changed)[k], bank.rows + frame.action * bank.row_stride
+            total += int32s(rows + int32s(previous.features)[i] * span)[0]
+            total += int32s(rows + int32s(frame.features)[i] * span)[0]
+    for i in range(horde.n_active if decided else 0):
+        rows = bank.rows + int32s(frame_of(horde, horde.stamp).features)[i] * span
+        total += int32s(rows)[0] + int32s(rows + span - 4)[0]
+    return total
 
 
 @inlined
@@ -94,9 +114,10 @@ def _run_banks(horde: Record, thread: int) -> None:
             continue
         for place in range(first, end):
             index = int64s(horde.order)[place]
-            bank = bank_at(horde.banks, index)
-            _look_ahead(horde, place)
-            if bank.period == 1 or horde.catching_up or (horde.stamp + bank.phase) % bank.period == 0:
+            if _is_due(horde, index):
+                bank = bank_at(horde.banks, index)
+                if bank.width <= 2 and bank.reach > 1:
+                    plan.fetched = _fetch_ahead(horde, bank, index)
                 updated += bank.size * _catch_up(horde, bank, index, plan)
         done += work
     plan.updated = updated

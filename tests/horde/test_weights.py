@@ -113,4 +113,4 @@ def test_a_reset_demon_forgets_all():
 def test_memory_is_known_beforehand_and_is_little_more_than_w_and_v():
     banks, shape = make_banks([1000] * 2), make_shape(1000, shared=0, n_features=128, n_active=8)
     mapped = sum(chunk.nbytes for chunk in Horde(banks, shape).chunks)
-    assert mapped <= memory_bytes(banks, shape) < 1.06 * 8 * shape.n_rows * banks.n_demons
+    assert mapped <= memory_bytes(banks, shape) < 1.07 * 8 * shape.n_rows * banks.n_demons

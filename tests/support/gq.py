@@ -1,5 +1,6 @@
 """GQ(λ) in plain float64 numpy, as the talk lists it and as robotd runs it: the oracle for the kernel."""
 
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -72,6 +73,7 @@ class OracleDemon:
         self.mean = self.persistence = self.persistence_gain = self.persistence_evidence = 0.0
         self.low = self.high = self.origin = self.experience = self.prediction = 0.0
         self.mean_evidence, self.spans, self.recent, self.usual = 1.0, 0.0, 0.0, 0.0
+        self.sums = Counter()  # since the last review
         self.age, self.pace, self.mean_length = 0, 0.0, 0.0
         self.closest_call = np.inf  # between a greedy demon's best two actions, short of a tie
 
@@ -115,6 +117,8 @@ class OracleDemon:
         return best / best.sum(), self.horde.behavior
 
     def _step(self, now, follows):
+        if self.age % 8 == 0 and self.age:
+            self._review()
         self.age += 1
         self._read_targets(now)
         # For the step out of the last state.
@@ -151,7 +155,7 @@ class OracleDemon:
         now.reading = now.reading if np.isfinite(now.reading) else self.mean
 
     def _adapted_step(self, last):
-        size = max(7 / max(self.experience, 1), 0.001) / (last.x @ last.x * self.mean_length)
+        size = max(7 / max(self.experience, 1), 0.0002) / (last.x @ last.x * self.mean_length)
         return min(size, 1 / max(self.step_sum, last.rarity * last.x @ last.x))
 
     def _learn(self, last, now, step):
@@ -178,30 +182,33 @@ class OracleDemon:
         self.w += step * (delta * self.e - gamma * v_e * now.rarity * (corrected[self.rule] @ now.all_x))
         self.v += step * self.eta * (delta * self.e - last.v_x * last.rarity * last.x)
 
-        self._learn_baseline(last, now, paid, last.interest * last.held * ended)
-        self._gain_experience(last, beta, delta, ended)
+        gain, weight = np.nan_to_num(paid - beta * self.mean), last.interest * ended
+        drop = last.reading - self.mean - gamma * (now.reading - self.mean)
+        self.persistence_gain += self.reading_trace * gain
+        self.persistence_evidence += self.reading_trace * drop
+        self.error_trace = gamma * self.error_trace + delta
+        spans = last.interest * min(1 / 1000, max(self.pace, 1e-4) / 5)
+        self.sums.update(
+            gain=weight * last.held * gain, followed=weight * last.held * beta, ended=weight * beta
+        )
+        self.sums.update(spans=spans, squares=spans * self.error_trace**2)
         return gamma * lam * rho
 
-    def _learn_baseline(self, last, now, paid, weight):
-        gain, kept = np.nan_to_num(paid - now.beta * self.mean), 1 - weight * now.beta / 2500
-        drop = last.reading - self.mean - (1 - now.beta) * (now.reading - self.mean)
-        if self.baseline == Baseline.READING:
-            self.persistence_gain = kept * self.persistence_gain + self.reading_trace * gain
-            self.persistence_evidence = kept * self.persistence_evidence + self.reading_trace * drop
-            if self.persistence_evidence > 0:
-                best = np.clip(self.persistence_gain / self.persistence_evidence, 0, 1)
-                self.persistence += 0.02 * (best - self.persistence)
+    def _review(self):
+        sums, self.sums = self.sums, Counter()
+        kept = 1 - sums["followed"] / 2500
+        self.persistence_gain *= kept
+        self.persistence_evidence *= kept
+        if self.baseline == Baseline.READING and self.persistence_evidence > 0:
+            best = np.clip(self.persistence_gain / self.persistence_evidence, 0, 1)
+            self.persistence += 0.15 * (best - self.persistence)
         if self.baseline:
-            self.mean_evidence = kept * self.mean_evidence + weight * now.beta
-            self.mean += weight * gain / self.mean_evidence
+            self.mean_evidence = kept * self.mean_evidence + sums["followed"]
+            self.mean += sums["gain"] / self.mean_evidence
 
-    def _gain_experience(self, last, beta, delta, ended):
-        rate = last.interest * min(1 / 1000, max(self.pace, 1e-4) / 5)
-        self.error_trace = (1 - beta) * self.error_trace + delta
-        self.spans += rate
-        young = rate / max(self.spans, 1e-30)
-        self.recent += max(young, rate) * (self.error_trace**2 - self.recent)
-        self.usual += max(young, rate / 30) * (self.error_trace**2 - self.usual)
+        self.spans = max(self.spans + sums["spans"], 1e-30)
+        self.recent += (sums["squares"] - sums["spans"] * self.recent) / min(self.spans, 1)
+        self.usual += (sums["squares"] - sums["spans"] * self.usual) / min(self.spans, 30)
         if self.experience:
-            lost = 30 * rate * max(self.experience - 100, 0) * (self.recent > 3 * self.usual)
-            self.experience += last.interest * beta * ended - lost
+            lost = 30 * sums["spans"] * max(self.experience - 100, 0) * (self.recent > 3 * self.usual)
+            self.experience += sums["ended"] - lost
