@@ -87,6 +87,8 @@ def learning(status: Fields) -> str:
     if skipped := status.get("skipped_share"):
         alarm = "OVERLOADED: " if skipped > OVERLOADED_ABOVE else ""
         parts.append(f"{alarm}{brief_number(100 * skipped)}% of updates skipped")
+    if late := status.get("late_demons"):
+        parts.append(f"{late:,} that nothing reads up to 100 ms late")
     if status.get("demon_resets"):
         parts.append(f"{status['demon_resets']:,} diverged and were reset")
     return "; ".join(parts)

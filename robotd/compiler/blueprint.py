@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-from robotd.arrays import Indices, Keys
+import numpy as np
+
+from robotd.arrays import Indices, Keys, Slots
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.horde_inputs import Policies, ReadDemons, Sources
 from robotd.compiler.identity import Identity
@@ -18,6 +20,10 @@ from robotd.features.derived import Interval
 from robotd.features.groups import Features
 from robotd.horde.banks import Banks, Shape
 from robotd.robot.driver import Hardware
+
+# The sample's weights open every recording, and are copied within one tick.
+MAX_SAMPLE_BYTES = 2_000_000
+SMALL_HORDE, LARGE_HORDE_SAMPLE = 64, 16
 
 
 @dataclass(frozen=True)
@@ -149,6 +155,16 @@ class Blueprint:
     @cached_property
     def budget_ns(self) -> int:
         return self.config.value.loop.budget_ns
+
+    @cached_property
+    def recorded(self) -> Slots:
+        """The demons that a recording samples: all of a small horde, or some watched ones and some others."""
+        fitting = max(1, MAX_SAMPLE_BYTES // self.shape.demon_bytes)
+        if self.n_demons <= min(fitting, SMALL_HORDE):
+            return np.arange(self.n_demons)
+        count = min(fitting, LARGE_HORDE_SAMPLE)
+        watched = self.watched[: (count + 1) // 2]
+        return np.union1d(watched, np.linspace(self.n_demons - 1, 0, count - len(watched)).astype(np.intp))
 
     def bank_of(self, demon: int) -> int:
         return int(self.banks.bank_of(self.slot_of[demon]))

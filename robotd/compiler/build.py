@@ -31,13 +31,14 @@ from robotd.compiler.scope import ACTION, Scope, Shares
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
 from robotd.hashing import key_of, mix
-from robotd.horde.banks import GREEDY, Banks, Shape, squared_norm
+from robotd.horde.banks import GREEDY, MOST_TICKS_LATE, Banks, Shape, memory_bytes, squared_norm
 from robotd.robot.driver import Hardware
 from robotd.robot.hardware import resolve_hardware
 
 MAX_DEMONS = 20_000_000
 LEARNED_POLICY_EXPLORE = 0.05
 DEFAULT_WATCHED = 8
+CACHED_BYTES, MOST_LATE_NS = 16_000_000, 100_000_000
 
 
 def build_for_robot(config: ConfigFile, *, port: str | None = None, emulated: bool = True) -> Blueprint:
@@ -192,6 +193,7 @@ def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
         identity=identity,
     )
     banks.essential = _essential_banks(blueprint)
+    banks.period[_late_banks(blueprint)] = min(MOST_TICKS_LATE, max(1, MOST_LATE_NS // blueprint.period_ns))
     return blueprint
 
 
@@ -322,6 +324,15 @@ def _essential_banks(blueprint: Blueprint) -> Mask:
             if sources.policy[bank] != GREEDY:
                 used += [*blueprint.policies.registers[sources.policy[bank]]]
             needed.update(int(register) for register in used if register >= 0)
+
+
+def _late_banks(blueprint: Blueprint) -> Mask:
+    """In a horde that outgrows the caches, the banks that nothing in the loop reads."""
+    late = ~blueprint.banks.essential & (memory_bytes(blueprint.banks, blueprint.shape) > CACHED_BYTES)
+    read = [blueprint.slot_of[demons] for demons in (blueprint.watched, blueprint.recorded)]
+    read += [blueprint.read_demons.slots, *([blueprint.pool.slots] if blueprint.pool else [])]
+    late[blueprint.banks.bank_of(np.concatenate(read))] = False
+    return late
 
 
 def _watched(config: ConfigFile, catalog: Catalog) -> Indices:

@@ -129,6 +129,7 @@ class Meter:
             "missed_ticks": total.missed,
             "demons": agent.blueprint.n_demons,
             "demon_updates": total.updates,
+            "late_demons": agent.horde.late,
             "demon_resets": agent.health.resets,
             **timed.timing(),
             "bad_frames": subject.robot.bad_frames if isinstance(subject, Core) else 0,

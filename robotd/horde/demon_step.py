@@ -191,7 +191,7 @@ def _review_lanes(zero: Lanes, bank: Record, head: Record, first: int) -> None:
 
 @kernel
 def review(bank: Record) -> None:
-    """Takes in the sums of the last few steps. It would cost more than the rest of a step to do so on each."""
+    """Takes in the sums of the last few steps. On every step that would cost more than all the rest."""
     head = head_at(bank.head, 0)
     if bank.width > 2:
         for first in range(0, bank.size, 8):

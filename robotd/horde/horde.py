@@ -159,8 +159,8 @@ class Horde:
         context, shape = np.zeros(1, records.HORDE), self.shape
         for name in (
             "active", "values", "policies", "behavior", "beta", "lam", "interest", "r", "z", "predictions",
-            "diverged", "last_active", "row_visits", "visits", "periods", "frames", "turns", "history", "work_before",
-            "_ring", "_order", "_next_bank", "_plans",
+            "diverged", "last_active", "row_visits", "visits", "periods", "frames", "turns", "history",
+            "work_before", "_ring", "_order", "_next_bank", "_plans",
         ):  # fmt: skip
             context[name.lstrip("_")] = address_of(getattr(self, name))
         for name in ("n_features", "n_active", "n_actions", "n_blocks", "n_rows", "n_policies", "n_targets"):

@@ -186,6 +186,7 @@ def checkpoint_cost(agent: Agent) -> Cost:
 
 
 def save_now(agent: Agent, path: Path, lineage: Lineage) -> None:
+    agent.horde.catch_up()
     keys, slots = demon_keys(agent.blueprint), np.arange(agent.blueprint.n_demons)
     header = _header(agent, lineage, running_s=0, unused=False)
     with writing(path, header, keys, agent.states.arrays(transient=False)) as add:
@@ -291,6 +292,7 @@ class Checkpointer:
         if self._aside:
             self._send_all()
         if (self._unsaved or self._save) and self._enabled:
+            self._core.agent.horde.catch_up()
             self._begin()
         self._send_all()
 

@@ -32,11 +32,7 @@ from robotd.store.recording.format import (
 )
 from robotd.store.state_dir import Lineage
 
-# The sample's weights open every file, and are copied within one tick.
-MAX_SAMPLE_BYTES = 2_000_000
 MAX_PLANNER_BYTES = 4_000_000
-SMALL_HORDE = 64
-LARGE_HORDE_SAMPLE = 16
 EXACT, KEPT = "exact/", "kept/"
 
 # All that a tick's record is made of, copied out of the core but not yet encoded.
@@ -45,7 +41,7 @@ TickValues = tuple[Any, ...]
 
 def included_slots(blueprint: Blueprint) -> NDArray[np.intp]:
     """The demons whose state a recording holds."""
-    sample = blueprint.slot_of[np.array(sample_demons(blueprint), np.intp)]
+    sample = blueprint.slot_of[blueprint.recorded]
     planned = planner_slots(blueprint) if planners_fit(blueprint) else sample
     return np.unique(np.concatenate([sample, planned, blueprint.read_demons.slots])).astype(np.intp)
 
@@ -57,17 +53,6 @@ def planner_slots(blueprint: Blueprint) -> NDArray[np.int32]:
 
 def planners_fit(blueprint: Blueprint) -> bool:
     return blueprint.shape.demon_bytes * len(planner_slots(blueprint)) <= MAX_PLANNER_BYTES
-
-
-def sample_demons(blueprint: Blueprint) -> list[int]:
-    """All of a small horde. Of a large one, some watched demons and some spread over the rest."""
-    fitting = max(1, MAX_SAMPLE_BYTES // blueprint.shape.demon_bytes)
-    if blueprint.n_demons <= min(fitting, SMALL_HORDE):
-        return list(range(blueprint.n_demons))
-    count = min(fitting, LARGE_HORDE_SAMPLE)
-    watched = blueprint.watched[: (count + 1) // 2].tolist()
-    spread = np.linspace(blueprint.n_demons - 1, 0, count - len(watched)).astype(int).tolist()
-    return sorted({*watched, *spread})
 
 
 def horde_layout(blueprint: Blueprint) -> str:
@@ -105,7 +90,7 @@ class RecordMaker:
     ) -> None:
         """The core must be running `blueprint` by the first sync or tick."""
         self._core = core
-        sample = np.array(sample_demons(blueprint), np.intp)
+        sample = blueprint.recorded
         self._sample_slots = blueprint.slot_of[sample].astype(np.intp)
         self._included_slots = included_slots(blueprint)
         self._included_names = [blueprint.slot_name(slot) for slot in self._included_slots]

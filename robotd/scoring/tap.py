@@ -65,6 +65,7 @@ class Tap:
         self.tracks = np.zeros((len(demons), len(TRACKS), ticks))
         self._places = places_of(blueprint, demons)
         self.slots = self._places[:, SLOT].copy()
+        agent.horde.make_prompt(self.slots)
         self.weeded: list[int] = []  # the places in `demons` whose question changed on the last tick noted
         policies = blueprint.sources.policy[self._places[:, BANK]]
         self._greedy = np.flatnonzero(policies == GREEDY)

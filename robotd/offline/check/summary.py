@@ -25,7 +25,7 @@ from robotd.offline.replay.survey import is_named_like_a_clock
 from robotd.offline.replay.table import TablePlayback
 from robotd.offline.simulate import Simulation
 from robotd.persistence.checkpoints import checkpoint_cost, preview, start_from
-from robotd.persistence.recording import included_slots, sample_demons
+from robotd.persistence.recording import included_slots
 from robotd.persistence.state import unused_agent
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.state_dir import Lineage, known_state_dirs
@@ -59,7 +59,7 @@ def recording_bytes_per_day(blueprint: Blueprint) -> float:
     config = blueprint.config.value
     if not config.record.enabled:
         return 0
-    ticks, predictions = 86_400 * config.loop.rate_hz, _PREDICTION_BYTES * len(sample_demons(blueprint))
+    ticks, predictions = 86_400 * config.loop.rate_hz, _PREDICTION_BYTES * len(blueprint.recorded)
     files = ticks * (_RAW_TICK_BYTES + predictions) / config.record.file_bytes
     # A file opens with its demons' weights, twice over. Those of unvisited features compress to nothing.
     opening = blueprint.shape.demon_bytes * len(included_slots(blueprint))

@@ -44,6 +44,8 @@ class Columns:
         demons = _chosen_demons(blueprint, self._wanted)
         self.demon_names = [blueprint.catalog.name(demon) for demon in demons]
         self._slots = blueprint.slot_of[np.array(demons, np.intp)]
+        playback.agent.horde.make_prompt(self._slots)
+        playback.agent.horde.catch_up()
         return True
 
     def predictions(self, playback: Playback) -> list[float]:
