@@ -112,6 +112,7 @@ class TableEnvironment(Environment):
 @dataclass(frozen=True)
 class Blueprint:
     config: ConfigFile
+    declared: ConfigFile  # without the demons and signals that models add
     environment: Environment
     # Actions are numbered in order of their wheel speeds, so that reordering a file changes nothing.
     actions: tuple[str, ...]
@@ -140,6 +141,7 @@ class Blueprint:
     demon_at: Indices  # by slot
     watched: Indices  # demons
     identity: Identity
+    lasting_identity: Identity  # for checkpoints. It differs only where the config runs as in version 1.
 
     @property
     def hardware(self) -> Hardware:

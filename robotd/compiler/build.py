@@ -21,7 +21,7 @@ from robotd.compiler.horde_inputs import (
     random_options,
     random_targets,
 )
-from robotd.compiler.identity import identify
+from robotd.compiler.identity import LastingKeys, Version1Keys
 from robotd.compiler.layout import BEHAVIOR_ROW, BankAssigner, BankLayout, lay_out_pool
 from robotd.compiler.learners import check_options_and_models, compile_learners, settle
 from robotd.compiler.method import shared_value
@@ -116,10 +116,10 @@ def _with(config: ConfigFile, **sections: object) -> ConfigFile:
     return replace(config, value=config.value.model_copy(update=sections))
 
 
-def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
+def compile_agent(written: ConfigFile, environment: Environment) -> Blueprint:
     sensed = environment.sensors if environment.is_robot else environment.usual
-    matchable = Matchable([*sensed, *config.value.signals], environment.usual)
-    declared = with_targets_listed(config, matchable)
+    matchable = Matchable([*sensed, *written.value.signals], environment.usual)
+    declared = with_targets_listed(written, matchable)
     config = with_model_demons(declared, environment.sensors)
     value = config.value
     catalog = Catalog(value.demons)
@@ -145,23 +145,38 @@ def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
     slot_of = np.empty_like(layout.demon_at)
     slot_of[layout.demon_at] = np.arange(catalog.count)
     actions = environment.action_meanings
-    setting = key_of(actions, environment.decide_every, value.loop.period_ns, float(shared))
-    identity = identify(scope, program, layout, groups, banks, sources, slot_of, setting, learners)
+    compiled = (scope, program, layout, groups, banks, sources, slot_of, learners, actions)
+    timing = environment.decide_every, value.loop.period_ns
+    first = (
+        Version1Keys(*compiled, key_of(actions, *timing, float(shared))).identify()
+        if config.version_1
+        else None
+    )
+    # The default behavior is one question, whatever the release and the actions.
+    default = (
+        key_of("default", float(explore), float(value.behavior.repeat))
+        if value.behavior.policy is None
+        else None
+    )
+    setting = key_of(environment.is_robot, *timing)
+    lasting = LastingKeys(*compiled, setting, default, first.order if first else None).identify()
+    identity = first or lasting
 
     # A greedy bank is one demon, and so is told apart by its target too.
     own_target = np.where(banks.policy == GREEDY, identity.target[banks.first_target], np.uint64(0))
     banks.key = mix(identity.question, identity.method, own_target, [part for *_, part in layout.banks])
-    features = groups.arrange(identity.registers)
+    features = groups.arrange(identity.order)
     shape = Shape(
         features.n_features, features.n_active, len(actions), len(layout.policies), layout.n_targets, shared
     )
     targets = (
-        random_targets(rows.ordered_palette(identity.registers), rows.seed, rows.numbers)
+        random_targets(rows.ordered_palette(identity.order), rows.seed, rows.numbers)
         for rows in layout.generated_targets
     )
     read_demons = _read_demons(scope, banks, slot_of, len(environment.actions))
     blueprint = Blueprint(
         config=config,
+        declared=written,
         environment=environment,
         actions=tuple(environment.actions),
         wheel_speeds=tuple(environment.actions.values()),
@@ -172,17 +187,17 @@ def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
         agent_inputs=scope.agent_inputs,
         signals=signals,
         features=features,
-        policies=_policies(layout, identity.registers, len(environment.actions)),
+        policies=_policies(layout, identity.order, len(environment.actions)),
         fresh_behavior=indices(fresh_behavior),
         learners=tuple(
-            settle(config, spec, key, identity.registers, shape)
-            for spec, key in zip(learners, identity.learners, strict=True)
+            settle(config, spec, key, identity.order, shape)
+            for spec, key in zip(learners, identity.learner_states, strict=True)
         ),
         sources=sources._replace(generated=np.concatenate([sources.generated, *targets])),
         drawn_on={
             r.register: r.text for d in layout.generated_options + layout.generated_targets for r in d.palette
         },
-        pool=lay_out_pool(config, catalog, layout, banks, sources, identity.registers, read_demons.slots),
+        pool=lay_out_pool(config, catalog, layout, banks, sources, identity.order, read_demons.slots),
         read_demons=read_demons,
         banks=banks,
         shape=shape,
@@ -191,6 +206,7 @@ def compile_agent(config: ConfigFile, environment: Environment) -> Blueprint:
         demon_at=layout.demon_at,
         watched=watched,
         identity=identity,
+        lasting_identity=lasting,
     )
     banks.essential = _essential_banks(blueprint)
     banks.period[_late_banks(blueprint)] = min(MOST_TICKS_LATE, max(1, MOST_LATE_NS // blueprint.period_ns))
@@ -238,9 +254,8 @@ def _behavior(config: ConfigFile, scope: Scope, environment: Environment) -> tup
     for name in config.value.policies:  # A mistake in an unused one is still a mistake.
         scope.policy(name, ("policies", name))
     declared = config.value.behavior
-    shares = (
-        scope.wander() if declared.policy is None else scope.policy(declared.policy, ("behavior", "policy"))
-    )
+    default = scope.uniform if config.version_1 else scope.wander
+    shares = default() if declared.policy is None else scope.policy(declared.policy, ("behavior", "policy"))
     explore = declared.explore
     if explore is None:
         learned = any(scope.compiler.stage(share) == names.VALUED for share in shares)

@@ -1,7 +1,8 @@
 """Compiles a config's learners: the registers that each reads and writes, and what each means."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -50,27 +51,29 @@ class LearnerSpec:
             *self.elements.tolist(),
         ]
 
-    def choice_keys(self, keys: Keys) -> list[int]:
-        own = self.registers
-        parts = zip(own.shares, own.endings, own.initiation, own.longest_ticks.tolist(), strict=True)
+    def choice_keys(
+        self, keys: Keys, of_shares: Callable[[Sequence[int]], list[int]] | None = None
+    ) -> list[int]:
+        own, of_shares = self.registers, of_shares or partial(listed_shares, keys)
+        parts = zip(own.shares.tolist(), own.endings, own.initiation, own.longest_ticks.tolist(), strict=True)
         return [
-            key_of(keys[[*shares, ends, starts]].tolist(), ticks) for shares, ends, starts, ticks in parts
+            key_of(of_shares(shares) + keys[[ends, starts]].tolist(), ticks)
+            for shares, ends, starts, ticks in parts
         ]
 
-    def meaning(self, keys: Keys, features: int) -> int:
+    def meaning(self, keys: Keys, choices: list[int], features: int) -> int:
         """What it learns, whatever its name, its step sizes and the order of its choices."""
         declared = self.config
         return key_of(
             declared.kind,
             keys[[self.registers.reward, self.registers.beta, *self.elements]].tolist(),
-            sorted(self.choice_keys(keys)),
+            sorted(choices),
             declared.setting("hidden") or declared.setting("memory"),
             declared.kind != "automaton" and features,
         )
 
-    def input_keys(self, keys: Keys, key: int) -> dict[int, int]:
+    def input_keys(self, choices: list[int], key: int) -> dict[int, int]:
         """The meaning of each register that it writes."""
-        choices = self.choice_keys(keys)
         reported = zip(self.reports.tolist(), [*LEARNER_REPORTS, *choices], strict=True)
         chances = zip(self.registers.chances.tolist(), choices, strict=True)
         return {
@@ -116,11 +119,17 @@ def compile_learners(
     ]
 
 
-def meanings(specs: Iterable[LearnerSpec], keys: Keys, features: int) -> list[int]:
+def listed_shares(keys: Keys, shares: Sequence[int]) -> list[int]:
+    return [int(keys[share]) for share in shares]
+
+
+def meanings(
+    specs: Iterable[LearnerSpec], keys: Keys, choices: Iterable[list[int]], features: int
+) -> list[int]:
     """Learners that differ only in their step sizes are told apart by the order of their names."""
     found: list[int] = []
-    for spec in specs:
-        key = spec.meaning(keys, features)
+    for spec, its_choices in zip(specs, choices, strict=True):
+        key = spec.meaning(keys, its_choices, features)
         while key in found:
             key = key_of(key)
         found.append(key)

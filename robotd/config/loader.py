@@ -39,6 +39,7 @@ class Document(Generic[M]):
     file: str
     text: str
     places: Place
+    version_1: bool = False  # A config that runs as it did when version 1 files were written.
 
     def locate(self, *path: str | int) -> Location:
         """The line of a key path, or of as much of it as the file holds."""

@@ -328,6 +328,7 @@ class Agent(AgentView):
         if len(inheritance.read_demons) < len(now.read_demons.slots):
             # A demon that is read for the first time would otherwise seem to have predicted 0.
             self.restore(state)
+            now.features.encode(self.machine.values, self.horde.active)
             self.read_predictions()
             state["predictions"] = self.snapshot()["predictions"]
         for row, old_row in inheritance.read_demons:

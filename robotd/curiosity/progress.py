@@ -21,6 +21,10 @@ def _tracked(blueprint: Blueprint) -> progress.Tracked:
     return blueprint.features.first_tilings if blueprint.config.value.curiosity.measure else ()
 
 
+def history_key(blueprint: Blueprint) -> int:
+    return key_of("progress", blueprint.keys()[0].tobytes(), *blueprint.identity.rows)
+
+
 class Curiosity(Part):
     """`progress` and `surprise` are by slot, and `value` is the intrinsic reward."""
 
@@ -102,7 +106,6 @@ class Curiosity(Part):
         self.traits = {"progress": self.progress}
         self.states = [State(CURIOSITY, key_of(CURIOSITY), {}, {"value": self._value})]
         if self._history_is_state:
-            key = key_of("progress", self._blueprint.keys()[0].tobytes())
-            self.states.append(State("learning progress", key, self.meter.history()))
+            self.states.append(State("learning progress", history_key(self._blueprint), self.meter.history()))
             for _ in self.meter.fault_in():
                 pass

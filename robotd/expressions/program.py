@@ -188,7 +188,7 @@ class Program:
         return {index for index in reach(self.registers, registers) if self.registers[index].op == Op.INPUT}
 
     def digests(self, inputs: Mapping[int, bytes]) -> list[bytes]:
-        """Per register, a hash of its meaning, given the meaning of each input."""
+        """Per register, a hash of its meaning, given that of each input and of any other registers."""
         unrolled = cache(lambda reached: self._unroll(reached, inputs))
         loops = {
             index: unrolled(tuple(sorted(reach(self.registers, [index]))))[index]
@@ -213,7 +213,7 @@ class Program:
             op, operands, _, number = self.registers[index]
             if op == Op.CONSTANT:
                 meaning = number.hex().encode()
-            elif op == Op.INPUT:
+            elif index in inputs:
                 meaning = inputs[index]
             elif op == Op.FEEDBACK:
                 meaning = loops[index]

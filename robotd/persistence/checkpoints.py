@@ -20,15 +20,16 @@ from robotd.core.agent import Agent
 from robotd.core.core import Core
 from robotd.errors import RobotdError
 from robotd.events import Event
+from robotd.persistence.description import demon_keys, describe, saved_learners, wanted_by
 from robotd.persistence.state import (
     SLICE_BYTES,
     Loader,
-    demon_keys,
     read_demons,
+    row_visits,
     slices,
     trait_types,
 )
-from robotd.store.checkpoint.file import READ_BLOCK_BYTES, CheckpointFile, Extras, Header, writing
+from robotd.store.checkpoint.file import READ_BLOCK_BYTES, VISITS, CheckpointFile, Extras, Header, writing
 from robotd.store.checkpoint.folder import CheckpointStore, copy_weights, match_files, newest_extras
 from robotd.store.checkpoint.matching import FRESH, Match, Saved, left_behind
 from robotd.store.checkpoint.writer import (
@@ -67,13 +68,11 @@ def resume(core: Core, state_dir: Path, lineage: Lineage) -> Resumed:
     if not config.enabled:
         return Resumed(lineage)
     store = CheckpointStore(state_dir, lineage, config)
-    keys = demon_keys(blueprint)
-    loader = Loader(core.agent)
-    files, found, extras, _ = store.fetch(
-        keys, blueprint.shape.n_rows, loader.demons, core.agent.states.by_prefix
-    )
+    wanted, loader = wanted_by(blueprint), Loader(core.agent)
+    files, found, extras, _ = store.fetch(wanted, loader.demons, core.agent.states.by_prefix)
+    loader.states(saved_learners(core.agent, files))
     own = store.own(files)
-    continuity = continuity_of(blueprint, keys, files, found, _last_keys(own))
+    continuity = continuity_of(blueprint, wanted.keys, files, found, _last_keys(own))
     # Weights that are in use again may be in no other file until the next save. That reports a bad folder.
     filled = {name.partition("/")[0] for name in extras}
     in_use = continuity.files + [next(file for file in files if part in file.parts) for part in filled]
@@ -92,23 +91,25 @@ def preview(blueprint: Blueprint, state_dir: Path, lineage: Lineage) -> tuple[Co
     """
     config = blueprint.config.value.checkpoints
     store = CheckpointStore(state_dir, lineage, config, read_only=True)
-    files, keys = store.sources() if config.enabled else [], demon_keys(blueprint)
-    found = match_files(files, keys, blueprint.shape.n_rows)
-    continuity = continuity_of(blueprint, keys, files, found, _last_keys(store.own(files)))
+    files, wanted = store.sources() if config.enabled else [], wanted_by(blueprint)
+    found = match_files(files, wanted)
+    continuity = continuity_of(blueprint, wanted.keys, files, found, _last_keys(store.own(files)))
     return (continuity, _unsaved_learners(blueprint, files)) if files else None
 
 
 def start_from(agent: Agent, files: Sequence[CheckpointFile]) -> list[Event]:
     blueprint = agent.blueprint
-    keys, loader = demon_keys(blueprint), Loader(agent)
-    found = copy_weights(files, keys, blueprint.shape.n_rows, loader.demons)
+    wanted, loader = wanted_by(blueprint), Loader(agent)
+    found = copy_weights(files, wanted, loader.demons)
+    loader.states(saved_learners(agent, files))
     events = loader.finish(newest_extras(files, agent.states.by_prefix))
-    return events + tell(continuity_of(blueprint, keys, files, found, None), 0)
+    return events + tell(continuity_of(blueprint, wanted.keys, files, found, None), 0)
 
 
 def _unsaved_learners(blueprint: Blueprint, files: Sequence[CheckpointFile]) -> list[str]:
-    saved = {part.partition("-")[0] for file in files for part in file.parts}
-    return [spec.name for spec in blueprint.learners if f"{spec.key:016x}" not in saved]
+    saved = {one.meaning for file in files for one in file.header.learners if file.part_with(one.state)}
+    learners = zip(blueprint.learners, blueprint.lasting_identity.learners, strict=True)
+    return [spec.name for spec, meaning in learners if meaning not in saved]
 
 
 def _last_keys(own: Sequence[CheckpointFile]) -> Keys | None:
@@ -189,7 +190,10 @@ def save_now(agent: Agent, path: Path, lineage: Lineage) -> None:
     agent.horde.catch_up()
     keys, slots = demon_keys(agent.blueprint), np.arange(agent.blueprint.n_demons)
     header = _header(agent, lineage, running_s=0, unused=False)
-    with writing(path, header, keys, agent.states.arrays(transient=False)) as add:
+    header = header.model_copy(update=dict(describe(agent.blueprint)))
+    with writing(
+        path, header, keys, {**agent.states.arrays(transient=False), VISITS: row_visits(agent)}
+    ) as add:
         for some in slices(len(slots), agent.blueprint.shape):
             add(*read_demons(agent, slots[some]))
 
@@ -232,7 +236,8 @@ class Checkpointer:
         self._aside: Callable[[], Iterator[bytes]] | None = None
         # Set while a reload has yet to load some demons' weights: a save would replace them with none.
         self.held = False
-        self.reloaded(demon_keys(core.blueprint))
+        self._description = b""
+        self.reloaded(demon_keys(core.blueprint), describe(core.blueprint).model_dump_json().encode())
         self._edited = False
 
     @property
@@ -258,8 +263,9 @@ class Checkpointer:
                     self._paid_until_ns = max(self._paid_until_ns + self._every_ns, elapsed_ns)
                 self._begin()
 
-    def reloaded(self, keys: Keys) -> None:
-        """The core has a new agent. Its keys take a while for a large horde: make them beforehand."""
+    def reloaded(self, keys: Keys, description: bytes) -> None:
+        """The core has a new agent. These two take a while for a large horde: make them beforehand."""
+        self._old_description, self._description = self._description, description
         self._keys, self._edited = keys, True
         agent = self._core.agent
         has_knowledge = len(keys) > 0 or bool(agent.states.by_prefix)
@@ -271,7 +277,7 @@ class Checkpointer:
         """Saves what a reload removed or replaced, from the old agent. `fetch` finds it again."""
         if agent.blueprint.config.value.checkpoints.enabled and (len(slots) or extras):
             self._abandon()
-            self._aside = partial(self._messages, agent, keys, slots, extras, replaced)
+            self._aside = partial(self._messages, agent, self._old_description, keys, slots, extras, replaced)
             self._save = self._aside()
 
     def hear(self, events: Iterable[Event]) -> None:
@@ -308,7 +314,9 @@ class Checkpointer:
 
     def _begin(self) -> None:
         agent = self._core.agent
-        self._save = self._messages(agent, self._keys, None, agent.states.arrays(transient=False))
+        self._save = self._messages(
+            agent, self._description, self._keys, None, agent.states.arrays(transient=False)
+        )
         self._unsaved = self._overdue = self._edited = False
 
     def _advance(self) -> bool:
@@ -321,7 +329,13 @@ class Checkpointer:
         return self._outbox.pump(_PIECES_PER_SLICE)
 
     def _messages(
-        self, agent: Agent, keys: Keys, unused: Slots | None, extras: Extras, replaced: bool = False
+        self,
+        agent: Agent,
+        description: bytes,
+        keys: Keys,
+        unused: Slots | None,
+        extras: Extras,
+        replaced: bool = False,
     ) -> Iterator[bytes]:
         """Of all the agent's demons, or else of those in the `unused` slots."""
         per_slice = SLICE_BYTES // _KEY_BYTES
@@ -330,7 +344,7 @@ class Checkpointer:
         running_s = self._running_before_s + self._elapsed_ns / 1e9
         header = _header(agent, self._lineage, running_s=running_s, unused=unused is not None)
         header.replaced = replaced
-        yield begin_message(header, extras)
+        yield begin_message(header, {**extras, VISITS: row_visits(agent)}, description)
         for some in slices(len(keys), agent.blueprint.shape):
             slots = np.arange(*some.indices(len(keys))) if unused is None else unused[some]
             yield weights_message(*read_demons(agent, slots))

@@ -55,9 +55,9 @@ def planners_fit(blueprint: Blueprint) -> bool:
     return blueprint.shape.demon_bytes * len(planner_slots(blueprint)) <= MAX_PLANNER_BYTES
 
 
-def horde_layout(blueprint: Blueprint) -> str:
+def horde_layout(blueprint: Blueprint, version: int = excerpt.VERSION) -> str:
     banks = blueprint.banks
-    return f"{excerpt.VERSION}-{zlib.crc32(banks.key.tobytes() + banks.size.astype(np.int64).tobytes()):08x}"
+    return f"{version}-{zlib.crc32(banks.key.tobytes() + banks.size.astype(np.int64).tobytes()):08x}"
 
 
 def input_crc(base: bytes, imu: bytes) -> int:

@@ -8,12 +8,13 @@ import time
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from robotd.arrays import Keys, Slots
+from robotd.arrays import Floats, Keys, Slots
 from robotd.compiler.advice import advice_events
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_hardware
@@ -28,12 +29,22 @@ from robotd.footprint import require_memory
 from robotd.horde.handover import Handover, HandoverPlan, plan_handover
 from robotd.parts import Arrays
 from robotd.persistence.checkpoints import Checkpointer, continuity_of, tell
+from robotd.persistence.description import (
+    convert_learners,
+    demon_keys,
+    describe,
+    layout_of,
+    learners_of,
+    saved_learners,
+    wanted_by,
+)
 from robotd.persistence.recording import Recorder, included_slots
-from robotd.persistence.state import Loader, demon_keys, slices, unused_agent
+from robotd.persistence.state import Loader, read_demons, row_visits, slices, unused_agent
 from robotd.robot.driver import Hardware
 from robotd.robot.hardware import resolve_hardware
-from robotd.store.checkpoint.file import POSED, Extras, Traits, Weights, as_traits
+from robotd.store.checkpoint.file import POSED, Extras, Learner, Traits, Weights, as_traits
 from robotd.store.checkpoint.folder import CheckpointStore, Fetched
+from robotd.store.checkpoint.layout import Conversion, Layout
 from robotd.store.checkpoint.matching import RUNNING, Live, Saved, left_behind, match, newest_of
 from robotd.store.state_dir import Lineage
 
@@ -47,16 +58,41 @@ _RESTART = "Restart robotd to apply it, or undo it and reload."
 Load = tuple[Slots, Weights, Traits]
 
 
-class AgentSwap:
-    """Call `build_agent`, `prepare` and `handover.advance` as the old agent runs, and then `finish`."""
+class Transfer(NamedTuple):
+    """How an agent's knowledge reaches the next: handed over if the rows stay, and else converted."""
 
-    def __init__(
-        self, core: Core, blueprint: Blueprint, banks: HandoverPlan, inheritance: Inheritance
-    ) -> None:
-        self._core, self._blueprint, self._inheritance = core, blueprint, inheritance
+    banks: HandoverPlan
+    inheritance: Inheritance
+    conversion: Conversion
+    learners: list[Learner]  # the old ones
+    sources: Slots  # for each new slot, the old one whose weights are converted for it, or -1
+    early: Slots  # the new slots that are converted before the swap
+    at_swap: Slots
+
+    @classmethod
+    def of(cls, old: Blueprint, new: Blueprint, sources: Slots, visits: Floats) -> "Transfer":
+        was, now, nobody = layout_of(old), layout_of(new), np.full(len(sources), -1)
+        handed, converted = (sources, nobody) if was.key == now.key else (nobody, sources)
+        slots = np.flatnonzero(converted >= 0)
+        at_swap = np.isin(slots, included_slots(new))
+        banks, inheritance = plan_handover(old.banks, new.banks, handed), Inheritance.of(old, new, handed)
+        conversion = Conversion(was, now, visits)
+        return cls(
+            banks, inheritance, conversion, learners_of(old), converted, slots[~at_swap], slots[at_swap]
+        )
+
+
+class AgentSwap:
+    """Call `build_agent`, `prepare`, `handover.advance` and `convert` between ticks, then `finish`."""
+
+    def __init__(self, core: Core, blueprint: Blueprint, transfer: Transfer) -> None:
+        self._core, self._blueprint, self._transfer = core, blueprint, transfer
+        self._inheritance, self._saved = transfer.inheritance, set[str]()
         self.old = core.agent
         threads = blueprint.config.value.loop.threads
-        self.handover = Handover(self.old.horde, blueprint.banks, blueprint.shape, banks, threads=threads)
+        self.handover = Handover(
+            self.old.horde, blueprint.banks, blueprint.shape, transfer.banks, threads=threads
+        )
 
     def build_agent(self) -> None:
         robot = self._core.robot
@@ -68,29 +104,46 @@ class AgentSwap:
     def prepare(self, saved: Arrays) -> Iterator[None]:
         """In short steps. `saved` serves the states that the old agent lacks."""
         self.loader.states(saved)
+        self._saved = set(saved)
         yield from self.new.prepare_to_inherit(self.old, self._inheritance)
+
+    def convert(self, slots: Slots) -> Iterator[None]:
+        """In short steps. What a demon learns between its step and the swap is lost."""
+        transfer, shapes = self._transfer, (self.old.blueprint.shape, self._blueprint.shape)
+        for some in slices(len(slots), max(shapes, key=lambda shape: shape.n_rows)):
+            learned = read_demons(self.old, transfer.sources[slots[some]])
+            self.loader.demons(slots[some], *transfer.conversion.demons(*learned))
+            yield
 
     def finish(self, loads: Iterable[Load] = (), later_loads: Iterable[Load] = ()) -> list[Event]:
         """Between two ticks. The weights of `later_loads` are the caller's to give to `loader`."""
         self.handover.finish()
+        transfer, states = self._transfer, self.old.states.arrays(transient=True)
+        for _ in self.convert(transfer.at_swap):
+            pass
         self.new.inherit(self.old, self._inheritance)
+        if not transfer.conversion.keeps_states:
+            converted = convert_learners(self.new, transfer.learners, states, transfer.conversion)
+            self.loader.states({name: array for name, array in converted.items() if name not in self._saved})
         self._core.agent = self.new
         self._core.robot.want(self.new.blueprint.readings)
         for load in loads:
             self.loader.demons(*load)
         for slots, _, traits in later_loads:
             self.loader.traits(slots, traits)
-        return self.loader.finish(self.old.states.arrays(transient=True))
+        return self.loader.finish(states)
 
 
 def swap_now(core: Core, blueprint: Blueprint) -> None:
     """A whole reload at once, with no saved weights."""
     old = core.blueprint
-    sources = match(demon_keys(blueprint), [Saved(demon_keys(old))]).place
-    banks = plan_handover(old.banks, blueprint.banks, sources)
-    swap = AgentSwap(core, blueprint, banks, Inheritance.of(old, blueprint, sources))
+    as_then = old.config.version_1 and blueprint.config.version_1
+    was, now = (np.stack(each.keys(), axis=1) if as_then else demon_keys(each) for each in (old, blueprint))
+    transfer = Transfer.of(old, blueprint, match(now, [Saved(was)]).place, row_visits(core.agent))
+    swap = AgentSwap(core, blueprint, transfer._replace(learners=[]) if as_then else transfer)
     swap.build_agent()
-    for _ in swap.prepare({}):
+    swap.handover.advance()
+    for _ in chain(swap.prepare({}), swap.convert(transfer.early)):
         pass
     swap.finish()
     swap.handover.release()
@@ -106,6 +159,7 @@ class Running(NamedTuple):
     lineage: Lineage
     training: Training
     posed: Extras  # by slot
+    visits: Floats
 
     @classmethod
     def of(cls, core: Core, state_dir: Path, lineage: Lineage) -> "Running":
@@ -116,20 +170,28 @@ class Running(NamedTuple):
             if name in POSED
         }
         text = core.blueprint.config.text
-        return cls(text, robot.hardware, robot.signal_names, state_dir, lineage, agent.training, posed)
-
-    def demons(self, keys: Keys) -> Live:
-        return Live(
-            keys, as_traits({**self.training.read_traits(np.arange(len(keys))), **self.posed}), self.lineage
+        return cls(
+            text,
+            robot.hardware,
+            robot.signal_names,
+            state_dir,
+            lineage,
+            agent.training,
+            posed,
+            row_visits(agent),
         )
+
+    def demons(self, keys: Keys, layout: Layout) -> Live:
+        traits = as_traits({**self.training.read_traits(np.arange(len(keys))), **self.posed})
+        return Live(keys, traits, self.lineage, layout)
 
 
 @dataclass
 class ReloadPlan:
     blueprint: Blueprint
     keys: Keys
-    banks: HandoverPlan
-    inheritance: Inheritance
+    description: bytes
+    transfer: Transfer
     removed_slots: Slots
     removed_keys: Keys
     replaces: bool  # Some of those only give way to imported weights.
@@ -150,37 +212,42 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
         cause = f"the base is not streaming '{missing[0]}', so this edit needs a restart"
         raise InputError(cause, _RESTART, _first_mention(config, missing[0]))
 
-    old_keys, keys = demon_keys(old), demon_keys(new)
+    old_keys, wanted = demon_keys(old), wanted_by(new)
+    keys, live = wanted.keys, running.demons(old_keys, layout_of(old))
+    converts = live.layout.key != wanted.layout.key
     store = CheckpointStore(running.state_dir, running.lineage, config.value.checkpoints, read_only=True)
-    alone = newest_of([], keys, new.shape.n_rows, old_keys)
-    require_memory(new, plan_handover(old.banks, new.banks, alone.place).reused_bytes(new.shape))
+    alone = newest_of([], wanted, live)
+    require_memory(
+        new, 0 if converts else plan_handover(old.banks, new.banks, alone.place).reused_bytes(new.shape)
+    )
     fetched, loads = Fetched([], alone, {}, alone.place[:0]), []
     if config.value.checkpoints.enabled:
-        parts = unused_agent(new).states.by_prefix
-        live = running.demons(old_keys)
-        fetched = store.fetch(keys, new.shape.n_rows, lambda *load: loads.append(load), parts, live)
+        agent = unused_agent(new)
+        fetched = store.fetch(wanted, lambda *load: loads.append(load), agent.states.by_prefix, live)
+        converted = saved_learners(agent, fetched.files, but=old.lasting_identity.learners)
+        fetched = fetched._replace(extras={**converted, **fetched.extras})
     files, found, extras, replaced = fetched
     carried = found.source == RUNNING
     sources = np.where(carried, found.place, -1)
-    banks = plan_handover(old.banks, new.banks, sources)
+    transfer = Transfer.of(old, new, sources, running.visits)
     if len(replaced):  # Their banks change too.
-        require_memory(new, banks.reused_bytes(new.shape))
+        require_memory(new, transfer.banks.reused_bytes(new.shape))
 
     continuity = continuity_of(new, keys, files, found, old_keys)
     loaded = continuity.kept - int(carried.sum())
     removed = left_behind(Saved(old_keys), [Saved(keys)])
-    aside = np.union1d(removed, replaced)
+    aside = np.arange(len(old_keys)) if converts else np.union1d(removed, replaced)
     hours = config.value.checkpoints.keep_unused_hours
     told = continuity._replace(kept=loaded, unused=continuity.unused * config.value.checkpoints.enabled)
     first_loads, later_loads = _split(loads, included_slots(new))
     return ReloadPlan(
         blueprint=new,
         keys=keys,
-        banks=banks,
-        inheritance=Inheritance.of(old, new, sources),
+        description=describe(new).model_dump_json().encode(),
+        transfer=transfer,
         removed_slots=aside,
         removed_keys=old_keys[aside],
-        replaces=len(replaced) > 0,
+        replaces=len(replaced) > 0 and not converts,
         first_loads=first_loads,
         later_loads=deque(later_loads),
         extras=extras,
@@ -251,7 +318,7 @@ class Reload:
 
     def _run(self) -> Iterator[bool]:
         plan = self._plan
-        swap = AgentSwap(self._core, plan.blueprint, plan.banks, plan.inheritance)
+        swap = AgentSwap(self._core, plan.blueprint, plan.transfer)
         yield False
         swap.build_agent()
         yield False
@@ -262,6 +329,11 @@ class Reload:
                 yield False
         yield False
         while not swap.handover.advance(self._deadline_ns):
+            yield False
+        for _ in swap.convert(plan.transfer.early):
+            if self._out_of_time():
+                yield False
+        if len(plan.transfer.early):  # The swap needs a whole tick's slack.
             yield False
         events = self._swap(swap)
         self._recorder.reloaded(maker)
@@ -278,7 +350,7 @@ class Reload:
         plan, old, new = self._plan, swap.old, swap.new
         events = swap.finish(plan.first_loads, plan.later_loads)
         self._swapped = self._saver.held = True
-        self._saver.reloaded(plan.keys)
+        self._saver.reloaded(plan.keys, plan.description)
         carried_on = new.states.arrays(transient=False)
         left = {name: a for name, a in old.states.arrays(transient=False).items() if name not in carried_on}
         self._saver.keep_aside(old, plan.removed_keys, plan.removed_slots, left, replaced=plan.replaces)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from robotd.arrays import Keys, Slots
+from robotd.arrays import Floats, Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
 from robotd.events import Event
@@ -12,13 +12,9 @@ from robotd.horde import excerpt
 from robotd.horde.banks import Shape
 from robotd.horde.horde import TRAITS, Horde
 from robotd.parts import Arrays, State
-from robotd.store.checkpoint.file import Traits, Weights, as_traits, columns
+from robotd.store.checkpoint.file import DEMON, Traits, Weights, as_traits, columns
 
 SLICE_BYTES = 250_000
-
-
-def demon_keys(blueprint: Blueprint) -> Keys:
-    return np.stack(blueprint.keys(), axis=1)
 
 
 def unused_agent(blueprint: Blueprint) -> Agent:
@@ -28,13 +24,22 @@ def unused_agent(blueprint: Blueprint) -> Agent:
 
 
 def trait_types(agent: Agent) -> dict[str, str]:
-    traits = {**columns(np.zeros(0, TRAITS)), **agent.read_traits(np.zeros(0, np.intp))}
+    traits = {**columns(np.zeros(0, TRAITS)), **_other_traits(agent, np.zeros(0, np.intp))}
     return {name: array.dtype.str for name, array in traits.items()}
 
 
 def read_demons(agent: Agent, slots: Slots) -> tuple[Weights, Traits]:
     weights, traits = agent.horde.read_weights(slots)
-    return weights, as_traits({**columns(traits), **agent.read_traits(slots)})
+    return weights, as_traits({**columns(traits), **_other_traits(agent, slots)})
+
+
+def _other_traits(agent: Agent, slots: Slots) -> Arrays:
+    return {**agent.read_traits(slots), DEMON: agent.blueprint.demon_at[slots]}
+
+
+def row_visits(agent: Agent) -> Floats:
+    """By [feature, block]."""
+    return agent.horde.row_visits.reshape(-1, agent.blueprint.shape.n_blocks)
 
 
 def slices(count: int, shape: Shape) -> Iterator[slice]:

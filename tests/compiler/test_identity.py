@@ -68,9 +68,10 @@ ALL = {"plain", "seeker", "follower", "on_policy", *RANDOM}
         ("z: {random: 2}", "z: {random: 2, seed: 1}", RANDOM),
         ("policies:", "behavior: {repeat: 0.5}\npolicies:", {"on_policy"}),
         ("policies:", "behavior: {decide_every: 5}\npolicies:", ALL),
-        ("> 400", "> 401", ALL),
-        ("[200, 200]", "[210, 210]", ALL),
-        ("bins: [4, 5]", "bins: [5, 4]", ALL),
+        ("> 400", "> 401", {"seeker", "follower", *RANDOM}),
+        ("[200, 200]", "[210, 210]", {"plain", "follower", *RANDOM}),
+        ("bins: [4, 5]", "bins: [5, 4]", set()),
+        ("stop:", "back: [-300, -300], stop:", {"follower", *RANDOM}),
     ],
 )
 def test_an_edit_changes_exactly_the_questions_that_depend_on_it(old, new, changed):

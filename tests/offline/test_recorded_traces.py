@@ -10,6 +10,7 @@ from mcap.reader import make_reader
 from robotd.offline.replay.command import Replay, replay
 from robotd.offline.replay.verify import DifferenceError
 from robotd.store.checkpoint import file as checkpoint_file
+from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.recording import format as recording_format
 from robotd.store.recording.reader import RecordingReader
 from tests.conftest import ROOT
@@ -67,12 +68,18 @@ def test_every_checkpoint_format_opens_whole(version, tmp_path):
     path = FORMATS / f"checkpoint-v{version}.npz"
     (tmp_path / "checkpoints/emulator").mkdir(parents=True)
     shutil.copyfile(path, tmp_path / "checkpoints/emulator/00000001.npz")
-    setup = next(iter(RecordingReader(FORMATS / "recording-v1.mcap")))  # of the run that made the checkpoint
-    run = Run(tmp_path, setup.config)
+    text = CheckpointFile(path).header.config
+    if version == 1:  # That of the run that made it, with rows that need no conversion.
+        text = next(iter(RecordingReader(FORMATS / "recording-v1.mcap"))).config + "learning: {shared: 2}"
+    run = Run(tmp_path, text)
     assert [event.name for event in run.events] == ["weights_loaded"]
     with np.load(path) as saved:
         loaded = run.core.agent.horde.read_weights(np.arange(3))[0]
         assert sorted(loaded.tolist()) == sorted(saved["weights"].tolist())
         assert loaded.any()
-        extras = {name.removeprefix("extras/"): saved[name] for name in saved if name.startswith("extras/")}
-        np.testing.assert_equal(run.core.agent.states.arrays(transient=False), extras)
+        extras = {name: saved[name] for name in saved if name.startswith("extras/") and "visits" not in name}
+    # A part's key may have changed since, but not the hash of its arrays' shapes that follows it.
+    np.testing.assert_equal(
+        {name.partition("-")[2]: a for name, a in run.core.agent.states.arrays(transient=False).items()},
+        {name.partition("-")[2]: a for name, a in extras.items()},
+    )

@@ -66,10 +66,10 @@ def test_weights_follow_the_question_through_a_rewrite_and_back(tmp_path):
     assert (undone["speed[beta=0.1]"], undone["ahead"]) == (learned["speed[beta=0.1]"], later["if_i_go"])
 
 
-def test_changed_features_reset_all_until_the_change_is_undone(tmp_path):
+def test_weights_from_before_a_change_of_features_return_when_it_is_undone(tmp_path):
     learned = weights_by_name(Run(tmp_path).run(3).close().core.agent)
     run = Run(tmp_path, SMALL.replace("bins: 3", "bins: 5") + "checkpoints: {every_s: 1}").run(6).close()
-    assert run.logged("fresh_start")[0]["names"] == ["speed", "ahead"]
+    assert not run.logged("fresh_start")
     assert weights_by_name(Run(tmp_path).core.agent) == learned
 
 

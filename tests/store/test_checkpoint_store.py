@@ -105,7 +105,7 @@ def test_every_damaged_byte_is_harmless_or_falls_back_to_the_previous_checkpoint
 
 def test_a_newer_format_is_refused_and_left_in_place(tmp_path):
     save(tmp_path, {1: 10})
-    header = Header(format=2, robotd="9", id="", lineage="robot", running_s=0, rows=ROWS)
+    header = Header(format=3, robotd="9", id="", lineage="robot", running_s=0, rows=ROWS)
     with writing(tmp_path / "checkpoints/robot/00000002.npz", header, keys_of(), {}):
         pass
     with pytest.raises(InputError, match="newer robotd"):

@@ -6,10 +6,15 @@ from robotd.config.schema import Config
 from robotd.store.checkpoint import writer as messages
 from robotd.store.checkpoint.file import Header
 from robotd.store.checkpoint.folder import CheckpointStore
+from robotd.store.checkpoint.layout import Action, Group, Layout
+from robotd.store.checkpoint.matching import Wanted
 from robotd.store.checkpoint.writer import CheckpointWriter
 from robotd.store.pieces import Outbox
 
 ROWS = 50
+LAYOUT = Layout(
+    groups=[Group(tilings=ROWS, axes=[])], actions=[Action(name="a", wheel_speeds=None)], shared=0
+)
 
 
 def keys_of(*demons):
@@ -25,7 +30,13 @@ def save(
     events = []
     outbox = Outbox(lambda piece: events.extend(writer.handle(piece)) is None)
     header = Header(
-        robotd="test", id=repr(values), lineage=lineage, running_s=running_s, rows=ROWS, unused=unused
+        robotd="test",
+        id=repr(values),
+        lineage=lineage,
+        running_s=running_s,
+        rows=ROWS,
+        layout=LAYOUT,
+        unused=unused,
     )
     if trained_s is not None:
         header.traits["trained_s"] = "<f8"
@@ -50,7 +61,7 @@ def load(state_dir, *demons, lineage="robot", config=None):
         weights[slots], all_scales[slots] = loaded, traits["scale"]
 
     all_scales = np.zeros(len(demons))
-    store.fetch(keys_of(*demons), ROWS, put)
+    store.fetch(Wanted(keys_of(*demons), LAYOUT), put)
     assert (all_scales == -weights[:, 0, 0]).all()
     assert (weights == weights[:, :1, :1]).all()
     return weights[:, 0, 0].tolist(), store.events

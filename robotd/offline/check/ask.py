@@ -13,7 +13,8 @@ from robotd.config.agent import Generator
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
 from robotd.offline.check.summary import build_for_check
-from robotd.persistence.state import Loader, demon_keys, unused_agent
+from robotd.persistence.description import wanted_by
+from robotd.persistence.state import Loader, unused_agent
 from robotd.scoring.tap import demons_named
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.checkpoint.folder import CheckpointStore, copy_weights
@@ -34,8 +35,7 @@ def ask(
         loader = Loader(agent)
         found = copy_weights(
             files,
-            demon_keys(blueprint),
-            blueprint.shape.n_rows,
+            wanted_by(blueprint),
             lambda slots, _, traits: loader.traits(slots, traits),
         )
         loader.finish({})

@@ -19,7 +19,7 @@ from robotd.offline.evaluate.rollouts import Outcomes, evaluate, resume_if_pause
 from robotd.offline.progress import progress_bar
 from robotd.offline.simulate import Simulation
 from robotd.persistence.checkpoints import start_from
-from robotd.persistence.state import demon_keys
+from robotd.persistence.description import wanted_by
 from robotd.scoring.tap import demons_named
 from robotd.scoring.trials import ACTUAL, PREDICTED, valid
 from robotd.status_text import brief_number, count
@@ -92,7 +92,7 @@ def _saved(request: EvaluateOptions, blueprint: Blueprint, demons: Sequence[int]
     else:
         source, config = own_state_dir(request.state_dir), blueprint.config.value.checkpoints
         files = CheckpointStore(source, "emulator", config, read_only=True).sources()
-    found = match_files(files, demon_keys(blueprint), blueprint.shape.n_rows)
+    found = match_files(files, wanted_by(blueprint))
     for demon in demons:
         if found.source[blueprint.slot_of[demon]] == FRESH:
             cause = f"no saved weights answer the question of '{blueprint.catalog.name(demon)}'"

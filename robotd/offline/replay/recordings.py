@@ -12,12 +12,14 @@ from robotd.arrays import Floats, Slots
 from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_hardware, build_for_recording
+from robotd.compiler.version_1 import as_version_1
 from robotd.config.loader import ConfigFile, parse_config
 from robotd.core.agent import Agent
 from robotd.core.core import Core
 from robotd.errors import InputError, Location
 from robotd.events import Event
 from robotd.footprint import require_memory
+from robotd.horde import excerpt
 from robotd.parts import Arrays
 from robotd.persistence.checkpoints import start_from
 from robotd.persistence.recording import EXACT, KEPT, horde_layout
@@ -174,7 +176,8 @@ class RecordingPlayback:
             hardware = hardware_from_json(setup.hardware)
         except (KeyError, ValueError) as error:
             raise self._error("its hardware profile cannot be read") from error
-        return build_for_hardware(parse_config(setup.config, f"the config in {self.path}"), hardware)
+        config = parse_config(setup.config, f"the config in {self.path}")
+        return build_for_hardware(as_version_1(config) if setup.format == 1 else config, hardware)
 
     def _build(self, setup: Setup) -> tuple[Robot, Blueprint]:
         recorded = self._recorded(setup)
@@ -279,8 +282,11 @@ def _restore(agent: Agent, path: Path, setup: Setup, sync: Sync, *, same_run: bo
             message = "A reload brought back saved weights. Demons outside the sample learn without them."
             events = [Event("starting_weights_gone", "warning", {"message": message, "file": str(path)})]
         loader.traits(slots, sync.arrays["traits"])
-        if sync.layout == horde_layout(agent.blueprint) and sync.slots == slots.tolist():
-            loader.excerpt(slots, _under(EXACT, sync.arrays))
+        layout, exact = sync.layout if sync.slots == slots.tolist() else "", _under(EXACT, sync.arrays)
+        if layout == horde_layout(agent.blueprint):
+            loader.excerpt(slots, exact)
+        elif layout == horde_layout(agent.blueprint, version=2):
+            loader.excerpt(slots, excerpt.from_version_2(agent.horde, slots, exact))
         else:
             agent.horde.cut()
             loader.weights(slots, sync.arrays["weights"], sync.arrays["traits"])

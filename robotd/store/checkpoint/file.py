@@ -6,6 +6,7 @@ import io
 import json
 import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,13 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from robotd.arrays import Keys
+from robotd.arrays import Floats, Keys
 from robotd.errors import InputError, Location
+from robotd.store.checkpoint.layout import Layout
 from robotd.store.files import sync_file, written_aside
 from robotd.store.state_dir import Lineage
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 READ_BLOCK_BYTES = 8 * 2**20
 # Syncing as it goes keeps a large save from holding up the recording's own syncs on the same card.
 SYNC_EVERY_BYTES = 8 * 2**20
@@ -27,6 +29,8 @@ _HEADER, _KEYS, _WEIGHTS, _TRAITS = "header.json", "keys.npy", "weights.npy", "t
 _EXTRAS = "extras/"
 SCALE = "scale"  # The size of a demon's targets, against which divergence is judged
 TRAINED = "trained_s"  # For how long its weights have learned. Unknown if NaN or absent
+DEMON = "demon"  # Its number, from which the header's families give its name
+VISITS_PART, VISITS = "visits", "visits/rows"  # Extras that go with the weights: each row's share of activity
 POSED = ("target", "option")  # What a member of a weeded pool asks at present
 
 Weights = NDArray[np.float32]  # [demon, w or v, row]
@@ -35,7 +39,38 @@ AddWeights = Callable[[Weights, Traits], None]
 Extras = Mapping[str, NDArray[Any]]  # named PART/ARRAY
 
 
-class Header(BaseModel):
+@dataclass
+class FamilyAxis:
+    key: str
+    size: int
+    labels: tuple[str, ...]
+
+
+@dataclass
+class Family:
+    name: str
+    first: int
+    axes: list[FamilyAxis]
+
+
+@dataclass
+class Learner:
+    name: str
+    meaning: int
+    state: int  # the key of its part
+    choices: list[int]  # their meanings, in the order of its arrays
+
+
+class Description(BaseModel):
+    """What the weights mean. Version 1 has none."""
+
+    config: str | None = None
+    layout: Layout | None = None
+    families: list[Family] = []
+    learners: list[Learner] = []
+
+
+class Header(Description):
     format: int = FORMAT_VERSION
     robotd: str
     id: str
@@ -105,14 +140,36 @@ class CheckpointFile:
             self.keys: Keys = _array(archive, _KEYS)
             if self.keys.dtype != np.uint64 or self.keys.shape[1:] != (2,):
                 raise ValueError("the keys have the wrong type")
+            if self.header.layout and self.header.layout.n_rows != self.header.rows:
+                raise ValueError("the layout has other rows than the weights")
             members = (name for name in archive.namelist() if name.startswith(_EXTRAS))
-            self._extras = [name.removeprefix(_EXTRAS).removesuffix(".npy") for name in members]
-            self.parts = {name.partition("/")[0] for name in self._extras}
+            self._extras = {name.removeprefix(_EXTRAS).removesuffix(".npy"): name for name in members}
+
+    @property
+    def parts(self) -> set[str]:
+        return {name.partition("/")[0] for name in self._extras} - {VISITS_PART}
+
+    @property
+    def layout_key(self) -> int | None:
+        return self.header.layout.key if self.header.layout else None
+
+    def part_with(self, key: int) -> str:
+        """Empty if there is none."""
+        return min((part for part in self.parts if part.startswith(f"{key:016x}-")), default="")
+
+    def rename_part(self, key: int, new_key: int) -> None:
+        """Not in the file."""
+        self._extras = {
+            name.replace(f"{key:016x}-", f"{new_key:016x}-"): at for name, at in self._extras.items()
+        }
+
+    def visits(self) -> Floats | None:
+        return self.extras([VISITS_PART]).get(VISITS)
 
     def extras(self, parts: Collection[str]) -> Extras:
         with self._archive() as archive:
             names = (name for name in self._extras if name.partition("/")[0] in parts)
-            return {name: _array(archive, f"{_EXTRAS}{name}.npy") for name in names}
+            return {name: _array(archive, self._extras[name]) for name in names}
 
     def traits(self) -> Traits:
         """With no fields if they are damaged, which `blocks` reports."""

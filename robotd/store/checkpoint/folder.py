@@ -3,6 +3,7 @@
 import contextlib
 import re
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,13 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Keys, Slots
+from robotd.arrays import Slots
 from robotd.config.schema import CheckpointConfig
 from robotd.errors import InputError
 from robotd.events import Event
 from robotd.store.checkpoint.file import (
     SCALE,
     TRAINED,
+    VISITS_PART,
     CheckpointFile,
     DamagedCheckpointError,
     Extras,
@@ -27,7 +29,8 @@ from robotd.store.checkpoint.file import (
     trait,
     writing,
 )
-from robotd.store.checkpoint.matching import IMPORT, RUNNING, Live, Match, Saved, choose, left_behind
+from robotd.store.checkpoint.layout import Conversion, Layout
+from robotd.store.checkpoint.matching import IMPORT, RUNNING, Live, Match, Saved, Wanted, choose, left_behind
 from robotd.store.files import next_sequence_number
 from robotd.store.state_dir import CHECKPOINTS, Lineage
 
@@ -45,28 +48,33 @@ class Fetched(NamedTuple):
     replaced_slots: Slots  # of the running demons that give way to imported ones
 
 
-def match_files(files: Sequence[CheckpointFile], keys: Keys, rows: int) -> Match:
-    return choose(files, keys, rows).found
+def match_files(files: Sequence[CheckpointFile], wanted: Wanted) -> Match:
+    return choose(files, wanted).found
 
 
-def copy_weights(files: Sequence[CheckpointFile], keys: Keys, rows: int, put: PutWeights) -> Match:
+def copy_weights(files: Sequence[CheckpointFile], wanted: Wanted, put: PutWeights) -> Match:
     """Hands `put` the saved weights of the wanted demons. Takes them back if a file proves damaged."""
-    _copy(files, found := match_files(files, keys, rows), rows, put)
+    _copy(files, found := match_files(files, wanted), wanted.layout, put)
     return found
 
 
-def _copy(files: Sequence[CheckpointFile], found: Match, rows: int, put: PutWeights) -> None:
+def _copy(files: Sequence[CheckpointFile], found: Match, layout: Layout, put: PutWeights) -> None:
+    rows = layout.n_rows
     per_put = max(1, 2**20 // rows)
     try:
         for number, file in enumerate(files):
             wanted = np.flatnonzero(found.source == number)
             wanted = wanted[np.argsort(found.place[wanted], kind="stable")]
             places = found.place[wanted]
-            for first, block, traits in file.blocks() if len(wanted) else ():
+            if not (len(wanted) and file.header.layout):
+                continue
+            conversion = Conversion(file.header.layout, layout, file.visits())
+            for first, block, traits in file.blocks():
                 low, high = np.searchsorted(places, [first, first + len(block)])
                 for start in range(low, high, per_put):
                     part = slice(start, min(start + per_put, high))
-                    put(wanted[part], block[places[part] - first], traits[places[part] - first])
+                    chosen = places[part] - first
+                    put(wanted[part], *conversion.demons(block[chosen], traits[chosen]))
     except DamagedCheckpointError:
         touched = np.flatnonzero(found.source >= 0)
         for start in range(0, len(touched), per_put):
@@ -121,15 +129,15 @@ class CheckpointStore:
         return [file for file in files if file.path.parent == self.folder]
 
     def fetch(
-        self, keys: Keys, rows: int, put: PutWeights, parts: Collection[str] = (), live: Live | None = None
+        self, wanted: Wanted, put: PutWeights, parts: Collection[str] = (), live: Live | None = None
     ) -> Fetched:
         """Loads the best sound weights of these demons and parts, be they in a checkpoint or kept aside."""
         files = self.sources()
         while True:
             try:
+                found, replaced, events = choose(files, wanted, live)
                 extras = newest_extras(files, parts)
-                found, replaced, events = choose(files, keys, rows, live)
-                _copy(files, found, rows, put)
+                _copy(files, found, wanted.layout, put)
                 self.events += events
                 for file in self.own([files[number] for number in np.unique(replaced.source) if number >= 0]):
                     self._keep_replaced(file)
@@ -151,9 +159,11 @@ class CheckpointStore:
         files = self._open([path for path in _numbered(self.folder) if not path.match(f"*{REPLACED_SUFFIX}")])
         kept = [file for file in files if not _is_aside(file)][: self._config.keep]
         # The newest does not count as a successor: it may yet be found damaged.
-        successors: list[Saved] = []
+        # Nor do converted weights, since undoing the edit must bring back the earlier ones.
+        by_layout: dict[int | None, list[Saved]] = defaultdict(list)
         later_parts: set[str] = set()
         for file in files:
+            successors = by_layout[file.layout_key]
             if file not in kept:
                 places, parts = left_behind(_saved(file), successors), file.parts - later_parts
                 if not (len(places) or parts):
@@ -209,7 +219,7 @@ class CheckpointStore:
         changes = {"id": f"{file.header.id}-unused", "running_s": running_s, "unused": True}
         header = file.header.model_copy(update=changes)
         try:
-            with writing(path, header, file.keys[places], file.extras(parts)) as add:
+            with writing(path, header, file.keys[places], file.extras({*parts, VISITS_PART})) as add:
                 for first, block, traits in file.blocks():
                     low, high = np.searchsorted(places, [first, first + len(block)])
                     add(block[places[low:high] - first], traits[places[low:high] - first])

@@ -1,9 +1,10 @@
 """Which saved weights belong to which demon. Nothing here runs per demon in Python.
 
-A demon starts from the newest file that has it, unless an imported one is better trained.
+A demon starts from the newest file that has it, unless an imported one is better trained. Weights that need
+no conversion go first, so that undoing an edit brings back all that it lost.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from robotd.arrays import Keys, Slots
 from robotd.events import Event
 from robotd.store.checkpoint.file import POSED, TRAINED, CheckpointFile, Traits, trait
+from robotd.store.checkpoint.layout import Layout
 from robotd.store.state_dir import Lineage
 
 FRESH, RUNNING = -1, -2  # in place of a source
@@ -23,6 +25,13 @@ class Match(NamedTuple):
 
     source: Slots
     place: Slots
+
+
+class Wanted(NamedTuple):
+    keys: Keys
+    layout: Layout
+    # Gives an open file of version 1 today's keys and a layout, if it can.
+    describe_version_1: Callable[[CheckpointFile], None] = lambda _: None
 
 
 class Saved(NamedTuple):
@@ -41,7 +50,7 @@ def match(wanted: Keys, sources: Sequence[Saved]) -> Match:
             if not (missing := found.source < 0).any():
                 break
             if any_method:
-                places = _find(wanted[:, 0], saved.keys[:, 0])
+                places = find(wanted[:, 0], saved.keys[:, 0])
             else:
                 places = _predecessors(Saved(wanted), saved)
             missing &= places >= 0
@@ -56,18 +65,18 @@ def left_behind(saved: Saved, successors: Sequence[Saved]) -> Slots:
         places = _predecessors(later, saved)
         carried_on[places[places >= 0]] = True
     pairs = _pairs(saved.keys)
-    return np.flatnonzero(_find(pairs, pairs[carried_on]) < 0)
+    return np.flatnonzero(find(pairs, pairs[carried_on]) < 0)
 
 
 def _predecessors(later: Saved, earlier: Saved) -> Slots:
     """Each later demon's earlier place, or -1. One whose method changed takes over a place left vacant."""
     later_pairs, earlier_pairs = _pairs(later.keys), _pairs(earlier.keys)
-    places = _find(later_pairs, earlier_pairs)
+    places = find(later_pairs, earlier_pairs)
     changed = np.flatnonzero(places < 0)
     # Only a whole config shows which places are vacant.
     if len(changed) and not (later.unused or earlier.unused):
-        vacant = np.flatnonzero(_find(earlier_pairs, later_pairs) < 0)
-        among_vacant = _find(_numbered(later.keys[changed, 0]), _numbered(earlier.keys[vacant, 0]))
+        vacant = np.flatnonzero(find(earlier_pairs, later_pairs) < 0)
+        among_vacant = find(_numbered(later.keys[changed, 0]), _numbered(earlier.keys[vacant, 0]))
         places[changed[among_vacant >= 0]] = vacant[among_vacant[among_vacant >= 0]]
     return places
 
@@ -85,7 +94,7 @@ def _numbered(hashes: Keys) -> Keys:
     return hashes + ranks * _ODD
 
 
-def _find(needles: Keys, haystack: Keys) -> Slots:
+def find(needles: Keys, haystack: Keys) -> Slots:
     if np.array_equal(needles, haystack):
         return np.arange(len(needles))
     if not len(haystack):
@@ -104,6 +113,7 @@ class Live(NamedTuple):
     keys: Keys
     traits: Traits
     lineage: Lineage
+    layout: Layout
 
 
 class Chosen(NamedTuple):
@@ -112,13 +122,13 @@ class Chosen(NamedTuple):
     events: list[Event]
 
 
-def choose(files: Sequence[CheckpointFile], keys: Keys, rows: int, live: Live | None = None) -> Chosen:
-    newest = newest_of(files, keys, rows, live.keys if live else None)
+def choose(files: Sequence[CheckpointFile], wanted: Wanted, live: Live | None = None) -> Chosen:
+    keys, newest = wanted.keys, newest_of(files, wanted, live)
     found, events = Match(newest.source.copy(), newest.place.copy()), []
     imports = [number for number, file in enumerate(files) if file.path.parent.name == IMPORT]
     for number in imports:
         file = files[number]
-        places = newest_of([file], keys, rows).place
+        places = newest_of([file], wanted).place
         contested = (places >= 0) & (found.source != number)
         if not contested.any():
             continue
@@ -139,12 +149,19 @@ def choose(files: Sequence[CheckpointFile], keys: Keys, rows: int, live: Live | 
     return Chosen(found, Match(newest.source[replaced], newest.place[replaced]), events)
 
 
-def newest_of(files: Sequence[CheckpointFile], keys: Keys, rows: int, running: Keys | None = None) -> Match:
-    saved = [Saved(file.keys if file.header.rows == rows else keys[:0], file.header.unused) for file in files]
-    found = match(keys, [Saved(keys[:0] if running is None else running), *saved])
-    return Match(
-        np.select([found.source > 0, found.source == 0], [found.source - 1, RUNNING], FRESH), found.place
-    )
+def newest_of(files: Sequence[CheckpointFile], wanted: Wanted, live: Live | None = None) -> Match:
+    ranked = [((0, live.layout.key != wanted.layout.key), RUNNING, Saved(live.keys))] if live else []
+    folders = [*dict.fromkeys(file.path.parent for file in files)]
+    for number, file in enumerate(files):
+        if file.header.layout is None:
+            wanted.describe_version_1(file)
+        if file.header.layout:
+            folder = folders.index(file.path.parent) + (file.path.parent.name == IMPORT)
+            converts = file.layout_key != wanted.layout.key
+            ranked.append(((folder, converts), number, Saved(file.keys, file.header.unused)))
+    ranked.sort(key=lambda entry: entry[0])
+    found = match(wanted.keys, [saved for *_, saved in ranked])
+    return Match(np.array([*(number for _, number, _ in ranked), FRESH])[found.source], found.place)
 
 
 def _lead_s(offered: Traits, held: Traits) -> NDArray[np.float64]:

@@ -26,10 +26,11 @@ def keys_message(keys: Keys, *, first: bool) -> bytes:
     return _KEYS + bytes((first,)) + keys.tobytes()
 
 
-def begin_message(header: Header, extras: Extras) -> bytes:
+def begin_message(header: Header, extras: Extras, description: bytes = b"{}") -> bytes:
+    """`description` is more of the header, as JSON. It may be long, and so is encoded beforehand."""
     buffer = io.BytesIO()
     fields = {"header": header.model_dump(), "extras": list(extras)}
-    buffer.write(_BEGIN + json.dumps(fields).encode() + b"\n")
+    buffer.write(_BEGIN + json.dumps(fields).encode() + b"\n" + description + b"\n")
     for array in extras.values():
         np.save(buffer, array, allow_pickle=False)
     return buffer.getvalue()
@@ -104,7 +105,7 @@ class CheckpointWriter:
 
     def _begin(self, message: io.BytesIO) -> None:
         fields = json.loads(message.readline())
-        header = Header.model_validate(fields["header"])
+        header = Header.model_validate(fields["header"] | json.loads(message.readline()))
         self._unused, self._traits_type = header.unused, header.traits_type
         extras = {name: np.load(message, allow_pickle=False) for name in fields["extras"]}
         self._store = CheckpointStore(self._state_dir, header.lineage, self._config)

@@ -1,0 +1,165 @@
+"""Describes a blueprint as checkpoints do, and reads the checkpoints of other configs in its terms."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotd.arrays import Keys
+from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.build import compile_agent
+from robotd.compiler.version_1 import as_version_1
+from robotd.core.agent import Agent
+from robotd.curiosity.progress import history_key
+from robotd.errors import InputError
+from robotd.features.groups import Origin, TiledSignal
+from robotd.hashing import key_of
+from robotd.parts import Arrays
+from robotd.store.checkpoint.file import (
+    CheckpointFile,
+    DamagedCheckpointError,
+    Description,
+    Family,
+    FamilyAxis,
+    Learner,
+)
+from robotd.store.checkpoint.layout import Action, Axis, Conversion, Group, Layout
+from robotd.store.checkpoint.matching import Wanted, find
+
+# The learners' arrays that have a row for each feature, and those that have an axis of choices.
+_BY_FEATURE = ("critic", "actor", "weights")
+_CHOICE_AXIS = {"probabilities": 0, "actor": 1, "policies": 1, "allowed": 1, "outcomes": 1}
+_PLANNER_MEMORY = ("plan", "features", "elements", "policies", "allowed", "outcomes")
+
+
+def demon_keys(blueprint: Blueprint) -> Keys:
+    return np.stack(blueprint.lasting_identity.demon_keys(blueprint.banks), axis=1)
+
+
+def _axis(tiled: TiledSignal, keys: Keys) -> Axis:
+    (register, low, high, text), surveyed = tiled.signal, tiled.origin is Origin.SURVEYED
+    key = int(keys[register])
+    if surveyed:  # Its range is a part's state, so it compares with no given one.
+        key, low, high = key_of(key, "surveyed"), 0, 1
+    return Axis(
+        signal=key,
+        text=text,
+        low=low,
+        high=high,
+        bins=tiled.bins,
+        optional=tiled.is_automatic,
+        surveyed=surveyed,
+    )
+
+
+def layout_of(blueprint: Blueprint) -> Layout:
+    keys = blueprint.lasting_identity.registers
+    groups = [
+        Group(tilings=group.tilings, axes=[_axis(tiled, keys) for tiled in group.axes])
+        for group in blueprint.features.groups
+    ]
+    actions = [
+        Action(name=name, wheel_speeds=speeds if blueprint.environment.is_robot else None)
+        for name, speeds in blueprint.environment.actions.items()
+    ]
+    return Layout(groups=groups, actions=actions, shared=blueprint.shape.shared)
+
+
+def describe(blueprint: Blueprint) -> Description:
+    families = [
+        Family(family.name, family.first, [FamilyAxis(a.key, a.size, a.labels) for a in family.axes])
+        for family in blueprint.catalog.families.values()
+    ]
+    text, layout = blueprint.config.text, layout_of(blueprint)
+    return Description(config=text, layout=layout, families=families, learners=learners_of(blueprint))
+
+
+def learners_of(blueprint: Blueprint) -> list[Learner]:
+    lasting = blueprint.lasting_identity
+    return [
+        Learner(spec.name, meaning, spec.key, [choices[name] for name in spec.choices])
+        for spec, meaning, choices in zip(blueprint.learners, lasting.learners, lasting.choices, strict=True)
+    ]
+
+
+def wanted_by(blueprint: Blueprint) -> Wanted:
+    earlier = cache(lambda: list(_as_version_1(blueprint)))
+    return Wanted(
+        demon_keys(blueprint), layout_of(blueprint), partial(_describe_version_1, blueprint, earlier)
+    )
+
+
+def _as_version_1(blueprint: Blueprint) -> Iterator[Blueprint]:
+    """The config as it is, and as it was if it has since added groups to the default ones."""
+    config = blueprint.declared
+    variants = [config]
+    if config.value.features is not None:
+        variants.append(replace(config, value=config.value.model_copy(update={"features": None})))
+    for variant in variants:
+        with contextlib.suppress(InputError):  # Then that release cannot have run it.
+            yield compile_agent(as_version_1(variant), blueprint.environment)
+
+
+def _describe_version_1(
+    blueprint: Blueprint, earlier: Callable[[], list[Blueprint]], file: CheckpointFile
+) -> None:
+    """Such a file holds only hashes, so only the config that it was saved under can tell what they mean."""
+    for then in earlier():
+        places = find(file.keys[:, 0], then.keys()[0])
+        known, layout = places >= 0, layout_of(then)
+        learners = [one for one in learners_of(then) if file.part_with(one.state)]
+        if layout.n_rows == file.header.rows and (known.any() or learners):
+            questions = demon_keys(then)[:, 0]
+            file.keys[known, 0] = questions[places[known]]
+            file.header.layout, file.header.learners = layout, learners
+            same_cells = layout.states_key == layout_of(blueprint).states_key
+            if same_cells and np.array_equal(questions, demon_keys(blueprint)[:, 0]):
+                file.rename_part(history_key(then), history_key(blueprint))
+            return
+
+
+def saved_learners(agent: Agent, files: Sequence[CheckpointFile], but: Sequence[int] = ()) -> Arrays:
+    """Converted from the newest file that has each. Arrays that need no conversion should go before these."""
+    arrays: dict[str, NDArray[Any]] = {}
+    layout, missing = layout_of(agent.blueprint), set(agent.blueprint.lasting_identity.learners) - set(but)
+    for file in files:
+        held = [one for one in file.header.learners if one.meaning in missing and file.part_with(one.state)]
+        if held and file.header.layout:
+            with contextlib.suppress(DamagedCheckpointError):
+                saved = file.extras([file.part_with(one.state) for one in held])
+                arrays |= convert_learners(
+                    agent, held, saved, Conversion(file.header.layout, layout, file.visits())
+                )
+                missing -= {one.meaning for one in held}
+    return arrays
+
+
+def convert_learners(
+    agent: Agent, earlier: Sequence[Learner], saved: Arrays, conversion: Conversion
+) -> Arrays:
+    """What the `earlier` learners learned, as the states of the agent's that have the same meaning."""
+    arrays: dict[str, NDArray[Any]] = {}
+    by_meaning = {one.meaning: one for one in earlier}
+    prefixes = {state.key: prefix for prefix, state in agent.states.by_prefix.items()}
+    for now in learners_of(agent.blueprint):
+        if (was := by_meaning.get(now.meaning)) is None:
+            continue
+        own = {n.partition("/")[2]: a for n, a in saved.items() if n.startswith(f"{was.state:016x}-")}
+        fresh = agent.states.by_prefix[prefix := prefixes[now.state]].learned
+        # A team's outputs form a tree over its choices, which no other order fits.
+        if not own.keys() >= fresh.keys() or ("lateral" in fresh and was.choices != now.choices):
+            continue
+        order = np.empty(len(now.choices), np.intp)
+        order[np.argsort(np.array(now.choices, np.uint64))] = np.argsort(np.array(was.choices, np.uint64))
+        for name in fresh:
+            array = conversion.by_feature(own[name]) if name in _BY_FEATURE else own[name]
+            if name in _PLANNER_MEMORY and not conversion.keeps_states:
+                array = fresh[name]
+            elif name in _CHOICE_AXIS:
+                array = array.take(order, _CHOICE_AXIS[name])
+            arrays[f"{prefix}/{name}"] = array
+    return arrays
