@@ -85,11 +85,11 @@ def _read_state(values: Floats, places: Indices, shares: Indices, now: Singles, 
 
 
 @njit(cache=True)
-def expect(answers: Floats, policies: Singles, tilings: Indices, outcomes: Singles) -> None:
+def expect(answers: Floats, policies: Singles, tilings: Indices, from_zero: bool, outcomes: Singles) -> None:
     """Each option's outcome, from its demons' values of each action.
 
-    Demons start at 0, and those of one option grow toward their answers at one pace. The demon whose answer
-    is 1 tells how far they have got, and dividing by it makes a young model unbiased.
+    The demon whose answer is 1 tells how far learning has got. If the others also grow `from_zero`, they do
+    so at its pace, and dividing by it makes a young model unbiased.
     """
     size = outcomes.shape[1]
     for option in range(len(outcomes)):
@@ -104,7 +104,7 @@ def expect(answers: Floats, policies: Singles, tilings: Indices, outcomes: Singl
             outcome[:] = 0.0
             continue
         for demon in range(REWARD, size):
-            outcome[demon] /= known
+            outcome[demon] /= known if from_zero else 1.0
         outcome[DURATION] = max(outcome[DURATION], 1.0)
         # The chances of a tiling's tiles are made a distribution, which keeps the backups from diverging.
         for tiling in range(len(tilings)):
@@ -195,13 +195,13 @@ class Planner(Learner):
 
     def __init__(
         self, registers: LearnerRegisters, *, ask: Callable[[Indices], Floats], elements: Indices,
-        tilings: Indices,
+        tilings: Indices, from_zero: bool,
         n_features: int, n_active: int, memory: int, rate: float, optimism: float, doubt: float,
         **shared: Any,
     ) -> None:  # fmt: skip
         super().__init__(registers, **shared)
         self._ask, self._places, self._tilings, self._n_features = ask, elements, tilings, n_features
-        self._rate, self._optimism, self._doubt = rate, optimism, doubt
+        self._rate, self._optimism, self._doubt, self._from_zero = rate, optimism, doubt, from_zero
         self.plan, self.evaluation = np.zeros(1, PLAN), np.zeros(len(elements))
         self.worths = np.zeros(self.n_choices)
         self._remembered, self._backups = self.plan["remembered"], self.plan["backups"]
@@ -229,7 +229,7 @@ class Planner(Learner):
         refreshes, since = divmod(done, BACKUPS_PER_REFRESH)
         if not since:  # The models have learned since a state was last seen.
             row = refreshes % remembered
-            expect(self._ask(self._features[row]), self._policies[row], self._tilings, self._outcomes[row])
+            self._expect(self._features[row], self._policies[row], self._outcomes[row])
         count: int = min(most, BACKUPS_PER_REFRESH - since, 1 + OUTCOMES_PER_THOUGHT // self._expected.size)
         memory = (self._elements, self._outcomes, self._allowed)
         back_up(self.plan, self.evaluation, *memory, count, self._rate, self._optimism, self._seed)
@@ -248,11 +248,14 @@ class Planner(Learner):
         self._luck = None
         super().propose(values, active, step)
 
+    def _expect(self, features: Indices, policies: Singles, outcomes: Singles) -> None:
+        expect(self._ask(features), policies, self._tilings, self._from_zero, outcomes)
+
     def _prefer(self, values: Floats, active: Indices, step: int) -> None:
         if not _read_state(values, self._places, self.registers.shares, self._now, self._policy):
             self.preferred[:] = 1
             return
-        expect(self._ask(active), self._policy, self._tilings, self._expected)
+        self._expect(active, self._policy, self._expected)
         state, out = (self._now, self._expected, self.allowed), (self.worths, self.preferred, self.reports)
         look_ahead(self.plan, self.evaluation, *state, self._optimism, self._doubt, *out)
         self._luck = chance(self._seed, step, FIRST_FREE_DRAW)

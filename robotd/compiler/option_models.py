@@ -118,6 +118,10 @@ def _demons(
         ".duration": {"r": 1.0},
         ".excess": {"r": f"{reward} - {_quoted(model, f'{model}.{AVERAGE}')}"},
     }
+    method = declared.model_dump(include={"lam", "rate", "alpha", "bounds"}, by_alias=True)
+    method["baseline"] = "zero" if starts_at_zero(config.value, model) else "mean"
+    if method["baseline"] == "zero" and method["bounds"] is None:  # They must grow at the pace of `ends`.
+        method["bounds"] = config.value.learning.bounds or False
     for name, (suffix, target) in product(declared.options, targets.items()):
         option = modelled_option(config, model, name, sensors)
         asked = {"pi": name if name in config.value.options else option.pi, "beta": option.beta, **target}
@@ -127,13 +131,16 @@ def _demons(
                 _operand(part, config.value, sensors) for part in (option.initiation, option.beta)
             )
             asked["interest"] = f"{starts} or {ends} < 1"
-        method = declared.model_dump(include={"lam", "rate", "alpha", "bounds"}, by_alias=True)
-        # A planner asks about supposed states, which have no reading.
-        learning = config.value.learning
-        fixed = declared.rate or declared.alpha or learning.rate or learning.alpha
-        baseline = declared.baseline or learning.baseline or ("zero" if fixed else "mean")
-        method["baseline"] = "zero" if baseline == "zero" else "mean"
-        yield f"{model}.{name}{suffix}", DemonConfig.model_validate(asked | method)
+        # `ends` shows how far learning has got, which a baseline or bounds would hide.
+        own = {"baseline": "zero", "bounds": False} if suffix == ".ends" else {}
+        yield f"{model}.{name}{suffix}", DemonConfig.model_validate(asked | method | own)
+
+
+def starts_at_zero(config: Config, model: str) -> bool:
+    """Or else at the mean: a planner asks about supposed states, which have no reading."""
+    declared, learning = config.models[model], config.learning
+    fixed = declared.rate or declared.alpha or learning.rate or learning.alpha
+    return (declared.baseline or learning.baseline or ("zero" if fixed else "mean")) == "zero"
 
 
 def _average_reward(config: Config, model: str, sensors: Collection[str]) -> str:

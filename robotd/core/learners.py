@@ -131,6 +131,7 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
         return Team(spec.registers, hidden=setting("hidden") or 0, **seeing, **judged)
     if kind == "planner":
         model = {"doubt": setting("doubt"), "ask": ask, "elements": spec.elements, "tilings": spec.tilings}
+        model["from_zero"] = spec.from_zero
         return Planner(
             spec.registers, memory=setting("memory"), optimism=setting("optimism"), **seeing, **model
         )

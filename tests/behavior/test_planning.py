@@ -27,21 +27,22 @@ def test_backups_through_exact_models_are_dynamic_programming(seed):
     assert plan["gain"].item() == pytest.approx(exact.gain, abs=1e-4)
 
 
-def test_one_declaration_gives_the_whole_model():
+@pytest.mark.parametrize(("method", "within"), [("", 0.04), (", rate: 0.1", 0.02)])
+def test_one_declaration_gives_the_whole_model(method, within):
     """`a` counts up to 3, where the option ends. Anything else goes back to 0."""
     task = Task(
         """
 features: [{tiles: {count: [0, 3]}, tilings: 1, bins: 4}]
 options: {climb: {pi: a, beta: count == 3, initiation: count == 0}}
-models: {m: {options: [climb], state: [count, 2 * count], reward: count, rate: 0.1, average_s: 5}}
-behavior: {decide_every: 1}
+models: {m: {options: [climb], state: [count, 2 * count], reward: count, average_s: 5METHOD}}
+behavior: {policy: uniform, decide_every: 1}
 signals:
   e: m.climb[z=2 * count]
   r: m.climb.reward
   t: m.climb.duration
   x: m.climb.excess
   one: m.climb.ends
-""",
+""".replace("METHOD", method),
         ["count"],
         ["a", "b"],
         0,
@@ -54,7 +55,7 @@ signals:
     told = {name: agent.machine.values[register] for name, register in agent.blueprint.signals.items()}
     assert told.pop("m.average_reward") == pytest.approx(np.mean(counts), abs=0.1)
     assert told.pop("x") == pytest.approx(6 - 3 * np.mean(counts), abs=0.3)
-    assert told == pytest.approx({"e": 6, "r": 6, "t": 3, "one": 1}, rel=0.02)
+    assert told == pytest.approx({"e": 6, "r": 6, "t": 3, "one": 1}, rel=within)
 
 
 def test_a_models_tiles_are_those_of_the_same_group_under_features():
@@ -86,9 +87,29 @@ behavior: {policy: it, decide_every: 1}
 """
 
 
+@pytest.mark.parametrize("method", ["", "rate: 0.1"])
+def test_a_young_model_is_unbiased_and_knows_where_it_has_not_been(method):
+    text = (CORRIDOR % "home, onward").replace("rate: 0.1", method).replace("reward: cell == 7", "reward: 3")
+    task = Task(text, ["cell"], ["home", "onward"], 1)
+    for _ in range(12):
+        task.step(0)
+    it = task.agent.learners.by_name["it"]
+    tried = it.learned["outcomes"][0, :, planner.ENDS].argmax()
+    assert it.learned["outcomes"][0, tried, [planner.REWARD, planner.DURATION]] == pytest.approx(
+        [6, 2], rel=0.1
+    )
+    task.step(5)
+    assert not it.learned["outcomes"][1, :, planner.ENDS].any()
+
+
+@pytest.mark.parametrize("method", ["", "rate: 0.1"])
 @pytest.mark.parametrize("options", ["home, onward", "home, far"])
-def test_the_planner_finds_a_far_reward_through_given_or_learned_options(options):
-    task, cells = Task(CORRIDOR % options, ["cell"], ["home", "onward"], 1), [0]
+def test_the_planner_finds_a_far_reward_through_given_or_learned_options(options, method):
+    text = (CORRIDOR % options).replace("rate: 0.1", method)
+    task, cells = (
+        Task(text if method else text.replace(", rate: 0.2", ""), ["cell"], ["home", "onward"], 1),
+        [0],
+    )
     for _ in range(3000):
         action = task.step(cells[-1])
         cells.append((cells[-1] + 1) % 8 if action else max(cells[-1] - 1, 0) % 6)
