@@ -1,4 +1,4 @@
-"""Whether a sample of the million demons learns: against the plain rule, and against true returns.
+"""Whether a sample of the million demons learns: against the rule in float64, and against true returns.
 
 The whole horde runs for a minute. A twin with only some of its on-policy demons must then hold the same
 weights, and goes on alone, since long predictions take longer to learn than the million take to run.
@@ -38,7 +38,7 @@ def error_against_rule(simulation):
             if not agent.horde.updated:
                 oracle.cut()
             oracle.step(agent.choice.action, agent.choice.behavior is not None)
-    expected = np.array([oracle.gq.w for oracle in oracles])
+    expected = np.array([oracle.w for oracle in oracles])
     return worst_share(agent.horde.read_weights(slots)[0][:, 0], expected)
 
 

@@ -16,7 +16,10 @@ def _drive(simulation: Simulation, seconds: float) -> tuple[float, float]:
 def prepare(short: bool) -> dict[str, tuple[float, float]]:
     """Random behavior bumps too seldom to be judged in minutes, so all seeds share one long run of it."""
     held = {"driver": {"kind": "automaton", "rate": 0, "beta": None}}
-    changes = {"random": {"behavior": None, "learners": None}, "held_random": {"learners": held}}
+    changes = {
+        "random": {"behavior": {"policy": "uniform"}, "learners": None},
+        "held_random": {"learners": held},
+    }
     seconds = 120 if short else 1800
     return {
         name: _drive(simulation_of("actor", 0, demons=None, **more), seconds)

@@ -22,24 +22,30 @@ OTHER_HOURS = range(90, 95)  # seeds
 PENALTIES = (1, 10, 100, 1000, 10_000)
 
 
-def _examples(simulation: Simulation, seconds: float) -> ridge.Examples:
+def _examples(
+    simulation: Simulation, seconds: float, *, frozen: bool = False
+) -> tuple[ridge.Examples, ridge.Floats]:
+    """Also gives the anticipators' predictions, if they are frozen."""
     agent = simulation.core.agent
     jolt = agent.blueprint.readings["accel_norm"]
+    slots = agent.blueprint.slot_of[demons_named(agent.blueprint, "bump_soon")]
     most = round(seconds * 1e9 / simulation.period_ns)
     active, actions = np.zeros((most, len(agent.horde.active)), np.int32), np.zeros(most, np.int32)
-    z = np.full(most, np.nan)
-    for tick, ran in enumerate(ticks(simulation, seconds)):
+    z, values = np.full(most, np.nan), np.zeros((most, len(slots), len(agent.blueprint.actions)))
+    for tick, ran in enumerate(ticks(simulation, seconds, frozen=frozen)):
         if ran:
             active[tick], actions[tick] = agent.horde.active, agent.choice.action
             z[tick] = agent.machine.values[jolt]
+            if frozen:
+                agent.horde.action_values(slots, values[tick])
     returns = np.column_stack([true_returns(np.zeros(most), z, np.full(most, beta)) for beta in BETAS])
-    known = np.isfinite(returns).all(axis=1) & np.isfinite(z)
-    return ridge.Examples(active[known], actions[known], returns[known])
+    known = np.flatnonzero(np.isfinite(returns).all(axis=1) & np.isfinite(z))
+    return ridge.Examples(active[known], actions[known], returns[known]), values[known, :, actions[known]]
 
 
 def prepare(short: bool) -> list[ridge.Floats]:
     others = [simulation_of("bump", seed) for seed in OTHER_HOURS[: 1 if short else None]]
-    runs = [_examples(simulation, 100 if short else 3600) for simulation in others]
+    runs = [_examples(simulation, 100 if short else 3600)[0] for simulation in others]
     return ridge.fit(runs, others[0].core.blueprint.shape, PENALTIES)
 
 
@@ -47,11 +53,8 @@ def measure(seed: int, short: bool, fits: list[ridge.Floats]) -> dict[str, float
     half_s = 100 if short else 1800
     simulation = run(simulation_of("bump", seed), half_s)
     blueprint = simulation.core.blueprint
-    slots = blueprint.slot_of[demons_named(blueprint, "bump_soon")]
-    frozen = ridge.tables_of(simulation.core.agent.horde.read_weights(slots)[0][:, 0], blueprint.shape)
-    # The behavior reads no prediction, so the next half hour is a run that the frozen copy had no part in.
-    held_out = _examples(simulation, half_s)
-    errors = ridge.squared_errors(frozen, held_out)
+    held_out, predictions = _examples(simulation, half_s, frozen=True)
+    errors = np.mean((predictions - held_out.returns) ** 2, axis=0)
     # Both baselines get their one free choice, the penalty and the constant, from the held-out run itself.
     baselines = {
         "ridge": np.min([ridge.squared_errors(tables, held_out) for tables in fits], axis=0),

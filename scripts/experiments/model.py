@@ -13,7 +13,7 @@ from scripts.experiments.support.tasks import Task
 TARGETS = [Target("value_error", "<=", 0.05), Target("policy_agreement", ">=", 1)]
 
 
-def _config(options: Options, rate: float) -> str:
+def _config(options: Options) -> str:
     """The behavior is uniformly random. The planner only watches."""
     tiles = [{"tiles": {"state": [0, N_STATES - 1]}, "tilings": 1, "bins": N_STATES}]
     names, policies, declared = list(ACTIONS), {}, {}
@@ -29,12 +29,9 @@ def _config(options: Options, rate: float) -> str:
         "features": tiles,
         "policies": policies,
         "options": declared,
-        "models": {
-            "ring": {"options": [*declared], "state": tiles, "reward": "reward", "rate": rate, "lambda": 0}
-        },
+        "models": {"ring": {"options": [*declared], "state": tiles, "reward": "reward"}},
         "learners": {"plan": {"kind": "planner", "model": "ring", "backups": 4, "optimism": 0}},
-        "learning": {"shared": 0},
-        "behavior": {"decide_every": 1},
+        "behavior": {"policy": "uniform", "decide_every": 1},
     }
     return json.dumps(sections)
 
@@ -42,8 +39,8 @@ def _config(options: Options, rate: float) -> str:
 def measure(seed: int, short: bool) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     mdp, options = option_mdps.ring_with_options(rng)
-    steps, rate = (15_000, 0.01) if short else (200_000, 0.002)
-    task, state = Task(_config(options, rate), ["state", "reward"], list(ACTIONS), seed), 0
+    steps = 15_000 if short else 200_000
+    task, state = Task(_config(options), ["state", "reward"], list(ACTIONS), seed), 0
     for chance in rng.random(steps).tolist():
         state = mdp.next_state(state, task.step(state, mdp.r[state]), chance)
 

@@ -8,19 +8,27 @@ measure's *contrast* is the lesser of its first two values over the greatest siz
 import numpy as np
 
 from robotd.features.tiles import TileCoder, Tiling
-from robotd.horde.banks import Banks, Baseline, Method, Shape
+from robotd.horde.banks import Banks, Baseline, Method, Shape, default_shared, squared_norm
 from robotd.horde.horde import Horde
 from robotd.horde.progress import Progress
 from scripts.experiments.support.figures import Target
 
 TARGETS = [
     Target("steady_drift", ">=", 3),
+    Target("steady_drift_fixed", ">=", 3),
     Target("steady_drift_slow", ">=", 3),
     Target("surprise_at_change", ">", 1),
     Target("surprise_at_noise", "<", 1),
 ]
 STREAMS = ("learning", "changed", "learned", "white", "correlated", "rare")
-RATES = {"": 0.03, "_slow": 0.003}
+# A rate of 0 is the default, steps that adapt. These targets change so slowly that their present reading is
+# nearly the answer, and so the default baseline leaves the weights little to learn.
+METHODS = {
+    "": (0.0, Baseline.MEAN),
+    "_reading": (0.0, Baseline.READING),
+    "_fixed": (0.03, Baseline.ZERO),
+    "_slow": (0.003, Baseline.ZERO),
+}
 _SECOND, _BETA, _ACTIONS, _JUDGED_TICKS = 100, 0.05, 3, 12_000
 
 
@@ -43,12 +51,14 @@ def _streams(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarr
     return place, np.transpose(targets).astype(np.float32)
 
 
-def _learn(place: np.ndarray, z: np.ndarray, actions: list[int], rate: float) -> list[np.ndarray]:
+def _learn(
+    place: np.ndarray, z: np.ndarray, actions: list[int], rate: float, baseline: Baseline
+) -> list[np.ndarray]:
     """Each tick's δ, and each second's weights, progress and surprise."""
     tiles = TileCoder([Tiling([0], [0], [1], [8], 8)])
-    shape = Shape(tiles.n_features, tiles.n_active, _ACTIONS, 1, len(STREAMS), 2.0)
-    alpha = rate / (tiles.n_active * (1 + shape.shared**2))
-    horde = Horde(Banks.of(len(STREAMS), 0, 0, [Method.of(alpha, baseline=Baseline.ZERO)]), shape)
+    shape = Shape(tiles.n_features, tiles.n_active, _ACTIONS, 1, len(STREAMS), default_shared(rate > 0))
+    alpha = rate / squared_norm(shape.n_active, shape.shared)
+    horde = Horde(Banks.of(len(STREAMS), 0, 0, [Method.of(alpha, baseline=baseline)]), shape)
     horde.beta[:], horde.lam[:], horde.policies[:] = _BETA, 0.9, 1 / _ACTIONS
     meter = Progress(len(STREAMS), shape, tiles.first_tilings, _SECOND)
     predictions, seconds = np.zeros_like(z), []
@@ -87,8 +97,8 @@ def measure(seed: int, short: bool) -> dict[str, float]:
     place, z = _streams(rng, count)
     actions = np.repeat(rng.integers(_ACTIONS, size=count // 10), 10).tolist()
     figures = {}
-    for suffix, rate in list(RATES.items())[: 1 if short else None]:
-        delta, weights, progress, surprise = _learn(place, z, actions, rate)
+    for suffix, method in list(METHODS.items())[: 1 if short else None]:
+        delta, weights, progress, surprise = _learn(place, z, actions, *method)
         for name, values in _candidates(delta, weights, progress).items():
             figures[name + suffix] = values[:2].min() / max(np.abs(values[2:]).max(), 1e-9)
             if name == "steady_drift":

@@ -15,11 +15,13 @@ def test_importing_the_package_loads_neither_numpy_nor_numba():
 
 
 def test_a_recording_loads_as_what_the_robot_saw_did_and_predicted(tmp_path):
-    live, seen = Run(tmp_path), []
+    live, seen, chances = Run(tmp_path), [], []
     core = live.core
     slot = core.blueprint.slot_of[core.blueprint.catalog.find("ahead")]
     for _ in range(300):
         live.step()
+        behavior = core.agent.choice.behavior
+        chances.append(None if behavior is None else behavior[core.blueprint.actions.index("left")])
         wheel = core.robot.readings[core.robot.signal_names.index("wheel_left")]
         seen.append((wheel, core.agent.horde.predictions[slot], core.status()["action"] or ""))
     live.close()
@@ -32,7 +34,7 @@ def test_a_recording_loads_as_what_the_robot_saw_did_and_predicted(tmp_path):
     assert (run.tick[-1], run.time_s[-1]) == (299, 2.99)
     decisions = np.flatnonzero(np.isfinite(run.behavior["left"]))
     assert set(np.diff(decisions)) == {10}
-    assert run.behavior["left"][decisions] == pytest.approx(0.2)
+    assert run.behavior["left"][decisions] == pytest.approx([chances[tick] for tick in decisions])
 
     part = api.load_recording(live.files, demons="speed", to_s=1)
     assert (len(part.tick), list(part.predictions)) == (100, ["speed[beta=0.1]", "speed[beta=0.02]"])

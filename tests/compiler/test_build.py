@@ -63,8 +63,8 @@ def test_a_horde_too_large_for_memory_is_refused_with_the_numbers():
         features: [{tiles: {ir_left: [0, 1], ir_right: [0, 1]}, bins: 1000}]
         demons: {d: {beta: 0.1, z: {random: 100000}}}
     """)
-    # w and v take 38.4 TB, and the history of learning progress the rest.
-    with pytest.raises(InputError, match=r"100,000 demons .* need 43\.\d TB"):
+    # w and v take 32 TB, and the history of learning progress the rest.
+    with pytest.raises(InputError, match=r"100,000 demons .* need 37\.\d TB"):
         require_memory(blueprint)
 
 

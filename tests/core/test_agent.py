@@ -69,10 +69,10 @@ def test_off_policy_demons_reach_the_exact_values():
 
 
 def test_expressions_see_a_prediction_one_tick_late():
-    rig = Rig(ONE_FEATURE + "actions: {stop: [0, 0]}\nsignals: {seen: d}\ndemons: {d: {beta: 1, z: wall}}")
-    predictions, seen = [], []
-    for _ in range(20):
-        rig.step(wall=100)
+    text = "actions: {stop: [0, 0]}\nsignals: {seen: d}\ndemons: {d: {beta: 1, z: wall, rate: 0.03}}"
+    rig, predictions, seen = Rig(ONE_FEATURE + text), [], []
+    for tick in range(20):
+        rig.step(wall=100 * (tick > 0))
         predictions.append(rig.prediction("d"))
         seen.append(rig.signal("seen"))
     # At tick t it is the value of state t - 1, from before the update of that tick.
@@ -95,8 +95,8 @@ def test_a_behavior_that_follows_an_option_keeps_exploring():
 
 def test_interest_may_test_the_action():
     rig = Rig(
-        ONE_FEATURE + "learning: {shared: 0}\nsignals: {left_value: d(left), right_value: d(right)}\n"
-        "demons: {d: {beta: 1, z: 1, interest: action == left}}"
+        ONE_FEATURE + "signals: {left_value: d(left), right_value: d(right)}\n"
+        "demons: {d: {beta: 1, z: 1, interest: action == left, baseline: zero, bounds: false}}"
     )
     for _ in range(5000):
         rig.step()
@@ -143,12 +143,14 @@ demons: {{d: {{beta: 0.5, {where}}}, other: {{beta: 0.5, z: 2}}}}"""
 def test_nothing_is_learned_from_a_state_without_features():
     rig = Rig("features: [{tiles: {wall: [0, 1]}}]\ndemons: {d: {beta: 1, z: ir_left}}")
     for tick in range(200):
-        rig.step(wall=np.nan if tick % 2 else 0, ir_left=1)
-    assert rig.prediction("d") == 0
+        rig.step(wall=np.nan if tick % 2 else 0, ir_left=tick % 5)
+    weights, traits = rig.agent.horde.read_weights([0])
+    assert not weights.any() and (traits["mean"], traits["experience"]) == (0, 1)
 
 
 def test_a_diverged_demon_is_told_by_name():
-    rig = Rig(ONE_FEATURE + "demons: {wild: {beta: 0.5, z: wall, rate: 50}, calm: {beta: 0.5, z: wall}}")
+    wild = "{beta: 0.5, z: wall, rate: 50, bounds: false}"
+    rig = Rig(ONE_FEATURE + f"demons: {{wild: {wild}, calm: {{beta: 0.5, z: wall}}}}")
     for _ in range(900):
         rig.step(wall=1)
     (told,) = rig.events("demon_reset")
@@ -159,7 +161,7 @@ def test_a_diverged_demon_is_told_by_name():
 def test_a_diverging_demon_that_steers_leaves_b_a_distribution():
     rig = Rig(
         ONE_FEATURE + "behavior: {policy: wild, decide_every: 1}\n"
-        "demons: {wild: {pi: greedy, beta: 0.1, r: 1, rate: 50, algorithm: watkins}}"
+        "demons: {wild: {pi: greedy, beta: 0.1, r: 1, rate: 50, bounds: false, algorithm: watkins}}"
     )
     for _ in range(500):
         rig.step()

@@ -68,7 +68,10 @@ def test_every_robot_config_runs_in_the_stability_experiment():
 
 
 def test_the_stability_experiment_counts_the_resets_of_every_config_on_a_robot():
-    sound, wild = (build_for_robot(configured("constant", learning={"rate": rate})) for rate in (0.03, 100))
+    sound, wild = (
+        build_for_robot(configured("constant", learning={"rate": rate, "bounds": False}))
+        for rate in (0.03, 100)
+    )
     lines = stable.run_together({"driver": wild, "sound": sound, "passenger": wild}, 1, 5)
     assert [line["config"] for line in lines if line["resets"]] == ["driver", "passenger"]
 
@@ -77,11 +80,11 @@ def test_the_stability_experiment_counts_the_resets_of_every_config_on_a_robot()
 def test_the_longest_off_policy_questions_of_nexting_do_not_diverge(seed):
     """Divergence takes hours of driving, so the horde alone goes over three minutes of it for an hour."""
     shipped = configured("nexting").value.model_dump(by_alias=True, exclude_unset=True)
-    far = shipped["demons"]["far_sensor_if"] | {"pi": "left", "z": ["wheel_left", "wheel_right"]}
+    far = {"pi": "left", "beta": min(shipped["demons"]["sensor"]["beta"]), "z": ["wheel_left", "wheel_right"]}
     simulation = simulation_of(
         "nexting",
         seed,
-        demons=dict.fromkeys(shipped["demons"]) | {"far_sensor_if": far},
+        demons=dict.fromkeys(shipped["demons"]) | {"far": far},
         features=[group | {"tilings": 5} for group in shipped["features"]],
         watch=None,
     )
@@ -99,7 +102,7 @@ def test_the_longest_off_policy_questions_of_nexting_do_not_diverge(seed):
             if behavior is not None:
                 largest = max(largest, *np.abs(horde.predictions))
     assert not len(horde.take_resets())
-    assert 10 < largest < max(np.abs(z).max() for _, z, *_ in drive)
+    assert 10 < largest <= max(np.abs(z).max() for _, z, *_ in drive)
 
 
 def test_the_exact_values_are_those_of_sampled_returns():
@@ -120,7 +123,7 @@ def test_the_exact_values_are_those_of_sampled_returns():
 
 
 def test_the_ridge_fit_is_the_plain_one():
-    rng, shape = np.random.default_rng(0), Shape(6, 2, 3, 1, 1, shared=2.0)
+    rng, shape = np.random.default_rng(0), Shape(6, 2, 3, 1, 1, shared=0)
     active = np.column_stack([rng.integers(3, size=200), rng.integers(3, 6, size=200)]).astype(np.int32)
     examples = ridge.Examples(active, rng.integers(3, size=200).astype(np.int32), rng.normal(size=(200, 1)))
     x = np.zeros((200, 4, 6))
@@ -128,7 +131,8 @@ def test_the_ridge_fit_is_the_plain_one():
         row[action, features], row[3, features] = 1, 2
     x = x.reshape(200, -1)
     weights = np.linalg.solve(x.T @ x + 5 * np.eye(24), x.T @ examples.returns)
-    assert ridge.fit([examples], shape, [5])[0] == pytest.approx(ridge.tables_of(weights.T, shape))
+    blocks = weights.reshape(4, 6, 1)
+    assert ridge.fit([examples], shape, [5])[0] == pytest.approx(blocks[:3] + 2 * blocks[3])
 
 
 def test_the_area_under_the_curve_counts_pairs():

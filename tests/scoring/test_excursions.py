@@ -10,6 +10,7 @@ from tests.support.recordings import AGENT, Run
 
 CONFIG = """
 features: []
+behavior: {policy: uniform}
 excursions: {every_s: 2}
 policies: {mostly: {left: 0.8, right: 0.2}}
 demons:
@@ -33,7 +34,7 @@ def test_an_excursion_follows_the_policy_with_its_exact_b_and_learns_nothing():
     told = rig.events("excursion")
     assert (len(told), away) == (12, 12 * 50)  # the return is known after 44 ticks; then the hold runs out
     assert {fields["actual"] for fields in told} == {10}
-    assert told[0]["predicted"] < told[-1]["predicted"] == pytest.approx(10, abs=0.5)
+    assert [fields["predicted"] for fields in told] == [10] * 12
     report = rig.agent.watch.report()["ticks"]
     assert (report["trials"], report["actual"]) == (12, 10)
     assert rig.events("policy_not_covered") == []
@@ -42,7 +43,7 @@ def test_an_excursion_follows_the_policy_with_its_exact_b_and_learns_nothing():
 def test_a_greedy_demon_is_also_tried_against_a_random_policy():
     rig = Rig("""
         features: []
-        behavior: {decide_every: 1}
+        behavior: {policy: uniform, decide_every: 1}
         excursions: {every_s: 1}
         demons: {seek: {pi: greedy, goal: duration(last_action == left) > 0.025, beta: 0.2}}
     """)

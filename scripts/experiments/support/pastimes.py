@@ -50,7 +50,7 @@ def robot(motive: str, seed: int, **changes: Any) -> Simulation:
     """Driven by `progress`, raw `error` or `random_reward`. With `none`, it draws and repeats actions."""
     changes["signals"] = {**changes.get("signals", {}), "shaking": "play.shake if keen else travel.shake"}
     if motive == "none":
-        changes |= {"behavior": {"policy": None, "repeat": 0.8}, "signals": {"shaking": 0}}
+        changes |= {"behavior": {"policy": "uniform", "repeat": 0.8}, "signals": {"shaking": 0}}
         changes |= {"learners": None, "policies": {"curious": None}}
     simulation = simulation_of("curious", seed, **changes)
     if motive in ("error", "random_reward"):

@@ -10,6 +10,7 @@ from robotd.horde.banks import Shape
 from robotd.jit import njit
 
 Floats = NDArray[np.float64]
+SHARED = 2.0  # the value of the features in a block that all actions have in common
 
 
 class Examples(NamedTuple):
@@ -29,12 +30,6 @@ def _accumulate(examples: Examples, grams: Floats, moments: Floats) -> None:
                 grams[action, i, j] += 1
 
 
-def tables_of(weights: NDArray[np.floating], shape: Shape) -> Floats:
-    """[action, feature, demon], from the horde's w[demon, row]: each action's block plus the shared one."""
-    blocks = weights.T.reshape(-1, shape.n_features, len(weights)).astype(np.float64)
-    return blocks[: shape.n_actions] + shape.shared * blocks[shape.n_actions :].sum(axis=0)
-
-
 def squared_errors(tables: Floats, examples: Examples) -> Floats:
     """The mean, for each demon."""
     predictions = sum(tables[examples.actions, features] for features in examples.active.T)
@@ -42,7 +37,7 @@ def squared_errors(tables: Floats, examples: Examples) -> Floats:
 
 
 def fit(runs: Sequence[Examples], shape: Shape, penalties: Sequence[float]) -> list[Floats]:
-    """Tables for each penalty. The actions' blocks are eliminated one by one, to keep the matrices small."""
+    """[action, feature, demon] for each penalty. Each action's block is eliminated by itself, for speed."""
     grams = np.zeros((shape.n_actions, shape.n_features, shape.n_features))
     moments = np.zeros((shape.n_actions, shape.n_features, runs[0].returns.shape[1]))
     for examples in runs:
@@ -53,7 +48,7 @@ def fit(runs: Sequence[Examples], shape: Shape, penalties: Sequence[float]) -> l
     for penalty in penalties:
         kept = penalty / (levels + penalty)  # of a residual, what an action's own block leaves to the shared
         system = ((axes * (levels * kept)[:, None]) @ axes.mT).sum(axis=0)
-        system += penalty / shape.shared**2 * np.eye(len(seen))
+        system += penalty / SHARED**2 * np.eye(len(seen))
         common = np.linalg.solve(system, (axes @ (kept[..., None] * projected)).sum(axis=0))
         own = (projected - levels[..., None] * (axes.mT @ common)) / (levels + penalty)[..., None]
         tables = np.zeros_like(moments)
