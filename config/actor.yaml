@@ -3,24 +3,12 @@
 
 signals:
   speed: (wheel_left + wheel_right) / 2
-  ir_port: max(ir_left, ir_front_left)
-  ir_ahead: max(ir_center_left, ir_center_right)
-  ir_starboard: max(ir_front_right, ir_right)
-  # Roots spread out the low readings, which are the ones that come in time to act on.
-  port: sqrt(ir_port)
-  ahead: sqrt(ir_ahead)
-  starboard: sqrt(ir_starboard)
-
-features:
-  - {tiles: {port: [0, 30], ahead: [0, 30], starboard: [0, 30]}, tilings: 8, bins: 5}
-  - {tiles: {bump_left: [0, 1], bump_right: [0, 1]}, tilings: 2, bins: 2}
 
 learners:
   driver:
     kind: actor-critic
     reward: speed / 200 - bump - 100 * (bump and not prev(bump))    # a bump costs a second at full speed
     hold_s: 0.5                 # random turns of a tenth of a second would never get it off a wall
-    rate: 0.3
 
 behavior:
   policy: driver                # with the default 5% of random actions, so demons can learn about all of them

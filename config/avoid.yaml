@@ -5,17 +5,6 @@
 
 robot: {model: create2}
 
-signals:
-  # IR readings rise steeply near a wall. Their logarithms give the tiles even steps of distance.
-  ahead: log(max(ir_center_left, ir_center_right, 15))
-  askew: log(max(ir_front_left, ir_front_right, 15))
-  beside: log(max(ir_left, ir_right, 15))
-
-features:
-  - {tiles: {ahead: [2.7, 7.3]}, bins: 5}
-  - {tiles: {askew: [2.7, 7.3]}, bins: 5}
-  - {tiles: {beside: [2.7, 7.3]}, bins: 5}
-
 policies:
   roam:                         # mostly straight on, and away from what it has hit
     - {if: bump, do: {back: 0.5, left: 0.5}}

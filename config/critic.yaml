@@ -2,11 +2,7 @@
 # Its value falls as a wall draws near, well before the bump that earns the punishment.
 
 signals:
-  ahead: sqrt(max(ir_front_left, ir_center_left, ir_center_right, ir_front_right))
   outlook: judge.value          # a signal, so that the dashboard and exports show it
-
-features:
-  - {tiles: {ahead: [0, 40], bump: [0, 1]}, tilings: 8, bins: 6}
 
 learners:
   judge:

@@ -18,17 +18,6 @@ signals:
   ir_max: max(ir_left, ir_front_left, ir_center_left, ir_center_right, ir_front_right, ir_right)
   speed: (wheel_left + wheel_right) / 2
   since_bump: since(bump)       # seconds
-  # IR readings rise steeply near a wall. Their logarithms give the tiles even steps of distance.
-  ahead: log(max(ir_center_left, ir_center_right, 15))
-  askew: log(max(ir_front_left, ir_front_right, 15))
-  beside: log(max(ir_left, ir_right, 15))
-
-features:                       # all that the demons see
-  - {tiles: {ahead: [2.7, 7.3]}, bins: 5}
-  - {tiles: {askew: [2.7, 7.3]}, bins: 5}
-  - {tiles: {beside: [2.7, 7.3]}, bins: 3, tilings: 4}
-  - {tiles: {speed: [-100, 200], bump: [0, 1]}, bins: [4, 2]}
-  - {tiles: {since_bump: [0, 2]}, bins: 5}
 
 policies:
   bounce:                       # the first rule that holds decides

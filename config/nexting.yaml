@@ -28,21 +28,14 @@ policies:
 behavior: {policy: roam, decide_every: 10, repeat: 0.8}
 
 demons:
-  sensor:                       # 5 policies x 3 time scales x 12 sensors
+  sensor:                       # 5 policies x 4 time scales x 12 sensors
     pi: [behavior, forward, left, right, wander]
-    beta: [0.1, 0.02, 0.005]
-    z: &sensors [ir_left, ir_front_left, ir_center_left, ir_center_right, ir_front_right, ir_right,
-                 wall, wheel_left, wheel_right, bump_left, bump_right, accel_norm]
+    beta: [0.1, 0.02, 0.005, 0.00125]
+    z: [ir_left, ir_front_left, ir_center_left, ir_center_right, ir_front_right, ir_right,
+        wall, wheel_left, wheel_right, bump_left, bump_right, accel_norm]
   mixture:                      # the same, for 288 random functions of two signals
     pi: [behavior, forward, left, right, wander]
-    beta: [0.1, 0.02, 0.005]
+    beta: [0.1, 0.02, 0.005, 0.00125]
     z: {random: 288}
-
-  # The fourth time scale is 8 s.
-  far_sensor: {beta: 0.00125, z: *sensors}
-  far_mixture: {beta: 0.00125, z: {random: 288}}
-  # The robot never keeps to these policies for that long. With the default eta, `left` diverges in two hours.
-  far_sensor_if: {pi: [forward, left, right, wander], beta: 0.00125, z: *sensors, eta: 0.01}
-  far_mixture_if: {pi: [forward, left, right, wander], beta: 0.00125, z: {random: 288}, eta: 0.01}
 
 watch: ["sensor[pi=behavior,beta=0.1,z=ir_center_left]", "sensor[pi=behavior,beta=0.02,z=wheel_left]"]

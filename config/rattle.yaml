@@ -18,7 +18,7 @@ signals:
 features:
   - {tiles: {swing: [-0.6, 0.6], last_swing: [-0.4, 0.4], rattling: [0, 1]}, bins: [9, 5, 2]}
 
-behavior: {repeat: 0.8}         # every action is as likely as another
+behavior: {policy: uniform, repeat: 0.8}
 
 demons:
   sound_rattle:                 # its value is the detector, and its policy the skill

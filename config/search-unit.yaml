@@ -5,9 +5,6 @@ signals:
   ir_max: max(ir_left, ir_front_left, ir_center_left, ir_center_right, ir_front_right, ir_right)
   going_well: (wheel_left + wheel_right > 200) == (ir_max < 150)    # moving on just when the way is clear
 
-features:
-  - {tiles: {ir_max: [0, 400]}, tilings: 4, bins: 4}
-
 policies:
   unstick:
     - {if: bump, do: left}

@@ -16,18 +16,9 @@ actions:
 
 signals:
   speed: (wheel_left + wheel_right) / 2
-  # IR readings rise steeply near a wall. Their logarithms give the tiles even steps of distance.
-  ahead: log(max(ir_center_left, ir_center_right, ir_front_left, 15))
-  askew: log(max(ir_front_right, 15))
-  beside: log(max(ir_right, 15))
   corner: bump or max(ir_center_left, ir_center_right) > 300
   lost: duration(ir_right < 25) > 0.5
   ends: 1 if corner or lost else 0.005
-
-features:
-  - {tiles: {ahead: [2.7, 7.3], beside: [2.7, 7.3]}, bins: 5}
-  - {tiles: {askew: [2.7, 7.3], beside: [2.7, 7.3]}, bins: 5}
-  - {tiles: {since(corner): [0, 5]}}    # the next corner is out of sight for most of the way
 
 policies:
   follow_wall:                  # keeps it on the right, about 80 mm away

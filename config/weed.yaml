@@ -13,18 +13,12 @@ signals:
   count: prev(count) + 1
   static: (sin(count) * 43758.5) % 1    # as good as white noise
 
-features:
-  - {tiles: {sqrt(on_left): [0, 40], sqrt(ahead): [0, 40], sqrt(on_right): [0, 40]}, tilings: 8, bins: 5}
-  - {tiles: {speed: [-100, 200], turn: [-120, 120], bump: [0, 1]}, tilings: 8, bins: [4, 3, 2]}
-
 policies:
   wander:
     - {if: bump, do: {left: 0.4, right: 0.3, back: 0.3}}
     - {do: {forward: 0.6, left: 0.15, right: 0.15, back: 0.05, stop: 0.05}}
 
 behavior: {policy: wander, repeat: 0.8}
-
-learning: {rate: 0.01}
 
 weeding:
   round_s: 200                  # the evidence for each verdict
