@@ -34,14 +34,14 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
     _log(advice_events(blueprint))
     # A virtual second passes too quickly to wait for the disk.
     recordings = RecordingWriter(state_dir, config, lambda: simulation.time_ns / SECOND, syncs=False)
-    recorder = Recorder(core, _sender(recordings, core.events), resumed)
+    recorder = Recorder(core, _sender(recordings, core.events), resumed, batch_ns=SECOND)
     saver = Checkpointer(core, _sender(CheckpointWriter(state_dir, config), core.events), resumed)
     meter = Meter(core)
     ticks = float("inf") if seconds is None else round(seconds * SECOND / blueprint.period_ns, 0)
     status_at_ns, progress_at_ns = FIRST_STATUS_EVERY_NS, 0
 
     with _stop_requests() as stops, progress_bar("Simulating") as show_progress:
-        while core.tick < ticks and not stops and not stdout_failure():
+        while core.tick < ticks and not stops:
             began_ns = time.perf_counter_ns()
             simulation.step()
             now_ns = simulation.time_ns
@@ -62,6 +62,8 @@ def run_fast(blueprint: Blueprint, *, seconds: float | None, seed: int, state_di
                 status_at_ns += min(max(FIRST_STATUS_EVERY_NS, now_ns // 10), LAST_STATUS_EVERY_NS)
                 log(meter.status())
             if began_ns >= progress_at_ns:
+                if stdout_failure():
+                    break
                 progress_at_ns = began_ns + PROGRESS_EVERY_NS
                 show_progress(core.tick / ticks)
         reason = signal.Signals(stops[0]).name if stops else "time is up"

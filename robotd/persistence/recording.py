@@ -142,7 +142,7 @@ class RecordMaker:
         return (
             core.tick - 1, received.get(BASE, b""), received.get(IMU, b""), tuple(controls), sent,
             core.learning, action, b"" if behavior is None else behavior.tobytes(), limit, work_us,
-            core.robot.readings.tobytes(), agent.horde.predictions[self._sample_slots].tobytes(), notes,
+            core.robot.readings.tobytes(), agent.horde.predictions.take(self._sample_slots).tobytes(), notes,
         )  # fmt: skip
 
 
@@ -156,8 +156,8 @@ _MAX_WORK_US = 2**32 - 1
 
 
 class Recorder:
-    def __init__(self, core: Core, send: Send, resumed: Resumed) -> None:
-        self._core = core
+    def __init__(self, core: Core, send: Send, resumed: Resumed, batch_ns: int = BATCH_NS) -> None:
+        self._core, self._batch_ns = core, batch_ns
         self._outbox = Outbox(send)
         self._resumed = resumed
         self._config = core.blueprint.config.value.record
@@ -194,7 +194,7 @@ class Recorder:
         if not self._in_gap:
             work_us = min(work_ns // 1000, _MAX_WORK_US)
             self._batch.append((time_ns, self._maker.tick_values(received, controls, sent, limit, work_us)))
-        if time_ns - self._batch_at_ns >= (SECOND if self._idle else BATCH_NS):
+        if time_ns - self._batch_at_ns >= (SECOND if self._idle else self._batch_ns):
             self._end_batch(idle=time_ns - self._active_at_ns >= LONG_PAUSE_NS)
         if self._outbox.waiting_bytes:
             self._outbox.pump(_PIECES_PER_TICK)

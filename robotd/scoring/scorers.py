@@ -58,12 +58,11 @@ class Watch(Part):
 
     @classmethod
     def warm_up(cls, agent: AgentView) -> None:
-        Tap(agent, [], 1).copy(agent.horde, 0, True)
         add_known_returns(np.zeros((len(TRACKS), 1)), 0, 0, Score().windows, np.zeros(1, np.intp), True)
 
     def after_step(self, agent: AgentView) -> None:
         ring = self._ring
-        ring.tap.copy(agent.horde, ring.ticks % WATCHED_TICKS, agent.follows_on)
+        ring.tap.copy(ring.ticks % WATCHED_TICKS, agent.follows_on)
         ring.ticks += 1
 
     def forget(self, slots: Slots, *, replaced: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from robotd.arrays import Floats, Indices, Mask, Singles, Slots
+from robotd.binding import bind
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.curiosity.weeding import Weeding
@@ -39,7 +40,7 @@ def demons_named(blueprint: Blueprint, name: str) -> range:
 
 @njit(cache=True)
 def _copy(
-    tracks: Floats, at: int, places: Indices, predictions: Singles, r: Singles, z: Singles, beta: Floats
+    tracks: Floats, places: Indices, predictions: Singles, r: Singles, z: Singles, beta: Floats, at: int
 ) -> None:
     for k in range(len(places)):
         tracks[k, PREDICTION, at] = predictions[places[k, SLOT]]
@@ -75,10 +76,13 @@ class Tap:
         self._steps = -1 if after_a_step and agent.steps else agent.steps
         self._weeding = agent.part(Weeding)
         self._questions = self._read_questions()
+        horde = agent.horde
+        sources = horde.predictions, horde.r, horde.z, horde.beta
+        self._copy = bind(_copy, self.tracks, self._places, *sources, whole_numbers=1)
 
-    def copy(self, horde: Horde, at: int, follows_on: bool) -> None:
+    def copy(self, at: int, follows_on: bool) -> None:
         """The part of `note` that is cheap enough for the agent's own step. It heeds only breaks."""
-        _copy(self.tracks, at, self._places, horde.predictions, horde.r, horde.z, horde.beta)
+        self._copy(at)
         if not follows_on:
             self.tracks[:, BETA, at] = np.nan
 
@@ -90,7 +94,7 @@ class Tap:
         if agent.steps == self._steps:
             tracks[:, :, at] = np.nan
             return False
-        self.copy(agent.horde, at, agent.follows_on and self._steps >= 0)
+        self.copy(at, agent.follows_on and self._steps >= 0)
         self._steps = agent.steps
         if agent.choice.behavior is not None and (len(self._fixed) or len(self._greedy)):
             strayed = self._strayed(agent.horde, agent.choice.action)
