@@ -15,15 +15,16 @@ from numpy.typing import NDArray
 from robotd.config.loader import load_config, parse_config
 from robotd.errors import InputError
 from robotd.events import Event
-from robotd.offline.replay.export import Columns
+from robotd.offline.replay.blocks import Block, Span
+from robotd.offline.replay.export import keep_predictions
 from robotd.offline.replay.files import find_inputs
-from robotd.offline.replay.playback import Playback, open_playback
-from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.offline.replay.playback import Playback, open_playback, play, require_demons, require_signals
 from robotd.store.table.cells import Decimal
 from robotd.store.table.log import TableOptions
 from robotd.store.table.times import TimeUnit
 
 File = str | os.PathLike[str]
+Names = str | Sequence[str]
 Series = dict[str, NDArray[np.float64]]
 
 
@@ -44,17 +45,26 @@ class Run:
 
 
 def load_recording(
-    inputs: File | Iterable[File], *, demons: str | Sequence[str] = (), to_s: float = math.inf
+    inputs: File | Iterable[File],
+    *,
+    demons: Names = (),
+    signals: Names | None = None,
+    from_s: float = 0.0,
+    to_s: float = math.inf,
 ) -> Run:
     """Replays recordings, or a folder of them, as they were made. `demons` picks demons or families."""
-    return _collect(open_playback(_paths(inputs), None), demons, to_s)
+    span = _span(from_s, to_s)
+    playback = open_playback(_paths(inputs), None, from_ns=span.from_ns, demons=_listed(demons))
+    return collect(playback, demons, signals, span)
 
 
 def run_config(
     config: File | Mapping[str, Any],
     inputs: File | Iterable[File],
     *,
-    demons: str | Sequence[str] = (),
+    demons: Names = (),
+    signals: Names | None = None,
+    from_s: float = 0.0,
     to_s: float = math.inf,
     time_column: str | None = None,
     time_unit: TimeUnit = "s",
@@ -68,7 +78,7 @@ def run_config(
         document = load_config(Path(config).expanduser())
     table = TableOptions(time_column, time_unit, decimal, columns)
     playback = open_playback(_paths(inputs), document, table)
-    return _collect(playback, demons, to_s)
+    return collect(playback, demons, signals, _span(from_s, to_s))
 
 
 def _for_json(value: Any) -> Any:
@@ -85,60 +95,86 @@ def _paths(inputs: File | Iterable[File]) -> list[Path]:
     return find_inputs([Path(path).expanduser() for path in given])
 
 
-class _Rows:
-    """Rows of numbers whose names may change on the way."""
-
-    def __init__(self) -> None:
-        self._stretches: list[tuple[int, Sequence[str], array[float]]] = []
-
-    def rename(self, row: int, names: Sequence[str]) -> None:
-        self.numbers = array("d")
-        self._stretches.append((row, names, self.numbers))
-
-    def series(self, length: int) -> Series:
-        series: Series = {}
-        for first, names, numbers in self._stretches:
-            for place, name in enumerate(names):
-                column = np.frombuffer(numbers)[place :: len(names)]
-                if name not in series:
-                    series[name] = np.full(length, np.nan)
-                series[name][first : first + len(column)] = column
-        return series
+def _listed(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
 
 
-def _collect(playback: Playback, demons: str | Sequence[str], to_s: float) -> Run:
+def _span(from_s: float, to_s: float) -> Span:
     if not to_s > 0:
         raise InputError("to_s must be above 0", "Leave it out to read to the end.")
-    columns = Columns([demons] if isinstance(demons, str) else demons)
-    behavior, signals, predictions = _Rows(), _Rows(), _Rows()
-    ticks, times_ns, actions = array("q"), array("q"), []
-    elapsed_ns = 0
+    return Span.of(from_s, to_s, "from_s to to_s")
+
+
+class _Columns:
+    """They grow in place, and become the arrays without a copy. One is NaN where it was not given."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, array[float]] = {}
+
+    def extend(self, first_row: int, names: Sequence[str], rows: NDArray[np.float64]) -> None:
+        for name, column in zip(names, rows.T, strict=True):
+            self._padded(name, first_row).frombytes(column.tobytes())
+
+    def series(self, length: int) -> Series:
+        return {name: np.frombuffer(self._padded(name, length)) for name in self._numbers}
+
+    def _padded(self, name: str, length: int) -> "array[float]":
+        numbers = self._numbers.setdefault(name, array("d"))
+        numbers.extend(array("d", [math.nan]) * (length - len(numbers)))
+        return numbers
+
+
+class _Collector:
+    def __init__(self, playback: Playback, demons: Sequence[str]) -> None:
+        self._playback, self._demons = playback, demons
+        self._behavior, self._signals, self._predictions = _Columns(), _Columns(), _Columns()
+        self._ticks, self._times_s, self._actions = array("q"), array("d"), array("i")
+        self._action_numbers = {"": 0}
+        self._events: list[Event] = []
+
+    def follow(self, block: Block) -> None:
+        if block.in_span:
+            self._demon_names, numbers = keep_predictions(block, self._demons), self._action_numbers
+            actions = block.agent.blueprint.actions
+            self._numbers = np.array([numbers.setdefault(name, len(numbers)) for name in actions], np.intc)
+
+    def add(self, block: Block) -> None:
+        self._events += self._playback.events
+        if not block.in_span:
+            return
+        first, count, rows = len(self._ticks), block.count, block.rows
+        self._ticks.frombytes(block.ticks.tobytes())
+        self._times_s.frombytes((block.times_ns / 1e9).tobytes())
+        self._actions.frombytes((self._numbers[rows.actions[:count]] * block.stepped[:count]).tobytes())
+        self._behavior.extend(first, block.agent.blueprint.actions, rows.behavior[:count])
+        self._signals.extend(first, block.signal_names, block.signals)
+        self._predictions.extend(first, self._demon_names, block.predictions)
+
+    def run(self) -> Run:
+        length = len(self._ticks)
+        return Run(
+            tick=np.frombuffer(self._ticks, np.int64),
+            time_s=np.frombuffer(self._times_s),
+            action=np.array(list(self._action_numbers), np.str_)[np.frombuffer(self._actions, np.intc)],
+            behavior=self._behavior.series(length),
+            signals=self._signals.series(length),
+            predictions=self._predictions.series(length),
+            events=self._events + self._playback.events,
+        )
+
+
+def collect(
+    playback: Playback, demons: Names = (), signals: Names | None = None, span: Span | None = None
+) -> Run:
+    collector = _Collector(playback, _listed(demons))
+    kept = None if signals is None else _listed(signals)
     try:
-        for row, tick in enumerate(playback):
-            blueprint, (action, shares) = playback.blueprint, playback.agent.choice
-            learning = not isinstance(playback, RecordingPlayback) or playback.core.learning
-            if columns.follow(playback):
-                behavior.rename(row, blueprint.actions)
-                signals.rename(row, columns.signal_names)
-                predictions.rename(row, columns.demon_names)
-            ticks.append(tick)
-            times_ns.append(elapsed_ns)
-            actions.append(blueprint.actions[action] if learning else "")
-            undecided = [math.nan] * len(blueprint.actions)
-            behavior.numbers.extend(shares if learning and shares is not None else undecided)
-            signals.numbers.extend(playback.signal_values())
-            predictions.numbers.extend(columns.predictions(playback))
-            elapsed_ns += blueprint.period_ns
-            if elapsed_ns >= to_s * 1e9 - 0.5:
-                break
+        require_demons(playback, _listed(demons))
+        require_signals(playback, kept or ())
+        end_ns = play(playback, [collector], span, kept)
     finally:
         playback.agent.horde.close()
-    return Run(
-        tick=np.array(ticks),
-        time_s=np.array(times_ns) / 1e9,
-        action=np.array(actions, np.str_),
-        behavior=behavior.series(len(ticks)),
-        signals=signals.series(len(ticks)),
-        predictions=predictions.series(len(ticks)),
-        events=playback.events,
-    )
+    run = collector.run()
+    if span and span.from_ns and not len(run.tick):
+        raise InputError(f"the input ends at {end_ns / 1e9:g} s, before from_s", "Give an earlier start.")
+    return run

@@ -211,6 +211,12 @@ class Agent(AgentView):
             horde.cut()
         return limit
 
+    def count_steps(self, count: int, choice: Choice, ticks_to_decision: int) -> bool:
+        """After ticks that `ManyTicks` ran. Gives whether the first followed on from the step before."""
+        follows_on, self._interrupted = not self._interrupted, False
+        self.steps, self.choice, self.ticks_to_decision = self.steps + count, choice, ticks_to_decision
+        return follows_on
+
     def interrupt(self) -> None:
         """Ticks were lost: the next one does not follow from the last."""
         self._interrupted = True

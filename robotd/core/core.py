@@ -1,7 +1,7 @@
 """The step function: (time, each device's bytes) to (bytes to send). It does not know whether it is live."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
@@ -17,6 +17,16 @@ MAX_GAP_TICKS = 5.5
 LONG_BREAK_NS = 1_000_000_000
 
 
+class Actor(Protocol):
+    """What `respond` needs of an agent."""
+
+    def act(self, follow: Choice | None, /) -> int: ...
+
+    def interrupt(self) -> None: ...
+
+    def restart(self) -> None: ...
+
+
 class Core:
     """Each tick: `act`, write the bytes that it returns, and then `learn`."""
 
@@ -25,6 +35,7 @@ class Core:
         self.agent = Agent(blueprint, self.robot.signal_names, self.robot.readings, seed)
         self.events: list[Event] = []
         self._stuck = StuckWatch(self.events)
+        self._asked_mm_s = (0, 0)
         self.tick = 0
         self.learning = False  # whether the agent stepped on this tick
         self._was_autonomous = False
@@ -44,9 +55,11 @@ class Core:
         self.robot.sense(time_ns, received, controls)
         return self.respond(time_ns, follow)
 
-    def respond(self, time_ns: int, follow: Choice | None, steps: bool | None = None) -> bytes:
-        """The second half of `act`. With `steps`, a recording says whether the agent steps."""
-        robot, agent = self.robot, self.agent
+    def respond(
+        self, time_ns: int, follow: Choice | None, steps: bool | None = None, actor: Actor | None = None
+    ) -> bytes:
+        """The second half of `act`. A replay may say whether the agent `steps`, and stand in for it."""
+        robot, agent, blueprint = self.robot, actor or self.agent, self.agent.blueprint
         followed_on = self.learning
         autonomous = robot.autonomous
         if steps is None:
@@ -58,26 +71,27 @@ class Core:
             return robot.command(0, 0)
         if self._learned_ns is None or time_ns - self._learned_ns > LONG_BREAK_NS:
             agent.restart()
-        elif not followed_on or time_ns - self._learned_ns > MAX_GAP_TICKS * agent.blueprint.period_ns:
+        elif not followed_on or time_ns - self._learned_ns > MAX_GAP_TICKS * blueprint.period_ns:
             agent.interrupt()
         self._learned_ns = time_ns
-        left, right = agent.blueprint.wheel_speeds[agent.act(follow)]
+        left, right = self._asked_mm_s = blueprint.wheel_speeds[agent.act(follow)]
         return robot.command(left, right) if autonomous else robot.command(0, 0)
 
     def learn(self, deadline: Deadline | None = None, limit: int | None = None) -> int:
         """Returns the `limit` with which a replay skips exactly what the deadline skipped."""
         limit = self.agent.learn(deadline, limit) if self.learning else 0
+        self.end_tick()
+        return limit
+
+    def end_tick(self) -> None:
         self.tick += 1
         if not self.tick % LOOK_EVERY_TICKS:
-            speeds = self.blueprint.wheel_speeds[self.agent.choice.action]
-            self._stuck.look(
-                self.robot, self.blueprint.period_ns, asked_to_move=self.learning and any(speeds)
-            )
+            asked_to_move = self.learning and any(self._asked_mm_s)
+            self._stuck.look(self.robot, self.blueprint.period_ns, asked_to_move=asked_to_move)
         if self.robot.events or self.agent.events:
             for events in (self.robot.events, self.agent.events):
                 self.events += events
                 events.clear()
-        return limit
 
     def warm_up(self) -> None:
         self.agent.warm_up()

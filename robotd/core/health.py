@@ -22,7 +22,7 @@ UNCOVERED_SHARE = 0.02
 
 
 @njit(cache=True)
-def _add_uncovered(policies: Floats, behavior: Floats, uncovered: Floats) -> None:
+def add_uncovered(policies: Floats, behavior: Floats, uncovered: Floats) -> None:
     """The last entry stands for greedy demons, which may come to prefer any action."""
     for a in range(len(behavior)):
         if behavior[a] == 0:
@@ -53,6 +53,20 @@ class Health(Part):
         self._decisions = 0
         self._uncovered = np.zeros(blueprint.shape.n_policies + 1)
         self._told_uncovered = np.zeros(len(blueprint.banks), np.bool_)
+        self.arrays = self._used, self._uncovered  # for a compiled loop
+
+    def quiet_span(self) -> tuple[int, bool]:
+        """The ticks that may pass unseen unless a demon diverges, and whether a non-finite value is news."""
+        due = [self._ticks + COVERAGE_DECISIONS - self._decisions]
+        due += [self._next_reset_tick] if self._untold_resets else []
+        due += [] if self._non_finite_until is None else [self._non_finite_until]
+        return max(0, min(due) - self._ticks - 1), self._non_finite_until is None
+
+    def count_quiet_ticks(self, count: int, decisions: int, up_to_last_non_finite: int) -> None:
+        if up_to_last_non_finite:
+            self._non_finite_until = self._ticks + up_to_last_non_finite + QUIET_TICKS
+        self._ticks += count
+        self._decisions += decisions
 
     def after_step(self, agent: AgentView) -> None:
         horde, values = agent.horde, agent.machine.values
@@ -67,7 +81,7 @@ class Health(Part):
         if len(slots := horde.take_resets()) or self._untold_resets:
             self._note_resets(slots)
         if agent.choice.behavior is not None and not agent.frozen:
-            _add_uncovered(horde.policies, horde.behavior, self._uncovered)
+            add_uncovered(horde.policies, horde.behavior, self._uncovered)
             self._decisions += 1
             if self._decisions == COVERAGE_DECISIONS:
                 self._judge_coverage()
@@ -78,7 +92,7 @@ class Health(Part):
     def warm_up(cls, agent: AgentView) -> None:
         horde = agent.horde
         count_non_finite(agent.machine.values, np.zeros(0, np.int32))
-        _add_uncovered(horde.policies, horde.behavior, np.zeros(len(horde.policies) + 1))
+        add_uncovered(horde.policies, horde.behavior, np.zeros(len(horde.policies) + 1))
 
     def inherit(self, old: "Health") -> None:
         self.resets = old.resets

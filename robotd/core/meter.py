@@ -6,6 +6,7 @@ from collections import Counter
 from itertools import accumulate
 from typing import Any
 
+from robotd.arrays import Integers
 from robotd.core.agent import Agent
 from robotd.core.core import Core
 from robotd.events import Event
@@ -27,6 +28,12 @@ class Tally:
     def __init__(self) -> None:
         self.bins = [0] * BINS
         self.ticks = self.missed = self.due = self.updates = self.short_ticks = self.worst_ns = 0
+
+    def time(self, duration_ns: int, ticks: int) -> None:
+        self.ticks += ticks
+        self.bins[min(int(math.log(max(duration_ns / 1000, 1)) * _BINS_PER_LOG), BINS - 1)] += ticks
+        if duration_ns > self.worst_ns:
+            self.worst_ns = duration_ns
 
     def plus(self, other: "Tally") -> "Tally":
         total = Tally()
@@ -89,23 +96,32 @@ class Meter:
 
     def tick(self, duration_ns: int, missed: int = 0) -> None:
         recent, subject = self._recent, self._subject
-        recent.ticks += 1
         recent.missed += missed
-        recent.bins[min(int(math.log(max(duration_ns / 1000, 1)) * _BINS_PER_LOG), BINS - 1)] += 1
-        if duration_ns > recent.worst_ns:
-            recent.worst_ns = duration_ns
+        recent.time(duration_ns, 1)
         if isinstance(subject, Core):
-            assert self._travel
-            self._travel.tick(subject.robot)
+            self.see_robot()
             if not subject.learning:
-                robot = subject.robot
-                self._idle[robot.hold or ("driven_by_hand" if robot.fresh else "no_fresh_readings")] += 1
                 return
             subject = subject.agent
         horde = subject.horde
         recent.updates += horde.updated
         recent.due += horde.updated + horde.skipped
         recent.short_ticks += horde.skipped > 0
+
+    def see_robot(self) -> None:
+        core = self._subject
+        assert self._travel and isinstance(core, Core)
+        self._travel.tick(robot := core.robot)
+        if not core.learning:
+            self._idle[robot.hold or ("driven_by_hand" if robot.fresh else "no_fresh_readings")] += 1
+
+    def ticks(self, duration_ns: int, updated: Integers, skipped: Integers) -> None:
+        """Many ticks that were timed together. Call `see_robot` after each of a Core's."""
+        recent, updates = self._recent, int(updated.sum())
+        recent.time(duration_ns // len(updated), len(updated))
+        recent.updates += updates
+        recent.due += updates + int(skipped.sum())
+        recent.short_ticks += int((skipped > 0).sum())
 
     def status(self) -> Event:
         """Timing and skipping are of the span since the last status; the rest is of the whole run."""

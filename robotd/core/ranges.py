@@ -27,7 +27,7 @@ _COUNT, _OUTSIDE, _INSIDE, _LEAST, _MOST = range(5)
 
 
 @njit(cache=True)
-def _tally(values: Floats, registers: Indices, rows: Indices, scales: Floats, tallies: Floats) -> None:
+def tally(values: Floats, registers: Indices, rows: Indices, scales: Floats, tallies: Floats) -> None:
     for k in range(len(registers)):
         value, low, span = values[registers[k]], scales[rows[k], 0], scales[rows[k], 1]
         if np.isfinite(value):
@@ -67,6 +67,7 @@ class Ranges(Part):
         self._registers = np.array([axes[row].signal.register for row in self._rows], np.int32)
         self._tallies = np.zeros((len(self._rows), 5))
         self._tallies[:, _LEAST], self._tallies[:, _MOST] = math.inf, -math.inf
+        self.arrays = self._registers, self._rows, self._scales, self._tallies
         self._samples = 0
         self._told: set[int] = set()
         known = blueprint.environment.ranges_of(blueprint.readings)
@@ -85,17 +86,23 @@ class Ranges(Part):
     @classmethod
     def warm_up(cls, agent: AgentView) -> None:
         none = np.zeros(0, np.int32)
-        _tally(agent.machine.values, none, none, np.zeros((0, 2)), np.zeros((0, 5)))
+        tally(agent.machine.values, none, none, np.zeros((0, 2)), np.zeros((0, 5)))
 
     def after_step(self, agent: AgentView) -> None:
         if not agent.steps % SAMPLE_TICKS:
-            self.sample(agent.machine.values)
+            tally(agent.machine.values, *self.arrays)
+            self._samples += 1
+            if not self._samples % SAMPLES_A_VERDICT:
+                self._judge()
 
-    def sample(self, values: Floats) -> None:
-        _tally(values, self._registers, self._rows, self._scales, self._tallies)
-        self._samples += 1
-        if not self._samples % SAMPLES_A_VERDICT:
-            self._judge()
+    def quiet_ticks(self, steps: int) -> int:
+        """Those before the next verdict, which a compiled loop may sample by itself."""
+        return (
+            SAMPLE_TICKS * (SAMPLES_A_VERDICT - self._samples % SAMPLES_A_VERDICT) - steps % SAMPLE_TICKS - 1
+        )
+
+    def count_quiet_ticks(self, steps_before: int, count: int) -> None:
+        self._samples += (steps_before % SAMPLE_TICKS + count) // SAMPLE_TICKS
 
     def loaded(self, agent: AgentView) -> None:
         """A signal that never varied in the earlier table got no range from it."""

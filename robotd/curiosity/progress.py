@@ -32,16 +32,16 @@ class Curiosity(Part):
         self._blueprint = blueprint = agent.blueprint
         self._values, self._events = agent.machine.values, agent.events
         config = blueprint.config.value
-        self._measures = config.curiosity.measure and blueprint.n_demons > 0
+        self.measures = config.curiosity.measure and blueprint.n_demons > 0
         self.meter = progress.Progress(
             blueprint.n_demons, blueprint.shape, _tracked(blueprint), config.loop.rate_hz
         )
         self.progress, self.surprise = self.meter.progress, self.meter.surprise
         self._value = np.zeros(1)
         self._register = blueprint.agent_inputs.get(CURIOSITY)
-        self._quiet_ticks, self._ticks_to_tell = round(SURPRISE_QUIET_S * config.loop.rate_hz), 0
-        self._history_is_state = self._measures and self.memory_bytes(blueprint) <= MAX_KEPT_BYTES
-        if self._measures:
+        self._quiet_ticks, self.quiet_steps = round(SURPRISE_QUIET_S * config.loop.rate_hz), 0
+        self._history_is_state = self.measures and self.memory_bytes(blueprint) <= MAX_KEPT_BYTES
+        if self.measures:
             self._declare_state()
 
     @classmethod
@@ -62,7 +62,7 @@ class Curiosity(Part):
             self._values[self._register] = self._value[0]
 
     def before_step(self, agent: AgentView) -> None:
-        if not (self._measures and agent.learns):
+        if not (self.measures and agent.learns):
             return
         value = self.meter.step(agent.horde, agent.choice.action)
         if self._register is not None:
@@ -71,17 +71,24 @@ class Curiosity(Part):
                 value = float(agent.replayed_notes.get(CURIOSITY, self._value[0]))
             if value != self._value[0]:
                 agent.notes[CURIOSITY] = value
+        self.count_steps(1, value)
+
+    def count_steps(self, count: int, value: float) -> None:
+        """After steps of the meter, of which only the last may have a surprise to tell."""
+        if not count:
+            return
         self._value[0] = value
-        if self._ticks_to_tell:
-            self._ticks_to_tell -= 1
-        elif self.meter.surprised.item():
-            self._tell_surprise()
+        self.quiet_steps -= count
+        if self.quiet_steps < 0:
+            self.quiet_steps = 0
+            if self.meter.surprised.item():
+                self._tell_surprise()
 
     def forget(self, slots: Slots, *, replaced: bool) -> None:
         self.meter.forget(slots)
 
     def loaded(self, agent: AgentView) -> None:
-        if self._measures:
+        if self.measures:
             self.meter.mend(len(self._blueprint.banks))
 
     def prepare_to_inherit(self, old: "Curiosity | None", heirs: Slots, sources: Slots) -> Iterator[None]:
@@ -100,7 +107,7 @@ class Curiosity(Part):
         demons = {self._blueprint.slot_name(s): round(x, 2) for s, x in self.meter.take_surprises().items()}
         message = "predictions are moving further than they have in a long time; the world may have changed"
         self._events.append(Event("surprise", "info", {"message": message, "count": count, "demons": demons}))
-        self._ticks_to_tell = self._quiet_ticks
+        self.quiet_steps = self._quiet_ticks
 
     def _declare_state(self) -> None:
         self.traits = {"progress": self.progress}

@@ -227,30 +227,30 @@ class Program:
 class Machine:
     """The caller fills a stage's input registers in `values`, then runs that stage, once a tick."""
 
-    __slots__ = ("_code", "_memory", "stages", "values")
+    __slots__ = ("_code", "memory", "stages", "values")
 
     def __init__(self, program: Program) -> None:
         self._code = program.code
-        self._memory = np.zeros(program.memory_size)
+        self.memory = np.zeros(program.memory_size)
         self.values = program.initial_values.copy()
-        self.stages = [bind(execute, code, self.values, self._memory) for code in self._code]
+        self.stages = [bind(execute, code, self.values, self.memory) for code in self._code]
 
     def run(self, stage: int) -> None:
         self.stages[stage]()
 
     def restart(self) -> None:
         """Forgets the past: the next tick is a first one."""
-        self._memory.fill(0)
+        self.memory.fill(0)
 
     def memory_snapshot(self) -> list[float | str]:
         # JSON has no NaN or infinity.
-        return [cell if math.isfinite(cell) else str(cell) for cell in self._memory.tolist()]
+        return [cell if math.isfinite(cell) else str(cell) for cell in self.memory.tolist()]
 
     def restore_memory(self, snapshot: Sequence[float | str]) -> None:
         """Raises ValueError if the snapshot is not of this program."""
-        memory = np.array([float(cell) for cell in snapshot]).reshape(self._memory.shape)
+        memory = np.array([float(cell) for cell in snapshot]).reshape(self.memory.shape)
         for op, _, _, ticks, _, cell in self._code[0].tolist():
             # The kernel indexes by this cell without a bounds check.
             if op in _STORES and not 0 <= memory[cell] <= self.values[ticks]:
                 raise ValueError("the snapshot does not fit the program's delays")
-        self._memory[:] = memory
+        self.memory[:] = memory

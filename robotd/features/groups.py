@@ -105,7 +105,7 @@ class Features:
         self.axes = [axis for group in groups for axis in group.axes]
         self.inputs = np.array([axis.signal.register for axis in self.axes], np.int32)
         self.scales = coder.scales  # by axis
-        self.encode = coder.encode
+        self.encode, self.tables = coder.encode, coder.tables
         self.first_tilings = coder.first_tilings
         starts = [*coder.first_tilings, (self.n_active, self.n_features, 0)]
         self.spans = tuple(

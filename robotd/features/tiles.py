@@ -59,14 +59,13 @@ class TileCoder:
             self.first_tilings.append((len(first_features), features, stride))
             first_features += range(features, features + group.tilings * stride, stride)
             features += group.tilings * stride
-        self._first_features = np.array(first_features, dtype=np.int32)
-        self._axes = np.array(axes, dtype=np.int32).reshape(-1, 7)
         # The low end and the width of each axis. They may be changed in place.
         self.scales = np.array(scales, dtype=np.float64).reshape(-1, 2)
+        self.tables = np.array(axes, np.int32).reshape(-1, 7), self.scales, np.array(first_features, np.int32)
 
     def encode(self, values: Floats, out: Indices) -> bool:
         """Writes the active features in rising order; leaves `out` alone if a needed value is not finite."""
-        encoded: bool = _encode(self._axes, self.scales, self._first_features, values, out)
+        encoded: bool = encode_tiles(*self.tables, values, out)
         return encoded
 
 
@@ -79,7 +78,7 @@ def tile_shifts(tilings: int) -> Iterator[int]:
 
 
 @njit(cache=True, error_model="numpy")
-def _encode(
+def encode_tiles(
     axes: Indices,
     scales: Floats,
     first_features: Indices,

@@ -56,13 +56,14 @@ class Progress:
         self._scratch = np.zeros((2, MAX_BANK_SIZE), np.float32)
         self._news = np.zeros(1, NEWS)
         self.surprised = self._news["count"]  # how many demons, since `take_surprises`
+        self.arrays = (
+            self.clock, self._news, self.cells, self._groups,
+            self._scratch, self.anchors, self.moves, self.demons,
+        )  # fmt: skip
 
     def step(self, horde: Horde, action: int) -> float:
         """Gives the sum over all demons of their progress at this state and action."""
-        level: float = look.step(
-            horde.context, action, self.clock, self._news, self.cells, self._groups,
-            self._scratch, self.anchors, self.moves, self.demons,
-        )  # fmt: skip
+        level: float = look.step(horde.context, action, *self.arrays)
         return level
 
     def forget(self, slots: NDArray[np.int64]) -> None:

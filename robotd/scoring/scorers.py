@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from robotd.arrays import Slots
+from robotd.arrays import Floats, Integers, Slots
 from robotd.compiler.catalog import spread
 from robotd.parts import AgentView, Part
-from robotd.scoring.returns import PREDICTION, SUMS, TRACKS, WINDOW_S, Score, add_known_returns
+from robotd.scoring.returns import BETA, PREDICTION, SUMS, TRACKS, WINDOW_S, Score, add_known_returns
 from robotd.scoring.tap import Tap, demons_named, is_on_policy
 from robotd.scoring.trials import Excursions
 
@@ -54,7 +54,12 @@ class Watch(Part):
         demons = blueprint.watched.tolist()
         self.names = [blueprint.catalog.name(demon) for demon in demons]
         self._on_policy = is_on_policy(blueprint)[demons]
-        self._ring = _Ring(Tap(agent, demons, WATCHED_TICKS), [Score() for _ in demons], forgets=True)
+        self.tap = Tap(agent, demons, WATCHED_TICKS)
+        self._ring = _Ring(self.tap, [Score() for _ in demons], forgets=True)
+
+    @property
+    def at(self) -> int:
+        return self._ring.at
 
     @classmethod
     def warm_up(cls, agent: AgentView) -> None:
@@ -64,6 +69,12 @@ class Watch(Part):
         ring = self._ring
         ring.tap.copy(ring.ticks % WATCHED_TICKS, agent.follows_on)
         ring.ticks += 1
+
+    def count_steps(self, count: int, follows_on: bool) -> None:
+        """Compiled code has filled so many ticks of the tap, from `at` on."""
+        if not follows_on:
+            self.tap.tracks[:, BETA, self.at] = np.nan
+        self._ring.ticks += count
 
     def forget(self, slots: Slots, *, replaced: bool) -> None:
         if replaced:
@@ -98,8 +109,7 @@ class Scorer:
         self._elapsed_ns = 0
 
     def add(self, agent: AgentView) -> None:
-        if agent is not self._agent:
-            self._follow(agent)
+        self.follow(agent)
         ring, at = self._ring, self._ring.at
         if ring.tap.note(agent, at):
             ring.windows[at] = int(self._elapsed_ns / 1e9 / WINDOW_S)
@@ -110,12 +120,34 @@ class Scorer:
             self._settle()
         self._elapsed_ns += agent.blueprint.period_ns
 
+    def add_many(self, tracks: Floats, steps: Integers, weeded: Sequence[int]) -> None:
+        """In place of `add`: the `tracks` of the demons that `follow` gave, and the ticks with a step."""
+        assert self._agent
+        ring, period_ns = self._ring, self._agent.blueprint.period_ns
+        while len(steps):
+            count = min(len(steps), self._full_at - ring.ticks, ring.length - ring.at)
+            into, some, steps = slice(ring.at, ring.at + count), steps[:count], steps[count:]
+            ring.tap.tracks[:, :, into] = tracks[:, :, some]
+            ring.windows[into] = (self._elapsed_ns + some * period_ns) / 1e9 / WINDOW_S
+            ring.ticks += count
+            if ring.ticks == self._full_at:
+                self._settle()
+        for k in weeded:
+            ring.restart(k)
+        self._elapsed_ns += tracks.shape[2] * period_ns
+
     def finish(self) -> dict[str, Score]:
         if self._agent:
             self._settle()
         return self._scores
 
-    def _follow(self, agent: AgentView) -> None:
+    def follow(self, agent: AgentView) -> Sequence[int]:
+        """Gives the demons that it scores."""
+        if agent is not self._agent:
+            self._choose(agent)
+        return self._ring.tap.demons
+
+    def _choose(self, agent: AgentView) -> None:
         """A reload brings another agent. A demon keeps its score if it keeps its name and its question."""
         self.finish()
         self._agent, blueprint = agent, agent.blueprint

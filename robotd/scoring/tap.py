@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from robotd.arrays import Floats, Indices, Mask, Singles, Slots
+from robotd.arrays import Floats, Indices, Mask, Singles
 from robotd.binding import bind
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.layout import BEHAVIOR_ROW
@@ -39,7 +39,7 @@ def demons_named(blueprint: Blueprint, name: str) -> range:
 
 
 @njit(cache=True)
-def _copy(
+def copy_tracks(
     tracks: Floats, places: Indices, predictions: Singles, r: Singles, z: Singles, beta: Floats, at: int
 ) -> None:
     for k in range(len(places)):
@@ -47,6 +47,22 @@ def _copy(
         tracks[k, R, at] = r[places[k, TARGET]]
         tracks[k, Z, at] = z[places[k, TARGET]]
         tracks[k, BETA, at] = beta[places[k, BANK]]
+
+
+@njit(cache=True, inline="always")
+def _stray(tracks: Floats, k: int, at: int) -> None:
+    """The action does not matter to a question that ends on this very tick."""
+    if tracks[k, BETA, at] < 1:
+        tracks[k, BETA, at] = np.nan
+
+
+@njit(cache=True)
+def mark_strays(tracks: Floats, at: int, policy_rows: Indices, policies: Floats, action: int) -> None:
+    """`policy_rows` has each demon's row of `policies`, or GREEDY or BEHAVIOR_ROW."""
+    for k in range(len(policy_rows)):
+        row = policy_rows[k]
+        if row != GREEDY and row != BEHAVIOR_ROW and policies[row, action] < 1 - 1e-9:
+            _stray(tracks, k, at)
 
 
 class Tap:
@@ -64,21 +80,21 @@ class Tap:
         blueprint = agent.blueprint
         self.demons = demons
         self.tracks = np.zeros((len(demons), len(TRACKS), ticks))
-        self._places = places_of(blueprint, demons)
-        self.slots = self._places[:, SLOT].copy()
+        self.places = places_of(blueprint, demons)
+        self.slots = self.places[:, SLOT].copy()
         agent.horde.make_prompt(self.slots)
         self.weeded: list[int] = []  # the places in `demons` whose question changed on the last tick noted
-        policies = blueprint.sources.policy[self._places[:, BANK]]
-        self._greedy = np.flatnonzero(policies == GREEDY)
-        self._fixed = np.flatnonzero((policies != GREEDY) & (policies != BEHAVIOR_ROW))
-        self._policy_rows = policies[self._fixed]
+        self.policy_rows = blueprint.sources.policy[self.places[:, BANK]]
+        self._greedy = np.flatnonzero(self.policy_rows == GREEDY)
+        self._off_policy = bool((self.policy_rows != BEHAVIOR_ROW).any())
+        self.reads_weights = len(self._greedy) > 0
         self._action_values = np.zeros((len(self._greedy), len(blueprint.actions)))
         self._steps = -1 if after_a_step and agent.steps else agent.steps
         self._weeding = agent.part(Weeding)
         self._questions = self._read_questions()
         horde = agent.horde
         sources = horde.predictions, horde.r, horde.z, horde.beta
-        self._copy = bind(_copy, self.tracks, self._places, *sources, whole_numbers=1)
+        self._copy = bind(copy_tracks, self.tracks, self.places, *sources, whole_numbers=1)
 
     def copy(self, at: int, follows_on: bool) -> None:
         """The part of `note` that is cheap enough for the agent's own step. It heeds only breaks."""
@@ -96,13 +112,17 @@ class Tap:
             return False
         self.copy(at, agent.follows_on and self._steps >= 0)
         self._steps = agent.steps
-        if agent.choice.behavior is not None and (len(self._fixed) or len(self._greedy)):
-            strayed = self._strayed(agent.horde, agent.choice.action)
-            # The action does not matter to a question that ends on this very tick.
-            tracks[strayed[tracks[strayed, BETA, at] < 1], BETA, at] = np.nan
+        if agent.choice.behavior is not None and self._off_policy:
+            self._mark_strays(agent.horde, agent.choice.action, at)
         if self.weeded:
             tracks[self.weeded, :, at] = np.nan
         return True
+
+    def count_steps(self, agent: AgentView, first: int, follows_on: bool) -> None:
+        """Compiled code has filled the tracks from `first` on."""
+        if not (follows_on and self._steps >= 0):
+            self.tracks[:, BETA, first] = np.nan
+        self._steps = agent.steps
 
     def _read_questions(self) -> list[tuple[int, int]]:
         if not (weeding := self._weeding):
@@ -110,11 +130,9 @@ class Tap:
         targets, options = weeding.questions.targets[self.slots], weeding.questions.options[self.slots]
         return list(zip(targets.tolist(), options.tolist(), strict=True))
 
-    def _strayed(self, horde: Horde, action: int) -> Slots:
-        values = self._action_values
-        strayed: Slots = self._fixed[horde.policies[self._policy_rows, action] < 1 - 1e-9]
-        if not len(values):
-            return strayed
-        horde.action_values(self.slots[self._greedy], values)
-        rivals = (values >= values[:, action, None]).sum(axis=1) - 1
-        return np.concatenate([strayed, self._greedy[rivals > 0]])
+    def _mark_strays(self, horde: Horde, action: int, at: int) -> None:
+        mark_strays(self.tracks, at, self.policy_rows, horde.policies, action)
+        if len(values := self._action_values):
+            horde.action_values(self.slots[self._greedy], values)
+            for k in self._greedy[(values >= values[:, action, None]).sum(axis=1) > 1].tolist():
+                _stray.py_func(self.tracks, k, at)

@@ -13,6 +13,7 @@ from robotd.offline.simulate import Simulation
 from robotd.persistence.checkpoints import save_now, start_from
 from robotd.store.checkpoint.file import CheckpointFile
 from tests.support.agents import blueprint_of
+from tests.support.replays import played
 
 EVERYTHING = 'demons: {soon: {horizon_s: 0.1, z: {each: "*"}}}\n'
 
@@ -25,10 +26,6 @@ def table(path, config=EVERYTHING, **columns):
     rows = zip(*columns.values(), strict=True)
     path.write_text("\n".join(",".join(map(str, row)) for row in (columns, *rows)) + "\n")
     return TablePlayback(path, parse_config(config, "test.yaml"))
-
-
-def run(playback):
-    return sum(1 for _ in playback)
 
 
 def wave(rows, low=0, high=1):
@@ -131,13 +128,13 @@ def test_holes_in_one_column_do_not_stop_the_others_demons(tmp_path):
     holes = [1, 2, *([""] * 900), "ERR", *([""] * 97)]
     playback = table(tmp_path / "a.csv", "demons: {d: {beta: 0.5, z: x}}", x=wave(1000), holes=holes)
     assert "holes" in ranges(playback.blueprint)
-    assert run(playback) == 1000
+    assert len(played(playback).tick) == 1000
     assert playback.agent.training.seconds(np.array([0]))[0] == pytest.approx(10, abs=0.05)
 
 
 def test_saved_demons_go_on_with_the_ranges_that_they_learned_under(tmp_path):
     first = table(tmp_path / "a.csv", x=wave(1000), late=[0] * 1000)
-    run(first)
+    played(first)
     save_now(first.agent, tmp_path / "a.npz", "table")
     second = table(tmp_path / "b.csv", late=wave(2500, 0, 5), x=wave(2500, 50, 60))
     own = ranges(second.blueprint)
@@ -146,8 +143,7 @@ def test_saved_demons_go_on_with_the_ranges_that_they_learned_under(tmp_path):
     assert kept["x"] == ranges(first.blueprint)["x"] != own["x"]
     assert kept["late"] == own["late"]
     assert second.agent.training.seconds(np.arange(2)).min() > 9
-    run(second)
-    assert "x" in [event.fields["signal"] for event in second.events if event.name == "range_does_not_fit"]
+    assert "x" in [fields["signal"] for fields in told(played(second).events)]
 
 
 def told(events):
@@ -171,5 +167,6 @@ demons: {d: {beta: 0.1, z: wheel_left}}
 def test_a_range_of_which_only_a_sliver_is_used_is_told(tmp_path):
     config = "features: [{tiles: {x: [0, 65535]}}, {tiles: {y: [0, 255]}}]"
     playback = table(tmp_path / "a.csv", config, x=wave(12_100, 3.2, 17.5), y=wave(12_100, 0, 270))
-    run(playback)
-    assert [(fields["signal"], fields["fits"]) for fields in told(playback.events)] == [("x", [3, 18])]
+    assert [(fields["signal"], fields["fits"]) for fields in told(played(playback).events)] == [
+        ("x", [3, 18])
+    ]

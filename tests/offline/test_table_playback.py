@@ -7,6 +7,7 @@ from robotd.config.loader import PACKAGED, load_config, parse_config
 from robotd.errors import InputError
 from robotd.offline.replay.table import TablePlayback
 from robotd.store.table.log import TableOptions
+from tests.support.replays import played
 
 ON_POLICY = """
 signals: {doubled: 2 * `Left Speed`}
@@ -30,7 +31,7 @@ def open_table(tmp_path):
 
 def predictions(playback):
     """By tick and demon."""
-    return np.array([playback.agent.horde.predictions[playback.blueprint.slot_of] for _ in playback])
+    return np.column_stack(list(played(playback).predictions.values()))
 
 
 def true_returns(z, beta):
@@ -62,15 +63,17 @@ def test_one_pass_over_a_real_log_predicts_its_rangers(shared):
 def test_columns_are_signals_and_unused_text_does_no_harm(open_table):
     playback = open_table("note;LEFT SPEED;Volts\n" + "off;0;14,5\non;1;?\n" * 30, ON_POLICY)
     assert playback.signal_names == ("Left Speed", "Volts", "doubled")
-    history = [[*playback.signal_values(), *playback.agent.horde.predictions] for _ in playback]
+    run = played(playback)
+    history = np.column_stack([*run.signals.values(), *run.predictions.values()])
     np.testing.assert_allclose(history[-2:], [[0, 14.5, 0, 2], [1, np.nan, 2, 0]], atol=1e-3)
-    assert playback.events == []
+    assert run.events == []
 
 
 def test_a_missing_value_is_reported_and_never_learned(open_table):
     playback = open_table("t,Left Speed\n" + "0,1\n0,1\n0,\n" * 30, ON_POLICY)
-    assert predictions(playback)[-2] == pytest.approx(2, abs=1e-3)
-    [warning] = [event.fields for event in playback.events if event.name == "table_values_missing"]
+    run = played(playback)
+    assert run.predictions["next"][-2] == pytest.approx(2, abs=1e-3)
+    [warning] = [event.fields for event in run.events if event.name == "table_values_missing"]
     assert (warning["rows"], warning["first_line"]) == (30, 4)
 
 
@@ -96,9 +99,10 @@ def test_a_header_in_words_reads_like_one_with_underscores(open_table):
 def test_a_resampled_row_is_one_decision_that_is_then_held(open_table):
     text = "Time,lit,action,b_press,b_wait\n0,0,press,0.5,0.5\n30,1,wait,0.5,0.5\n9000,1,press,0.5,0.5\n"
     playback = open_table(text, OFF_POLICY, time_column="time", time_unit="ms")
-    choices = [(playback.agent.choice.action, playback.agent.choice.behavior is not None) for _ in playback]
-    assert choices == [(0, True), (0, False), (0, False), (1, True), (0, True)]
-    assert [event.fields["first_line"] for event in playback.events if event.name == "table_gaps"] == [4]
+    run = played(playback)
+    assert run.action.tolist() == ["press", "press", "press", "wait", "press"]
+    assert np.isfinite(run.behavior["press"]).tolist() == [True, False, False, True, True]
+    assert [event.fields["first_line"] for event in run.events if event.name == "table_gaps"] == [4]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +119,7 @@ def test_a_resampled_row_is_one_decision_that_is_then_held(open_table):
 )
 def test_a_bad_row_gets_its_line_and_cause(open_table, row, words):
     with pytest.raises(InputError) as caught:
-        list(open_table(f"lit,action,b_press,b_wait\n0,wait,0.5,0.5\n{row}\n", OFF_POLICY))
+        played(open_table(f"lit,action,b_press,b_wait\n0,wait,0.5,0.5\n{row}\n", OFF_POLICY))
     assert caught.value.location.line == 3
     assert words in str(caught.value)
 
@@ -133,8 +137,7 @@ def test_a_config_that_the_table_cannot_serve_is_refused(open_table, text, confi
 
 
 def last_signals(playback):
-    list(playback)
-    return dict(zip(playback.signal_names, playback.signal_values(), strict=True))
+    return {name: values[-1] for name, values in played(playback).signals.items()}
 
 
 def test_an_on_policy_demon_values_a_state_by_the_tables_behavior(open_table):
@@ -160,4 +163,4 @@ def test_a_column_that_is_named_like_a_signal_of_the_agent_is_read(open_table, t
 
 def test_numbered_actions_may_be_written_as_floats(open_table):
     playback = open_table("x,action,b_0,b_1\n0,1.0,0.5,0.5\n0,0,0.5,0.5\n", "demons: {d: {beta: 1, z: x}}")
-    assert [playback.agent.choice.action for _ in playback] == [1, 0]
+    assert played(playback).action.tolist() == ["1", "0"]

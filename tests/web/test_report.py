@@ -8,6 +8,7 @@ import pytest
 
 from robotd.errors import InputError
 from robotd.events import Event
+from robotd.offline.replay import blocks
 from robotd.offline.replay.command import Replay, replay
 from robotd.robot.devices import Control
 from robotd.web.pages import Question
@@ -35,7 +36,7 @@ def recording(tmp_path_factory):
 
 
 def test_its_lines_are_the_exported_predictions_and_the_defined_returns(recording, tmp_path, monkeypatch):
-    monkeypatch.setattr(collect, "_BLOCK_TICKS", 700)
+    monkeypatch.setattr(blocks, "MOST_TICKS", 700)
     data = made(recording, tmp_path)
     replay(Replay(recording, export=tmp_path / "all.csv"))
     table = np.genfromtxt(tmp_path / "all.csv", delimiter=",", names=True, deletechars="")
@@ -81,11 +82,10 @@ def test_timing_is_what_the_loop_recorded(tmp_path):
 
 
 def test_a_late_tick_is_no_missed_one():
-    tick_times, missed = collect.TickTimes(PERIOD_NS), []
+    tick_times = collect.TickTimes(PERIOD_NS)
     for time_ms, synchronised in [(0, True), (19, False), (20, False), (51, False), (9000, True)]:
         tick_times.before(type("Tick", (), {"time_ns": time_ms * 10**6, "work_us": 1}), synchronised)
-        missed.append(tick_times.missed)
-    assert missed == [0, 0, 0, 2, 0]
+    assert tick_times.take()["missed"].tolist() == [0, 0, 0, 2, 0]
 
 
 def test_predictions_are_averaged_around_the_events_of_a_table(tmp_path):

@@ -1,9 +1,8 @@
 """`robotd replay`. It writes only the files that it is asked for, never the live state."""
 
 import contextlib
-import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,13 +12,14 @@ from robotd.core.meter import Meter
 from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
 from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
+from robotd.offline.replay.blocks import Block, Reader, Span
 from robotd.offline.replay.export import CsvExport, McapExport, is_mcap_export
 from robotd.offline.replay.files import Kinds, Output, find_inputs, logs_beside
-from robotd.offline.replay.playback import Playback, open_playback
+from robotd.offline.replay.playback import Playback, open_playback, play, require_demons
 from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.offline.replay.scores import Scores
 from robotd.offline.replay.verify import Clipper, Verifier
 from robotd.persistence.checkpoints import save_now, start_from
-from robotd.scoring.scorers import Scorer
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.files import has_receipt
 from robotd.store.state_dir import Lineage, combined
@@ -47,6 +47,10 @@ class Replay:
     save_checkpoint: Path | None = None
     table: TableOptions | None = None
 
+    @property
+    def span(self) -> Span:
+        return Span.of(self.from_s, self.to_s)
+
 
 def replay(request: Replay) -> Event:
     """Returns the summary, which it has also logged."""
@@ -59,7 +63,14 @@ def replay(request: Replay) -> Event:
 
 def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output]) -> Event:
     config = load_config(request.config) if request.config else None
-    playback = open_playback(paths, config, request.table, as_recorded=request.start_from is None)
+    playback = open_playback(
+        paths,
+        config,
+        request.table,
+        as_recorded=request.start_from is None,
+        from_ns=0 if request.verify or request.save_checkpoint else request.span.from_ns,
+        demons=request.demons if request.export else None,
+    )
     recorded = playback if isinstance(playback, RecordingPlayback) else None
     lineages: set[Lineage] = recorded.lineages if recorded else {"table"}
     if request.start_from:
@@ -71,12 +82,13 @@ def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output
         with contextlib.ExitStack() as drafts:
             export = clipper = None
             if request.export:
+                require_demons(playback, request.demons)
                 kind = McapExport if request.export.suffix.lower() == ".mcap" else CsvExport
                 export = kind(drafts.enter_context(outputs["export"].opened()), request.demons)
             if recorded and request.cut:
                 clip = drafts.enter_context(outputs["cut"].opened())
-                clipper = Clipper(recorded, clip, round(request.from_s * 1e9))
-            measured = _run(playback, Meter(recorded.core if recorded else playback.agent), export, request)
+                clipper = Clipper(recorded, clip, request.span.from_ns)
+            measured = _run(playback, export, request)
             fields = measured.fields
             for output in filter(None, (export, clipper)):
                 output.finish()
@@ -103,9 +115,7 @@ def _check(request: Replay) -> None:
         raise InputError(cause, "Leave one of them out.")
     if request.demons and not request.export:
         raise InputError("--demon chooses the columns of an export", "Add --export FILE.csv.")
-    if not 0 <= request.from_s < (math.inf if request.to_s is None else request.to_s):
-        raise InputError("the span from --from to --to is empty", "Give both in seconds from the start.")
-    if request.from_s and not (request.export or request.cut):
+    if request.span.from_ns and not (request.export or request.cut):
         raise InputError("--from says where an export or a cut begins", "Add --export or --cut.")
 
 
@@ -119,38 +129,55 @@ def _outputs(request: Replay, paths: Sequence[Path]) -> dict[str, Output]:
     return outputs
 
 
-def _run(playback: Playback, meter: Meter, export: CsvExport | McapExport | None, request: Replay) -> Event:
-    from_ns, to_ns = round(request.from_s * 1e9), math.inf if request.to_s is None else request.to_s * 1e9
-    elapsed_ns, scorer = 0, Scorer(playback.agent.watch.names)
+class _Progress:
+    """Times the blocks, and logs their events and now and then a status."""
+
+    def __init__(
+        self, playback: Playback, meter: Meter, show: Callable[[float], None], *, only_logs: bool
+    ) -> None:
+        self._playback, self._meter, self._show, self._only_logs = playback, meter, show, only_logs
+        self._status_at_ns = self._shown_at_ns = time.perf_counter_ns()
+
+    def follow(self, block: Block) -> None:
+        pass
+
+    def add(self, block: Block) -> None:
+        rows, now_ns = block.rows, time.perf_counter_ns()
+        self._meter.ticks(block.duration_ns, rows.updated[: block.count], rows.skipped[: block.count])
+        _log_events(self._playback)
+        if now_ns - self._shown_at_ns >= PROGRESS_EVERY_NS:
+            self._shown_at_ns = now_ns
+            self._show(self._playback.progress)
+        if now_ns - self._status_at_ns >= STATUS_EVERY_NS:
+            self._status_at_ns = now_ns
+            log(self._meter.status())
+            if self._only_logs:
+                require_stdout()
+
+
+def _run(playback: Playback, export: CsvExport | McapExport | None, request: Replay) -> Event:
+    if isinstance(playback, RecordingPlayback):
+        meter = Meter(playback.core)
+        playback.after_tick = meter.see_robot
+    else:
+        meter = Meter(playback.agent)
+    scores = Scores(playback.agent.watch.names)
+    only_logs = not (request.export or request.cut or request.save_checkpoint or request.verify)
     playback.agent.warm_up()
-    with progress_bar("Replaying") as show_progress:
-        began_ns = progress_at_ns = status_at_ns = time.perf_counter_ns()
-        for tick in playback:
-            meter.tick(time.perf_counter_ns() - began_ns)
-            scorer.add(playback.agent)
-            if export and elapsed_ns >= from_ns:
-                export.add_row(tick, elapsed_ns, playback)
-            if playback.events:
-                _log_events(playback)
-            if began_ns - progress_at_ns >= PROGRESS_EVERY_NS:
-                progress_at_ns = began_ns
-                show_progress(playback.progress)
-                if began_ns - status_at_ns >= STATUS_EVERY_NS:
-                    status_at_ns = began_ns
-                    log(meter.status())
-                    if not (request.export or request.cut or request.save_checkpoint or request.verify):
-                        require_stdout()  # The log is all that was asked for.
-            elapsed_ns += playback.blueprint.period_ns
-            if elapsed_ns >= to_ns - 0.5:
-                break
-            began_ns = time.perf_counter_ns()
+    with progress_bar("Replaying") as show:
+        readers: list[Reader] = [
+            scores,
+            *([export] if export else []),
+            _Progress(playback, meter, show, only_logs=only_logs),
+        ]
+        elapsed_ns = play(playback, readers, request.span, None if export else ())
     if not elapsed_ns:
         raise InputError("the input ends before its first tick", "", Location(str(request.inputs[0])))
-    if elapsed_ns - playback.blueprint.period_ns < from_ns:
+    if elapsed_ns - playback.blueprint.period_ns < request.span.from_ns:
         raise InputError(f"the input ends at {elapsed_ns / 1e9:g} s, before --from", "Give an earlier start.")
     summary = meter.summary()
     fields = summary.fields
-    for name, score in scorer.finish().items():  # of the whole run, where a status has the last minute's
+    for name, score in scores.finish().items():  # of the whole run, where a status has the last minute's
         if latest := fields["predictions"].get(name):
             fields["predictions"][name] = {"prediction": latest["prediction"], **score.fields()}
     return summary

@@ -1,58 +1,35 @@
 """Signals and predictions as CSV, a row a tick, or as MCAP in JSON channels that robotics viewers plot."""
 
 import json
-import math
 import re
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 from mcap.reader import NonSeekingReader
 from mcap.well_known import MessageEncoding, SchemaEncoding
 from mcap.writer import MCAP0_MAGIC, Writer
+from numpy.typing import NDArray
 
 from robotd import __version__
+from robotd.arrays import Floats
 from robotd.compiler.blueprint import Blueprint
 from robotd.errors import InputError
-from robotd.offline.replay.playback import Playback, require_demons
+from robotd.offline.replay.blocks import Block
 from robotd.scoring.tap import demons_named
 
 # A spreadsheet has 16,384 columns.
 MAX_DEMONS = 16_000
 
 
-class Columns:
-    """The signals, and the wanted demons and families; with none wanted, every demon."""
-
-    def __init__(self, wanted: Sequence[str]) -> None:
-        self.signal_names: Sequence[str] = ()
-        self.demon_names: list[str] = []
-        self._wanted = wanted
-        self._blueprint: Blueprint | None = None
-
-    def follow(self, playback: Playback) -> bool:
-        """Call on every tick. True on the first, and whenever the names may have changed."""
-        blueprint = playback.blueprint
-        if blueprint is self._blueprint and playback.signal_names is self.signal_names:
-            return False
-        if self._blueprint is None:
-            require_demons(playback, self._wanted)
-        self._blueprint, self.signal_names = blueprint, playback.signal_names
-        demons = _chosen_demons(blueprint, self._wanted)
-        self.demon_names = [blueprint.catalog.name(demon) for demon in demons]
-        self._slots = blueprint.slot_of[np.array(demons, np.intp)]
-        playback.agent.horde.make_prompt(self._slots)
-        playback.agent.horde.catch_up()
-        return True
-
-    def predictions(self, playback: Playback) -> list[float]:
-        if not playback.agent.steps:  # None has been made yet.
-            return [np.nan] * len(self._slots)
-        values: list[float] = playback.agent.horde.predictions[self._slots].tolist()
-        return values
+def keep_predictions(block: Block, wanted: Sequence[str]) -> list[str]:
+    """Of the wanted demons and families; with none wanted, of every demon. Gives their names."""
+    blueprint = block.agent.blueprint
+    block.keep_predictions(demons := _chosen_demons(blueprint, wanted))
+    return [blueprint.catalog.name(demon) for demon in demons]
 
 
 def _chosen_demons(blueprint: Blueprint, names: Sequence[str]) -> list[int]:
@@ -63,7 +40,17 @@ def _chosen_demons(blueprint: Blueprint, names: Sequence[str]) -> list[int]:
     return list(dict.fromkeys(demon for span in spans for demon in span))
 
 
-_NOT_FINITE = re.compile(r"-?(nan|inf)")
+def _cells(values: Floats, formats: Sequence[str]) -> NDArray[Any]:
+    """[tick, column] as text, empty where not finite. A value like the one above shares its text."""
+    columns = np.ascontiguousarray(np.where(np.isfinite(values), values, np.nan).T)
+    bits, changes = columns.view(np.int64), np.ones(columns.shape, np.bool_)
+    changes[:, 1:] = bits[:, 1:] != bits[:, :-1]
+    counts, changed = changes.sum(axis=1).tolist(), columns[changes]
+    pattern = "".join(f"{each}\n" * count for each, count in zip(formats, counts, strict=True))
+    texts = np.array((pattern % tuple(changed.tolist())).split("\n"), object)
+    texts[:-1][np.isnan(changed)] = ""
+    cells: NDArray[Any] = texts[(changes.cumsum().reshape(changes.shape) - 1).T]
+    return cells
 
 
 class CsvExport:
@@ -71,16 +58,26 @@ class CsvExport:
 
     def __init__(self, file: BinaryIO, demons: Sequence[str]) -> None:
         self._file = file
-        self._chosen = Columns(demons)
+        self._demons = demons
         self._columns: dict[tuple[bool, str], int] = {}
         self._headed_columns = 0
 
-    def add_row(self, tick: int, _time_ns: int, playback: Playback) -> None:
-        if self._chosen.follow(playback):
-            self._lay_out()
-        values = [*playback.signal_values(), *self._chosen.predictions(playback)]
-        line = self._row_format % (tick, *map(values.__getitem__, self._order))
-        self._file.write((_NOT_FINITE.sub("", line) if "n" in line else line).encode())
+    def follow(self, block: Block) -> None:
+        if not block.in_span:
+            return
+        names = [(False, name) for name in block.signal_names]
+        names += [(True, name) for name in keep_predictions(block, self._demons)]
+        self._places = [0, *(1 + self._columns.setdefault(name, len(self._columns)) for name in names)]
+        self._formats = ["%d", *("%.9g" if is_demon else "%.15g" for is_demon, _ in self._columns)]
+        if not self._file.tell():
+            self._write_header()
+
+    def add(self, block: Block) -> None:
+        if block.in_span:
+            values = np.full((block.count, len(self._formats)), np.nan)
+            values[:, self._places] = np.column_stack([block.ticks, block.signals, block.predictions])
+            lines = map(",".join, _cells(values, self._formats).tolist())
+            self._file.write("\n".join([*lines, ""]).encode())
 
     def finish(self) -> None:
         if self._headed_columns == len(self._columns):
@@ -93,18 +90,6 @@ class CsvExport:
             self._write_header()
             for row in rows:
                 self._file.write(row[:-1] + b"," * (len(self._columns) - row.count(b",")) + b"\n")
-
-    def _lay_out(self) -> None:
-        names = [(False, name) for name in self._chosen.signal_names]
-        names += [(True, name) for name in self._chosen.demon_names]
-        places = [self._columns.setdefault(name, len(self._columns)) for name in names]
-        self._order = np.argsort(places).tolist()
-        cells = [""] * len(self._columns)
-        for (is_demon, _), place in zip(names, places, strict=True):
-            cells[place] = "%.9g" if is_demon else "%.15g"
-        self._row_format = ",".join(["%d", *cells]) + "\n"
-        if not self._file.tell():
-            self._write_header()
 
     def _write_header(self) -> None:
         self._file.write((",".join(["tick", *(as_text(name) for _, name in self._columns)]) + "\n").encode())
@@ -136,21 +121,30 @@ class McapExport:
 
     def __init__(self, file: BinaryIO, demons: Sequence[str]) -> None:
         self._file = file
-        self._columns = Columns(demons)
+        self._demons = demons
         self._fields: dict[str, dict[str, None]] = {SIGNALS: {"tick": None}, PREDICTIONS: {}}
         self._channels: dict[str, int] = {}
 
-    def add_row(self, tick: int, time_ns: int, playback: Playback) -> None:
-        columns = self._columns
-        if columns.follow(playback):
-            self._fields[SIGNALS] |= dict.fromkeys(columns.signal_names)
-            self._fields[PREDICTIONS] |= dict.fromkeys(columns.demon_names)
-            if not self._channels:
-                self._start()
-        signals = {"tick": tick} | _finite(columns.signal_names, playback.signal_values())
-        self._add(SIGNALS, time_ns, _encode(signals).encode())
-        predictions = _finite(columns.demon_names, columns.predictions(playback))
-        self._add(PREDICTIONS, time_ns, _encode(predictions).encode())
+    def follow(self, block: Block) -> None:
+        if not block.in_span:
+            return
+        names = {SIGNALS: ["tick", *block.signal_names], PREDICTIONS: keep_predictions(block, self._demons)}
+        self._formats = {}
+        for topic, fields in names.items():
+            self._fields[topic] |= dict.fromkeys(fields)
+            self._formats[topic] = [f"{_encode(name).replace('%', '%%')}:%r" for name in fields]
+        self._formats[SIGNALS][0] = '"tick":%d'
+        if not self._channels:
+            self._start()
+
+    def add(self, block: Block) -> None:
+        if not block.in_span:
+            return
+        signals = _cells(np.column_stack([block.ticks, block.signals]), self._formats[SIGNALS]).tolist()
+        predictions = _cells(block.predictions, self._formats[PREDICTIONS]).tolist()
+        for time_ns, *rows in zip(block.times_ns.tolist(), signals, predictions, strict=True):
+            for topic, cells in zip((SIGNALS, PREDICTIONS), rows, strict=True):
+                self._add(topic, time_ns, f"{{{','.join(filter(None, cells))}}}".encode())  # JSON has no NaN.
 
     def finish(self) -> None:
         self._writer.finish()
@@ -184,8 +178,3 @@ class McapExport:
 
     def _add(self, topic: str, time_ns: int, data: bytes) -> None:
         self._writer.add_message(self._channels[topic], time_ns, data, time_ns)
-
-
-def _finite(names: Sequence[str], values: Sequence[float]) -> dict[str, float]:
-    """JSON has no NaN."""
-    return {name: value for name, value in zip(names, values, strict=True) if math.isfinite(value)}

@@ -1,6 +1,6 @@
 """Opens old data for playback, be it recordings or a table, and checks the names that a user asks of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -9,7 +9,9 @@ from robotd.config.loader import ConfigFile
 from robotd.core.agent import Agent
 from robotd.errors import InputError, Location, suggest
 from robotd.events import Event
+from robotd.offline.replay.blocks import Gatherer, Reader, Span
 from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.offline.replay.seeking import Start, find_start
 from robotd.offline.replay.table import TablePlayback
 from robotd.scoring.tap import demons_named
 from robotd.store.recording.reader import is_recording
@@ -18,9 +20,10 @@ from robotd.store.table.log import TableOptions
 
 
 class Playback(Protocol):
-    """Runs an agent over the data, once. Read its properties anew after each tick: a reload changes them."""
+    """Runs an agent over the data, once. A reload changes its properties."""
 
     events: list[Event]
+    elapsed_ns: int  # before it plays: the time of the files that it skips
 
     @property
     def blueprint(self) -> Blueprint: ...
@@ -35,10 +38,21 @@ class Playback(Protocol):
     @property
     def signal_names(self) -> Sequence[str]: ...
 
-    def signal_values(self) -> Sequence[float]: ...
+    def play(self, gatherer: Gatherer) -> None: ...
 
-    def __iter__(self) -> Iterator[int]:
-        """Yields each tick's number once it has been acted on and learned from."""
+
+def play(
+    playback: Playback,
+    readers: Sequence[Reader],
+    span: Span | None = None,
+    signals: Collection[str] | None = (),
+) -> int:
+    """Gives the time at which it ended. The blocks hold the `signals`, or with None all of them."""
+    span = span or Span()
+    gatherer = Gatherer(readers, playback.events, span, signals, playback.elapsed_ns)
+    playback.play(gatherer)
+    gatherer.end_block()
+    return gatherer.elapsed_ns
 
 
 def open_playback(
@@ -47,14 +61,22 @@ def open_playback(
     table: TableOptions | None = None,
     *,
     as_recorded: bool = True,
+    from_ns: int = 0,
+    demons: Sequence[str] | None = (),
 ) -> Playback:
+    """Files before `from_ns` are skipped, where that changes nothing for the `demons` (see `find_start`)."""
     table = table or TableOptions()
     tables = [path for path in paths if is_bag(path) or not is_recording(path)]
     if not tables:
         if table.time_column or table.decimal or table.columns:
             cause = "--time-column, --decimal and --columns are for tables"
             raise InputError(cause, "Leave them out for a recording.")
-        return RecordingPlayback(paths, config, as_recorded=as_recorded)
+        start = find_start(paths, from_ns, demons) if from_ns and as_recorded and not config else Start()
+        playback = RecordingPlayback(
+            paths[start.file :], config, as_recorded=as_recorded, start_ns=start.elapsed_ns
+        )
+        playback.events += start.events
+        return playback
     location = Location(str(tables[0]))
     if len(paths) > 1 and list(paths) != files_of_bag(paths[0].parent):
         next_step = "Replay them one by one, joined by --save-checkpoint and --start-from."

@@ -1,7 +1,7 @@
 """Runs recordings through the same core that made them, with the weights that it had."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Protocol
@@ -20,6 +20,7 @@ from robotd.errors import InputError, Location
 from robotd.events import Event
 from robotd.footprint import require_memory
 from robotd.horde import excerpt
+from robotd.offline.replay.blocks import Gatherer, Source, at_tick
 from robotd.parts import Arrays
 from robotd.persistence.checkpoints import start_from
 from robotd.persistence.recording import EXACT, KEPT, horde_layout
@@ -45,6 +46,25 @@ class Observer(Protocol):
     def after(self, tick: Tick, sent: bytes) -> None: ...
 
 
+class _Deferred:
+    """Stands in for the agent, which will run the tick later."""
+
+    def __init__(self, gatherer: Gatherer) -> None:
+        self._gatherer = gatherer
+
+    def act(self, follow: Choice | None) -> int:
+        assert follow
+        return follow.action
+
+    def interrupt(self) -> None:
+        self._gatherer.catch_up()
+        self._gatherer.block.agent.interrupt()
+
+    def restart(self) -> None:
+        self._gatherer.catch_up()
+        self._gatherer.block.agent.restart()
+
+
 class RecordingPlayback:
     """Follows the recorded actions and b, and of an earlier version also what was sent and when.
 
@@ -53,12 +73,22 @@ class RecordingPlayback:
     """
 
     def __init__(
-        self, paths: Sequence[Path], config: ConfigFile | None = None, *, as_recorded: bool = True
+        self,
+        paths: Sequence[Path],
+        config: ConfigFile | None = None,
+        *,
+        as_recorded: bool = True,
+        start_ns: int = 0,
     ) -> None:
         self.events: list[Event] = []
         self.observers: list[Observer] = []
+        # Like an observer's methods, for those who look only at the robot: the agent may lag behind it.
+        self.listeners: list[Callable[[Tick, bool], None]] = []
+        self.after_tick: Callable[[], None] | None = None
+        self._gatherer: Gatherer | None = None
+        self._deferred: _Deferred | None = None
         self.lineages: set[Lineage] = set()
-        self.elapsed_ns = self.bad_frames = 0
+        self.elapsed_ns, self.bad_frames = start_ns, 0
         self.whole = True  # whether the demons that the recording does not hold are as they were, too
         self._paths, self._config = paths, config
         self._as_recorded = as_recorded and config is None
@@ -96,28 +126,38 @@ class RecordingPlayback:
         """Of the other configs that will run. Finding them takes a pass over the files."""
         records = (record for path in self._paths if not self._config for record in RecordingReader(path))
         setups = {record.config: record for record in records if isinstance(record, Setup)}
-        return [self._recorded(setup) for text, setup in setups.items() if text != self.setup.config]
+        return [
+            recorded_blueprint(setup, self.path)
+            for text, setup in setups.items()
+            if text != self.setup.config
+        ]
 
-    def signal_values(self) -> list[float]:
-        readings, core = self.core.robot.readings, self.core
-        computed = core.agent.machine.values[self._registers].tolist()
-        return [*readings, *(computed if core.learning else [np.nan] * len(computed))]
+    def play(self, gatherer: Gatherer) -> None:
+        self._gatherer, self._deferred = gatherer, None if self.observers else _Deferred(gatherer)
+        for _ in self:
+            if gatherer.done:
+                break
 
     def __iter__(self) -> Iterator[int]:
-        core, synchronised = self.core, False
+        """Yields each tick's number once it has run."""
+        core, gatherer, synchronised = self.core, self._gatherer, False
         for record in self._records:
             if isinstance(record, Tick):
+                if gatherer:
+                    gatherer.open(self._source, record.number)
+                for listener in self.listeners:
+                    listener(record, synchronised)
                 for observer in self.observers:
                     observer.before(record, synchronised)
                 sent, synchronised = self._step(record), False
                 for observer in self.observers:
                     observer.after(record, sent)
-                self.elapsed_ns += core.blueprint.period_ns
+                self.elapsed_ns += core.agent.blueprint.period_ns
                 yield record.number
-            elif isinstance(record, Sync):
-                synchronised |= self._synchronise(record)
-            else:
-                synchronised |= self._set_up(record)
+                continue
+            if gatherer:
+                gatherer.end_block()
+            synchronised |= self._synchronise(record) if isinstance(record, Sync) else self._set_up(record)
 
     def _read(self, paths: Sequence[Path]) -> Iterator[Setup | Sync | Tick]:
         for path in paths:
@@ -132,35 +172,47 @@ class RecordingPlayback:
             self._earlier_bytes += path.stat().st_size
 
     def _step(self, tick: Tick) -> bytes:
-        core = self.core
-        controls = [Control(kind, tuple(values)) for kind, values in tick.controls]
-        follow = None
+        core, gatherer = self.core, self._gatherer
+        robot, controls = core.robot, [Control(kind, tuple(values)) for kind, values in tick.controls]
+        follow = limit = actor = None
         if tick.learning:
-            n_actions = len(core.blueprint.actions)
+            n_actions = len(core.agent.blueprint.actions)
             if not 0 <= tick.action < n_actions or len(tick.behavior) not in (0, 8 * n_actions):
                 raise self._error(f"tick {tick.number} holds an action that its config lacks")
             follow = Choice(tick.action, np.frombuffer(tick.behavior).copy() if tick.behavior else None)
+            limit = tick.limit if self._as_recorded else None
+            actor = self._deferred if gatherer and gatherer.can_defer else None
+        if gatherer and not actor:
+            gatherer.catch_up()
         core.agent.replayed_notes = tick.notes if self._as_recorded else None
-        bad_frames = core.robot.bad_frames
-        if isinstance(driver := core.robot.driver, RecordedDriver):
+        bad_frames = robot.bad_frames
+        if isinstance(driver := robot.driver, RecordedDriver):
             driver.follow(tick.sent)
-            core.robot.sense(tick.time_ns, tick.received, controls)
+            robot.sense(tick.time_ns, tick.received, controls)
             self._readings.mend(driver, tick.readings_crc, tick.learning)
-            sent = core.respond(tick.time_ns, follow, tick.learning)
+            sent = core.respond(tick.time_ns, follow, tick.learning, actor)
         else:
-            sent = core.act(tick.time_ns, tick.received, controls, follow)
-        if self._config and follow and core.learning:
-            self._revalue(follow.behavior)
-        core.learn(limit=tick.limit if self._as_recorded and tick.learning else None)
-        core.robot.line_requests.clear()
-        self.bad_frames += core.robot.bad_frames - bad_frames
+            robot.sense(tick.time_ns, tick.received, controls)
+            sent = core.respond(tick.time_ns, follow, None, actor)
+        if actor:
+            core.end_tick()
+        else:
+            if self._config and follow and core.learning:
+                self._revalue(follow.behavior)
+            core.learn(limit=limit)
+        robot.line_requests.clear()
+        self.bad_frames += robot.bad_frames - bad_frames
         for name, level in tick.notes.get(HOST_FAULTS, ()):
             core.events.append(Event(str(name), level, {"message": _HOST_FAULT}))
         if core.events:
-            self.events += [
-                event._replace(fields={**event.fields, "tick": tick.number}) for event in core.events
-            ]
+            self.events += [at_tick(event, tick.number) for event in core.events]
             core.events.clear()
+        if self.after_tick:
+            self.after_tick()
+        if gatherer and actor and follow and core.learning:
+            gatherer.defer_tick(follow, limit)
+        elif gatherer:
+            gatherer.add_tick(stepped=core.learning)
         return sent
 
     def _revalue(self, recorded: Floats | None) -> None:
@@ -171,16 +223,8 @@ class RecordingPlayback:
         if self._other_behavior is not None:
             self.agent.revalue(self._other_behavior)
 
-    def _recorded(self, setup: Setup) -> Blueprint:
-        try:
-            hardware = hardware_from_json(setup.hardware)
-        except (KeyError, ValueError) as error:
-            raise self._error("its hardware profile cannot be read") from error
-        config = parse_config(setup.config, f"the config in {self.path}")
-        return build_for_hardware(as_version_1(config) if setup.format == 1 else config, hardware)
-
     def _build(self, setup: Setup) -> tuple[Robot, Blueprint]:
-        recorded = self._recorded(setup)
+        recorded = recorded_blueprint(setup, self.path)
         hardware = recorded.hardware
         if setup.is_outdated:
             hardware = RecordedHardware(hardware.profile, hardware.robot, hardware.safety)
@@ -214,7 +258,8 @@ class RecordingPlayback:
         computed = {name: blueprint.agent_inputs[name] for name in ("last_action", "ticks_to_decision")}
         computed |= blueprint.signals
         self.signal_names = (*robot.signal_names, *computed)
-        self._registers = np.array(list(computed.values()), np.intp)
+        names = robot.signal_names
+        self._source = Source(self.core.agent, names, np.frombuffer(robot.readings), names, computed)
 
     def _synchronise(self, sync: Sync) -> bool:
         core, setup = self.core, self.setup
@@ -231,8 +276,9 @@ class RecordingPlayback:
             self._warn("recording_gap", f"Ticks {core.tick} to {sync.tick - 1} are in no file that was given")
         self._rebuilt = False
         core.agent.seed = setup.seed
-        if self._as_recorded and sync.horde == "fresh" and self.elapsed_ns:
+        if self._as_recorded and sync.horde == "fresh" and core.tick:
             _start_fresh(core)
+            self._source = self._source._replace(agent=core.agent)
         try:
             state = sync.core
             if self._config:
@@ -257,8 +303,21 @@ class RecordingPlayback:
         self.events.append(Event(name, "warning", {"message": f"{message}.", "file": str(self.path)}))
 
     def _error(self, cause: str) -> InputError:
-        next_step = "Copy it again from the robot, or leave it out."
-        return InputError(f"the recording is damaged: {cause}", next_step, Location(str(self.path)))
+        return _damage(cause, self.path)
+
+
+def _damage(cause: str, path: Path) -> InputError:
+    next_step = "Copy it again from the robot, or leave it out."
+    return InputError(f"the recording is damaged: {cause}", next_step, Location(str(path)))
+
+
+def recorded_blueprint(setup: Setup, path: Path) -> Blueprint:
+    try:
+        hardware = hardware_from_json(setup.hardware)
+    except (KeyError, ValueError) as error:
+        raise _damage("its hardware profile cannot be read", path) from error
+    config = parse_config(setup.config, f"the config in {path}")
+    return build_for_hardware(as_version_1(config) if setup.format == 1 else config, hardware)
 
 
 def slots_named(blueprint: Blueprint, names: list[str]) -> Slots:

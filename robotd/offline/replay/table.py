@@ -1,6 +1,5 @@
 """Runs a config over the rows of a table."""
 
-from array import array
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -8,16 +7,19 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
+from robotd.arrays import Floats
 from robotd.behavior.choice import Choice
 from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
 from robotd.core.agent import Agent
+from robotd.events import Event
 from robotd.expressions.syntax import ExpressionError, parse
 from robotd.features.defaults import feature_expressions
 from robotd.footprint import require_memory
+from robotd.offline.replay.blocks import Gatherer, Source
 from robotd.offline.replay.survey import build_for_log
 from robotd.store.table.actions import ACTION
-from robotd.store.table.log import Log, TableOptions
+from robotd.store.table.log import Log, TableOptions, Ticks
 
 
 class TablePlayback:
@@ -27,18 +29,15 @@ class TablePlayback:
         # A word in a column that no question reads must not end the run.
         log.optional = self.blueprint.readings.keys() - _names_used(self.blueprint.config.value)
         self._rate_hz = config.value.loop.rate_hz
-        self._readings = array("d", [0.0] * len(self.blueprint.readings))
         require_memory(self.blueprint)
-        self.agent = Agent(self.blueprint, list(self.blueprint.readings), self._readings, seed=0)
-        self.events = self.agent.events
-
-        self.events += log.events
-        log.events = self.events
+        needed = list(self.blueprint.readings)
+        self.agent = Agent(self.blueprint, needed, np.zeros(len(needed)), seed=0)
+        self.events: list[Event] = log.events
+        self.elapsed_ns = 0
 
         hidden = {"tick", ACTION, *self.blueprint.signals}
         self._shown = [name for name in log.numeric if name not in hidden]
         self.signal_names = (*self._shown, *self.blueprint.signals)
-        self._signal_registers = np.array(list(self.blueprint.signals.values()), np.intp)
         if not len(self.blueprint.features.inputs):
             log.warn("no_features", "The config has no features, so each demon can only learn a constant.")
 
@@ -46,25 +45,39 @@ class TablePlayback:
     def progress(self) -> float:
         return self._log.progress
 
-    def signal_values(self) -> list[float]:
-        cells = self._block.shown()[self._row].tolist()
-        return [*cells, *self.agent.machine.values[self._signal_registers].tolist()]
+    def play(self, gatherer: Gatherer) -> None:
+        agent, blueprint, tick = self.agent, self.blueprint, 0
+        shown = [name for name in self._shown if gatherer.signals is None or name in gatherer.signals]
+        needed, others = list(blueprint.readings), [name for name in shown if name not in blueprint.readings]
+        source = Source(agent, needed + others, np.zeros(len(needed + others)), shown, blueprint.signals)
+        agent.listen(source.reading_names, source.readings)
+        for ticks in self._log.ticks(needed, others, blueprint.actions, self._rate_hz):
+            readings = np.hstack([ticks.readings, ticks.shown()]) if others else ticks.readings
+            behavior = np.where(ticks.decides[:, None], ticks.shares, np.nan)
+            row = 0
+            for end in [*np.flatnonzero(ticks.after_gap).tolist(), len(readings)]:
+                while row < end:
+                    gatherer.open(source, tick + row)
+                    if ticks.after_gap[row]:
+                        gatherer.catch_up()
+                        agent.restart()
+                    if gatherer.can_defer:
+                        row += gatherer.defer_ticks(
+                            readings[row:end], ticks.actions[row:end], behavior[row:end]
+                        )
+                    else:
+                        self._step(source, readings[row], ticks, row)
+                        gatherer.add_tick()
+                        row += 1
+                    if gatherer.done:
+                        return
+            tick += row
 
-    def __iter__(self) -> Iterator[int]:
-        agent, readings, tick = self.agent, np.frombuffer(self._readings), 0
-        blueprint = self.blueprint
-        for block in self._log.ticks(list(blueprint.readings), self._shown, blueprint.actions, self._rate_hz):
-            self._block = block
-            for row, action in enumerate(block.actions.tolist()):
-                self._row = row
-                if block.after_gap[row]:
-                    agent.restart()
-                readings[:] = block.readings[row]
-                agent.act(Choice(action, block.shares[row] if block.decides[row] else None))
-                agent.revalue(block.shares[row])
-                agent.learn()
-                yield tick
-                tick += 1
+    def _step(self, source: Source, readings: Floats, ticks: Ticks, row: int) -> None:
+        source.readings[:], shares = readings, ticks.shares[row]
+        self.agent.act(Choice(int(ticks.actions[row]), shares if ticks.decides[row] else None))
+        self.agent.revalue(shares)
+        self.agent.learn()
 
 
 def _names_used(config: Config) -> set[str]:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -13,15 +13,15 @@ import numpy as np
 from robotd.compiler.build import build_for_hardware
 from robotd.compiler.catalog import spread
 from robotd.config.loader import ConfigFile
-from robotd.core.agent import Agent
 from robotd.errors import RobotdError
 from robotd.horde.banks import GREEDY
 from robotd.offline.evaluate.rollouts import STARTS, evaluate, resume_if_paused
-from robotd.offline.replay.playback import open_playback
+from robotd.offline.replay.playback import open_playback, play
+from robotd.offline.replay.scores import Scores
 from robotd.offline.simulate import Simulation
 from robotd.persistence.build_id import build_id, code_id
 from robotd.robot.driver import Hardware
-from robotd.scoring.returns import WINDOW_S
+from robotd.scoring.returns import WINDOW_S, Score
 from robotd.scoring.scorers import Scorer
 from robotd.scoring.tap import demons_named, is_on_policy
 from robotd.scoring.trials import score_of
@@ -105,14 +105,9 @@ def run_job(job: Job, files: Files) -> JobResult:
 def _score_recorded(
     config: ConfigFile, source: Recorded, paths: Sequence[Path], names: Sequence[str]
 ) -> ErrorsByDemon:
-    playback = open_playback(paths, config, source.table)
-
-    def ticks() -> Iterator[Agent]:
-        for _ in playback:
-            playback.events.clear()
-            yield playback.agent
-
-    return _score_on_policy(ticks(), names)
+    scores = Scores(names)
+    elapsed_ns = play(open_playback(paths, config, source.table), [scores])
+    return _late_errors(scores.finish(), elapsed_ns / 1e9)
 
 
 def _score_emulated(config: ConfigFile, source: Emulated, world: Path, names: Sequence[str]) -> ErrorsByDemon:
@@ -121,23 +116,19 @@ def _score_emulated(config: ConfigFile, source: Emulated, world: Path, names: Se
     config = replace(config, value=config.value.model_copy(update={"sim": sim}))
     simulation = Simulation(build_for_hardware(config, source.hardware), source.seed)
 
-    def ticks() -> Iterator[Agent]:
-        for _ in range(round(source.seconds * config.value.loop.rate_hz)):
-            simulation.step(resume_if_paused(simulation))
-            simulation.core.events.clear()
-            yield simulation.core.agent
+    scorer, ticks = Scorer(names), round(source.seconds * config.value.loop.rate_hz)
+    for _ in range(ticks):
+        simulation.step(resume_if_paused(simulation))
+        simulation.core.events.clear()
+        scorer.add(simulation.core.agent)
+    on_policy = _late_errors(scorer.finish(), ticks * simulation.core.blueprint.period_ns / 1e9)
+    return on_policy | _score_off_policy(simulation, names, source.seconds)
 
-    return _score_on_policy(ticks(), names) | _score_off_policy(simulation, names, source.seconds)
 
-
-def _score_on_policy(ticks: Iterator[Agent], names: Sequence[str]) -> ErrorsByDemon:
-    scorer, seconds = Scorer(names), 0.0
-    for agent in ticks:
-        scorer.add(agent)
-        seconds += agent.blueprint.period_ns / 1e9
+def _late_errors(scores: dict[str, Score], seconds: float) -> ErrorsByDemon:
     # The second half says what a setting has learned, rather than how it began.
     half_s = round(seconds, 3) / 2 // WINDOW_S * WINDOW_S
-    late = {name: score.after(half_s) for name, score in scorer.finish().items()}
+    late = {name: score.after(half_s) for name, score in scores.items()}
     return {name: (score.mse, score.variance) for name, score in late.items() if score.ticks}
 
 

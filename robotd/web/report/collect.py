@@ -14,19 +14,17 @@ from robotd.arrays import Floats
 from robotd.compiler.catalog import spread
 from robotd.core.agent import Agent
 from robotd.events import Event
-from robotd.offline.replay.playback import Playback
+from robotd.offline.replay.blocks import Block
 from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.offline.replay.scores import Scores
 from robotd.robot.devices import SECOND
 from robotd.scoring.returns import TRACKS, Score
-from robotd.scoring.scorers import Scorer
-from robotd.scoring.tap import Tap, demons_named
+from robotd.scoring.tap import demons_named
 from robotd.store.recording.format import Tick
 from robotd.web.pages import Question, question_of
 
 MOST_PLOTTED = 12
 MOST_SCORED = 256
-_BLOCK_TICKS = 8192
-_ROBOT_TRACKS = ("tick_ms", "missed", "skipped", "learning")
 
 
 class TrackFiles:
@@ -52,74 +50,51 @@ class TrackFiles:
 
 
 class TickTimes:
-    """Watches a RecordingPlayback for how the recorded loop kept time."""
+    """Listens to a RecordingPlayback for how the recorded loop kept time."""
 
     def __init__(self, period_ns: int) -> None:
-        self.tick_ms, self.missed = np.nan, 0
-        self._period_ns = period_ns
-        self._last_period: int | None = None
+        self._ticks: list[tuple[int, int, bool]] = []
+        self._period_ns, self._last_period = period_ns, 0
 
     def before(self, tick: Tick, synchronised: bool) -> None:
-        period, last = tick.time_ns // self._period_ns, self._last_period
-        self.tick_ms = tick.work_us / 1000 or np.nan  # A virtual clock measures nothing.
-        self.missed = 0 if last is None or synchronised else max(0, period - last - 1)
-        self._last_period = period
+        self._ticks.append((tick.work_us, tick.time_ns // self._period_ns, synchronised))
 
-    def after(self, tick: Tick, sent: bytes) -> None:
-        pass
+    def take(self) -> dict[str, Floats]:
+        """The tracks since the last call."""
+        if not self._ticks:
+            return {"tick_ms": np.array(np.nan), "missed": np.array(0.0)}
+        work_us, periods, synchronised = np.array(self._ticks, np.int64).T
+        missed = np.where(synchronised, 0.0, np.maximum(np.diff(periods, prepend=self._last_period) - 1, 0))
+        self._ticks, self._last_period = [], periods[-1]
+        return {
+            "tick_ms": np.where(work_us, work_us / 1000, np.nan),
+            "missed": missed,
+        }  # 0 on a virtual clock
 
 
 class Collector:
-    """Call `add` after every tick that is reported on, and then `finish`."""
+    """Reads the blocks of the span. Call `finish` at the end."""
 
-    def __init__(
-        self, stored: TrackFiles, tick_times: TickTimes, demons: Sequence[str], events: Sequence[str]
-    ) -> None:
+    def __init__(self, stored: TrackFiles, tick_times: TickTimes, demons: Sequence[str]) -> None:
         self.stored = stored
         self.questions: dict[str, Question] = {}
         self.asked_from: dict[str, int] = {}  # the tick of a question's last change, by reload or weeding
         self.events: list[str] = []
-        self._tick_times = tick_times
-        self._wanted_demons, self._wanted_events = demons, events
-        self._agent: Agent | None = None
-        self._rows = 0
-        self._scorers = [Scorer(most=MOST_SCORED)]
+        self.start_ns: int | None = None
+        self._tick_times, self._wanted_demons = tick_times, demons
+        self._scores: list[Scores] = []
 
-    def add(self, playback: Playback) -> None:
-        agent = playback.agent
-        if agent is not self._agent:
-            self._follow(playback)
-        for scorer in self._scorers:
-            scorer.add(agent)
-        signals, tick_times = playback.signal_values(), self._tick_times
-        learning = self._tap.note(agent, self._rows)
-        for place in self._tap.weeded:
-            self.asked_from[list(self._plotted)[place]] = self.stored.ticks + self._rows
-        self._robot[self._rows] = (
-            tick_times.tick_ms,
-            tick_times.missed,
-            agent.horde.skipped / max(1, agent.blueprint.n_demons) if learning else np.nan,
-            learning,
-            *[signals[place] for place in self._event_places.values()],
-        )
-        self._rows += 1
-        if self._rows == _BLOCK_TICKS:
-            self._flush()
-
-    def finish(self) -> dict[str, Score]:
-        self._flush()
-        return {name: score for scorer in self._scorers for name, score in scorer.finish().items()}
-
-    def _follow(self, playback: Playback) -> None:
-        self._flush()
-        first, self._agent, blueprint = self._agent is None, playback.agent, playback.blueprint
+    def follow(self, block: Block) -> None:
+        if not block.in_span:
+            return
+        blueprint = block.agent.blueprint
         named = [
             demon
             for name in self._wanted_demons
             for demon in spread(demons_named(blueprint, name), MOST_PLOTTED)
         ]
         self._plotted: dict[str, int] = {}
-        for demon in named if self._wanted_demons else _by_default(playback.agent):
+        for demon in named if self._wanted_demons else _by_default(block.agent):
             name = blueprint.catalog.name(demon)
             if name in self.questions or len(self.questions) < MOST_PLOTTED:
                 self._plotted[name] = demon
@@ -129,24 +104,36 @@ class Collector:
                 if self.questions.get(name, question) != question:
                     self.asked_from[name] = self.stored.ticks
                 self.questions[name] = question
-        if first and blueprint.n_demons > MOST_SCORED and self._plotted:  # The sample may miss them.
-            self._scorers.append(Scorer(list(self._plotted)))
-        names = list(playback.signal_names)
-        self._event_places = {name: names.index(name) for name in self._wanted_events if name in names}
-        self.events = list(dict.fromkeys([*self.events, *self._event_places]))
-        stepped = not isinstance(playback, RecordingPlayback) or playback.core.learning
-        self._tap = Tap(playback.agent, list(self._plotted.values()), _BLOCK_TICKS, after_a_step=stepped)
-        self._robot = np.empty((_BLOCK_TICKS, len(_ROBOT_TRACKS) + len(self._event_places)))
+        if not self._scores:
+            self._scores.append(Scores(most=MOST_SCORED))
+            if blueprint.n_demons > MOST_SCORED and self._plotted:  # The sample may miss them.
+                self._scores.append(Scores(list(self._plotted)))
+        for scores in self._scores:
+            scores.follow(block)
+        self.events = list(dict.fromkeys([*self.events, *block.signal_names]))
+        self._places = block.keep_tracks(self._plotted.values())
 
-    def _flush(self) -> None:
-        if not (rows := self._rows):
+    def add(self, block: Block) -> None:
+        tracks: dict[str, ArrayLike] = dict(self._tick_times.take())
+        if not block.in_span:
             return
-        keys = [*_ROBOT_TRACKS, *(f"signal/{name}" for name in self._event_places)]
-        tracks = dict(zip(keys, self._robot[:rows].T, strict=True))
-        for name, history in zip(self._plotted, self._tap.tracks, strict=True):
-            tracks |= {f"{track}/{name}": row[:rows] for track, row in zip(TRACKS, history, strict=True)}
-        self.stored.append(rows, tracks)
-        self._rows = 0
+        self.start_ns = block.start_ns if self.start_ns is None else self.start_ns
+        for scores in self._scores:
+            scores.add(block)
+        for place in block.weeded(self._places):
+            self.asked_from[list(self._plotted)[place]] = self.stored.ticks + block.count - 1
+        learning, skipped = block.stepped[: block.count], block.rows.skipped[: block.count]
+        tracks["learning"] = learning
+        tracks["skipped"] = np.where(learning, skipped / max(1, block.agent.blueprint.n_demons), np.nan)
+        tracks |= {
+            f"signal/{name}": row for name, row in zip(block.signal_names, block.signals.T, strict=True)
+        }
+        for name, history in zip(self._plotted, block.tracks(self._places), strict=True):
+            tracks |= {f"{track}/{name}": row for track, row in zip(TRACKS, history, strict=True)}
+        self.stored.append(block.count, tracks)
+
+    def finish(self) -> dict[str, Score]:
+        return {name: score for scores in self._scores for name, score in scores.finish().items()}
 
 
 def _by_default(agent: Agent) -> list[int]:
@@ -180,15 +167,15 @@ class FaultLog:
 
     def watch(self, playback: RecordingPlayback) -> None:
         self._playback = playback
-        playback.observers.append(self)
+        playback.listeners.append(self.before)
 
     def before(self, tick: Tick, synchronised: bool) -> None:
         """What began or ended in ticks that are not in the input shows only in the robot's state."""
-        assert self._playback
-        time_s = self._playback.elapsed_ns / SECOND
         if not synchronised:
             self._clock_ns = tick.time_ns
             return
+        assert self._playback
+        time_s = self._playback.elapsed_ns / SECOND
         status, run = self._playback.core.robot.status(), self._playback.setup.run
         present = {kind: ("warning", message) for kind, message in status["faults"].items()}
         if status["hold"] and tick.number:  # The first tick tells of its own pause.
@@ -199,11 +186,8 @@ class FaultLog:
         for kind in sorted(present.keys() - self._lasting.keys()):
             self._begin(kind, *present[kind], time_s, lasts=True)["at_least"] = True
 
-    def after(self, tick: Tick, sent: bytes) -> None:
-        pass
-
     def reach(self, time_s: float) -> None:
-        """Call on every tick, before its events are added."""
+        """Call on every block, before its events are added."""
         if not self._in_span and time_s >= self._from_s:
             self._in_span = True
             for row, _ in self._lasting.values():

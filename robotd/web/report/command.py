@@ -4,7 +4,6 @@ import base64
 import contextlib
 import hashlib
 import json
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +16,12 @@ from robotd.console import log, plain
 from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
 from robotd.offline.progress import progress_bar
+from robotd.offline.replay.blocks import Block, Span
 from robotd.offline.replay.files import Output, find_inputs, logs_beside
 from robotd.offline.replay.playback import (
     Playback,
     open_playback,
+    play,
     require_demons,
     require_signals,
 )
@@ -33,7 +34,6 @@ from robotd.web.report.collect import MOST_PLOTTED, Collector, FaultLog, TickTim
 DEFAULT_EVENTS = ("bump", "cliff", "wheel_drop")
 MOST_EVENT_KINDS = 6
 _MOST_CONFIG_LETTERS = 50_000
-_PROGRESS_EVERY_TICKS = 500
 
 
 @dataclass(frozen=True)
@@ -47,6 +47,10 @@ class Report:
     to_s: float | None = None
     table: TableOptions | None = None
 
+    @property
+    def span(self) -> Span:
+        return Span.of(self.from_s, self.to_s)
+
 
 def report(request: Report) -> None:
     paths = find_inputs(request.inputs)
@@ -58,7 +62,8 @@ def report(request: Report) -> None:
 
 
 def _write(request: Report, paths: Sequence[Path], output: Output) -> None:
-    playback = open_playback(paths, load_config(request.config) if request.config else None, request.table)
+    config = load_config(request.config) if request.config else None
+    playback = open_playback(paths, config, request.table, from_ns=request.span.from_ns)
     try:
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(lambda: playback.agent.horde.close())
@@ -78,8 +83,6 @@ def _write(request: Report, paths: Sequence[Path], output: Output) -> None:
 
 
 def _check(request: Report) -> None:
-    if not 0 <= request.from_s < (math.inf if request.to_s is None else request.to_s):
-        raise InputError("the span from --from to --to is empty", "Give both in seconds from the start.")
     for flag, names, most in (
         ("--demon", request.demons, MOST_PLOTTED),
         ("--event", request.events, MOST_EVENT_KINDS),
@@ -90,21 +93,30 @@ def _check(request: Report) -> None:
 
 def _study(request: Report, playback: Playback, paths: Sequence[Path], stored: TrackFiles) -> dict[str, Any]:
     period_s = playback.blueprint.period_ns / 1e9
-    tick_times, faults = TickTimes(playback.blueprint.period_ns), FaultLog(request.from_s)
+    tick_times, faults = TickTimes(playback.blueprint.period_ns), FaultLog(request.span.from_ns / 1e9)
     setup = None
     if isinstance(playback, RecordingPlayback):
-        playback.observers.append(tick_times)
+        playback.listeners.append(tick_times.before)
         faults.watch(playback)
         setup = playback.setup
-    collector = Collector(stored, tick_times, request.demons, request.events or DEFAULT_EVENTS)
+    collector, signals = Collector(stored, tick_times, request.demons), request.events or DEFAULT_EVENTS
     with progress_bar("Replaying") as show_progress:
-        start_s = _replay(request, playback, collector, faults, show_progress)
+        timeline = _Timeline(playback, faults, show_progress)
+        end_s = play(playback, [collector, timeline], request.span, signals) / 1e9 - period_s
+    if collector.start_ns is None:
+        cause = f"the input has no tick in the span asked for; it ends at {max(end_s, 0):g} s"
+        raise InputError(
+            cause, "Give an earlier --from." if request.from_s else "", Location(str(request.inputs[0]))
+        )
+    for event in playback.events:
+        faults.add(event, end_s)
+    start_s = collector.start_ns / 1e9
     scores = collector.finish()
     if request.demons and not collector.questions:
         raise InputError(f"no demon is named '{request.demons[0]}' in this span", "See `robotd check`.")
 
     blueprint, charts = playback.blueprint, Charts(stored, start_s, period_s)
-    events = [charts.event(signal) for signal in collector.events]
+    events = [charts.event(signal) for signal in dict.fromkeys(signals) if signal in collector.events]
     stride = charts.stride(collector.questions)
     demons = [
         charts.demon(name, question, stride, collector.asked_from.get(name, 0))
@@ -136,38 +148,22 @@ def _study(request: Report, playback: Playback, paths: Sequence[Path], stored: T
     }
 
 
-def _replay(
-    request: Report,
-    playback: Playback,
-    collector: Collector,
-    faults: FaultLog,
-    show_progress: Callable[[float], None],
-) -> float:
-    """Returns the time of the first tick that was collected. Time counts ticks, as in `robotd replay`."""
-    period_ns, start_s, time_s = playback.blueprint.period_ns, None, 0.0
-    for count, _ in enumerate(playback):
-        if playback.blueprint.period_ns != period_ns:
+class _Timeline:
+    """Gives the events their times, which count ticks, as in `robotd replay`."""
+
+    def __init__(self, playback: Playback, faults: FaultLog, show_progress: Callable[[float], None]) -> None:
+        self._playback, self._faults, self._show_progress = playback, faults, show_progress
+        self._period_ns = playback.blueprint.period_ns
+
+    def follow(self, block: Block) -> None:
+        if block.period_ns != self._period_ns:
             raise InputError("these recordings have different tick rates", "Report on them one by one.")
-        time_s = count * period_ns / 1e9
-        if time_s >= request.from_s:
-            start_s = time_s if start_s is None else start_s
-            collector.add(playback)
-        faults.reach(time_s)
-        for event in playback.events:
-            faults.add(event, time_s)
-        playback.events.clear()
-        if count % _PROGRESS_EVERY_TICKS == 0:
-            show_progress(playback.progress)
-        if request.to_s is not None and (count + 1) * period_ns / 1e9 >= request.to_s:
-            break
-    if start_s is None:
-        cause = f"the input has no tick in the span asked for; it ends at {time_s:g} s"
-        raise InputError(
-            cause, "Give an earlier --from." if request.from_s else "", Location(str(request.inputs[0]))
-        )
-    for event in playback.events:
-        faults.add(event, time_s)
-    return start_s
+
+    def add(self, block: Block) -> None:
+        self._faults.reach(block.start_ns / 1e9)
+        for event in self._playback.events:
+            self._faults.add(event, (block.start_ns + block.row_of(event) * block.period_ns) / 1e9)
+        self._show_progress(self._playback.progress)
 
 
 _SCRIPTS = ("page.js", "axes.js", "shapes.js", "plot.js", "report.js")
