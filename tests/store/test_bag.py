@@ -121,6 +121,13 @@ def test_a_rare_topic_is_held_while_others_speak(tmp_path):
     assert signals(write_bag(tmp_path, timed), ["rare.data"]) == {"rare.data": [0] * 800 + [8]}
 
 
+def test_a_topic_that_begins_late_does_not_keep_the_rest_from_being_learned(tmp_path):
+    late = [(3950 + n, "/fix", message("sensor_msgs/NavSatFix", latitude=n)) for n in range(0, 40, 10)]
+    bag = write_bag(tmp_path, sorted(blinking() + late, key=lambda timed: timed[0]))
+    run = api.run_config({"demons": {"next": {"beta": 1, "z": {"each": "*"}}}}, bag)
+    assert run.predictions["next[z=lamp.data]"][390:392] == pytest.approx([1, 0], abs=0.1)
+
+
 def test_joints_and_frames_go_by_their_names(tmp_path):
     def frame(name, x):
         moved = message("geometry_msgs/Transform", translation=message("geometry_msgs/Vector3", x=x))
