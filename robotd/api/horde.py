@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from robotd.api.arguments import chances, distributions, features, probabilities, shaped
 from robotd.arrays import Floats, Singles, Slots
 from robotd.horde import horde
 from robotd.horde.banks import (
@@ -46,7 +47,7 @@ class Demons:
     bounds: bool | None = None
 
     def __post_init__(self) -> None:
-        _probabilities("beta and lam", [self.beta, self.lam or 0], (2,))
+        probabilities("beta and lam", [self.beta, self.lam or 0], (2,))
         steps = [step for step in (self.rate, self.alpha) if step is not None]
         if not (self.count >= 1 and all(0 < step < math.inf for step in steps) and 0 <= self.eta < math.inf):
             raise ValueError("count and the step size must be above 0, and eta at least 0")
@@ -80,7 +81,7 @@ class Horde:
         self.n_demons = sum(group.count for group in groups)
         self._beta = np.array([group.beta for group in groups], np.float64)
         self._pi = np.array([_target_policy(group.pi, n_actions) for group in groups])
-        self._on_policy = np.flatnonzero([_is(group, "behavior") for group in groups])
+        self._on_policy = [number for number, group in enumerate(groups) if _is(group, "behavior")]
         banks, self._group_of = _banks(groups, squared_norm(n_active, shared))
         shape = Shape(n_features, n_active, n_actions, len(groups), self.n_demons, shared)
         self._horde = core = horde.Horde(banks, shape)
@@ -89,6 +90,7 @@ class Horde:
         self._usual = {"beta": self._beta[self._group_of], "interest": core.interest.copy()}
         core.policies[:], core.beta[:] = self._pi, self._usual["beta"]
         self._unusual = False  # whether the last step had its own beta, interest or pi
+        self._seen = np.zeros(n_features, np.bool_)
         self._slots = np.arange(self.n_demons, dtype=np.int32)
 
     def step(
@@ -115,7 +117,9 @@ class Horde:
             for name, value in self._questions((), beta, interest, pi).items():
                 getattr(core, name)[:] = value
         if behavior is not None or action or core.shape.n_actions > 1:
-            core.behavior[:] = core.policies[self._on_policy] = self._behavior((), action, behavior)
+            core.behavior[:] = chances(behavior, action, core.shape.n_actions)
+            for group in self._on_policy:
+                core.policies[group] = core.behavior
         self._set_state(active, values, z, r)
         core.step(int(action), True)
         return core.predictions.copy()
@@ -139,15 +143,14 @@ class Horde:
         `active` has a row for each step. Every other argument is as for `step`, or has a row for each step
         too. `cut` says, for each step, that it does not follow from the last.
         """
-        core, given = self._horde, np.asarray(active)
-        steps = given.shape[:1]
-        self._check_features(given, steps)
-        inputs = {"active": given, "behavior": self._behavior(steps, action, behavior)}
+        core, steps = self._horde, np.shape(active)[:1]
+        inputs = {"active": features(active, core.shape.n_active, self._seen, steps)}
+        inputs["behavior"] = chances(behavior, action, core.shape.n_actions, steps)
         inputs |= self._questions(steps, beta, interest, pi)
         for name, value in (("values", values), ("z", z), ("r", r)):
-            inputs[name] = _shaped(name, value, getattr(core, name).shape, steps)
-        if not np.isfinite(inputs["values"]).all() or (np.diff(np.sort(given), axis=1) == 0).any():
-            raise ValueError("a state's features must be distinct, and their values finite")
+            inputs[name] = shaped(name, value, getattr(core, name).shape, steps)
+        if not np.isfinite(inputs["values"]).all():
+            raise ValueError("the features' values must be finite")
         if inputs["behavior"].ndim > 1:
             inputs["policies"] = np.broadcast_to(inputs["policies"], steps + self._pi.shape)
         inputs["policies"] = inputs["policies"].copy()
@@ -202,42 +205,24 @@ class Horde:
             raise ValueError("the weights must be finite")
         self._horde.write_weights(self._slots, weights, traits)
 
-    def _behavior(self, steps: tuple[int, ...], action: ArrayLike, behavior: ArrayLike | None) -> Floats:
-        n_actions = self._horde.shape.n_actions
-        if behavior is None and n_actions > 1:
-            raise ValueError("give `behavior`: the probability that each action had of being taken")
-        chances = _distributions("behavior", 1 if behavior is None else behavior, (n_actions,), steps)
-        taken = _shaped("action", action, (), steps)[..., None] == np.arange(n_actions)
-        if not (taken * chances).any(axis=-1).all():
-            raise ValueError(f"the action must be below {n_actions}, and have a probability above 0")
-        return chances
-
     def _questions(
         self, steps: tuple[int, ...], beta: ArrayLike | None, interest: ArrayLike | None, pi: ArrayLike | None
     ) -> dict[str, Floats]:
-        asked = {"policies": self._pi if pi is None else _distributions("pi", pi, self._pi.shape, steps)}
+        asked = {"policies": self._pi if pi is None else distributions("pi", pi, self._pi.shape, steps)}
         for name, given in (("beta", beta), ("interest", interest)):
-            by_group = None if given is None else _probabilities(name, given, self._beta.shape, steps)
+            by_group = None if given is None else probabilities(name, given, self._beta.shape, steps)
             asked[name] = self._usual[name] if by_group is None else by_group[..., self._group_of]
         self._unusual = beta is not None or interest is not None or pi is not None
         return asked
 
-    def _check_features(self, given: NDArray[Any], steps: tuple[int, ...]) -> None:
-        shape = self._horde.shape
-        if given.shape != (*steps, shape.n_active) or given.dtype.kind not in "iu":
-            raise ValueError(f"`active` must hold {shape.n_active} whole numbers: the state's features")
-        if steps and given.size and not 0 <= given.min() <= given.max() < shape.n_features:
-            raise ValueError(f"the active features must be from 0 to {shape.n_features - 1}")
-
     def _set_state(self, active: ArrayLike, values: ArrayLike, z: ArrayLike, r: ArrayLike) -> None:
-        core, given = self._horde, np.asarray(active)
-        self._check_features(given, ())
-        features, end = set(given.tolist()), core.shape.n_features
-        if len(features) < len(given) or min(features) < 0 or max(features) >= end:
-            raise ValueError(f"the active features must be distinct, and from 0 to {end - 1}")
-        core.active[:] = given
+        core = self._horde
+        core.active[:] = features(active, core.shape.n_active, self._seen)
         for name, into, value in (("values", core.values, values), ("z", core.z, z), ("r", core.r, r)):
-            into[:] = value if isinstance(value, float | int) else _shaped(name, value, into.shape)
+            if isinstance(value, (float, int)):
+                into.fill(value)
+            else:
+                into[:] = shaped(name, value, into.shape)
 
 
 def _is(group: Demons, keyword: str) -> bool:
@@ -272,35 +257,7 @@ def _target_policy(pi: str | int | Sequence[float], n_actions: int) -> Floats:
             raise ValueError(f"pi must be 'behavior', 'greedy', an action or probabilities, not {pi!r}")
         return np.full(n_actions, 1 / n_actions)
     if np.ndim(pi):
-        return _distributions("pi", pi, (n_actions,))
+        return distributions("pi", pi, (n_actions,))
     if pi not in range(n_actions):
         raise ValueError(f"pi names action {pi}, and the actions are 0 to {n_actions - 1}")
     return np.equal(np.arange(n_actions), pi).astype(np.float64)
-
-
-def _shaped(name: str, given: ArrayLike, shape: tuple[int, ...], steps: tuple[int, ...] = ()) -> Floats:
-    """Of this shape, or with a row of it for each of the `steps`. A lone demon or group needs no axis."""
-    array = np.asarray(given, np.float64)
-    if steps and shape == (1,) and array.shape == steps:
-        return array[:, None]
-    if array.shape not in ((), shape, steps + shape):
-        raise ValueError(f"`{name}` must be one number or have the shape {steps + shape}, not {array.shape}")
-    return array if array.shape or not shape else np.full(shape, array)
-
-
-def _probabilities(
-    name: str, given: ArrayLike, shape: tuple[int, ...], steps: tuple[int, ...] = ()
-) -> Floats:
-    array = _shaped(name, given, shape, steps)
-    if array.size and not 0 <= array.min() <= array.max() <= 1:
-        raise ValueError(f"{name} must be from 0 to 1")
-    return array
-
-
-def _distributions(
-    name: str, given: ArrayLike, shape: tuple[int, ...], steps: tuple[int, ...] = ()
-) -> Floats:
-    array = _probabilities(name, given, shape, steps)
-    if np.abs(array.sum(axis=-1) - 1).max(initial=0) > 1e-5:
-        raise ValueError(f"the probabilities in `{name}` must sum to 1")
-    return array

@@ -7,6 +7,7 @@ from robotd import api
 from robotd.api.runs import _Collector
 from robotd.config.loader import parse_config
 from robotd.core.many_ticks import ManyTicks
+from robotd.horde import progress
 from robotd.offline.replay import blocks, seeking
 from robotd.offline.replay.command import Replay, replay
 from robotd.offline.replay.playback import open_playback, play
@@ -27,11 +28,12 @@ demons:
   never: {pi: jump, beta: 0.1, z: y}
   best: {pi: greedy, beta: 0.1, z: y}
   wild: {pi: go, beta: 0.001, r: y, lambda: 1, rate: 1, ratio: raw}
+  quick: {beta: 0.5, z: y, rate: 0.3}
   pool: {beta: 0.1, z: {random: 5}}
 """
 
 
-def write_table(path, rows=15_000):
+def write_table(path, rows=10_000):
     rng = np.random.default_rng(0)
     times = np.cumsum(rng.choice([0.01, 0.02, 9], rows, p=[0.9, 0.0995, 0.0005]))
     x = 0.5 + 0.45 * np.sin(np.arange(rows) / 30)
@@ -84,6 +86,7 @@ def both_ways(monkeypatch, opened):
 
 
 def test_a_table_gives_the_same_in_blocks_as_row_by_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(progress, "GAP_S", 0.3)  # A surprise needs many looks before it.
     path, config = write_table(tmp_path / "log.csv"), parse_config(TABLE, "c.yaml")
     result = both_ways(monkeypatch, lambda: open_playback([path], config, TableOptions("time")))
     told = {event.name for event in result["events"]}
