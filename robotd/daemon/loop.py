@@ -95,7 +95,7 @@ class Loop:
         began_ns = time.monotonic_ns()
         missed = schedule.begin_tick(began_ns)
         time_ns = began_ns - self._started_ns
-        received, controls = ports.read(began_ns, base_may_sleep=core.robot.resting)
+        received, controls = ports.read(began_ns, base_may_sleep=core.robot.driver.resting)
         controls += self.handler.take_controls()
 
         sent = core.act(time_ns, received, controls)

@@ -11,10 +11,10 @@ import serial
 from robotd.config.schema import RobotConfig, SafetyConfig
 from robotd.protocol import OPEN_INTERFACE
 from robotd.protocol.profile import BaseProfile
-from robotd.robot.bare_port import Finding, Stop
+from robotd.robot.bare_port import Finding
 from robotd.robot.devices import BASE, IMU, LONG_AGO, MS, SECOND, Device, LineRequest
 from robotd.robot.odometry import Odometry
-from robotd.robot.state import Faults, Restorable, Snapshotted
+from robotd.robot.state import Faults, Snapshotted
 
 Speeds = tuple[int, int]  # left and right, in mm/s
 
@@ -69,21 +69,15 @@ class Driver(Snapshotted, ABC):
     It decides nothing about safety: it reports, and sends the speeds that it is given.
     """
 
+    NOT_STATE = ("signal_names", "line_requests")
+
     def __init__(self, senses: Senses, signal_names: Sequence[str], faults: Faults) -> None:
-        self.senses, self._signal_names, self._faults = senses, tuple(signal_names), faults
-        self._line_requests: list[LineRequest] = []
+        self.senses, self.signal_names, self._faults = senses, tuple(signal_names), faults
+        self.line_requests: list[LineRequest] = []
         # "absent", then any steps of its own, "entering" if frames come before it may drive, and "online".
         self.state = "absent"
         self.left_mm_s = self.right_mm_s = 0  # as last sent
         self.resting = False  # The base may sleep. The safety layer sets this.
-
-    @property
-    def signal_names(self) -> tuple[str, ...]:
-        return self._signal_names
-
-    @property
-    def line_requests(self) -> list[LineRequest]:
-        return self._line_requests
 
     @abstractmethod
     def decode(self, now_ns: int, data: bytes, readings: "array[float]") -> bool:
@@ -146,7 +140,7 @@ class Driver(Snapshotted, ABC):
     def foreign_bytes(self) -> int:
         return 0
 
-    def parts(self) -> dict[str, Restorable]:
+    def parts(self) -> dict[str, Snapshotted]:
         """Its state besides its own public attributes and its senses."""
         return {}
 
@@ -163,10 +157,6 @@ class Hardware(ABC):
     @abstractmethod
     def signals(self) -> tuple[str, ...]:
         """All that a config may read."""
-
-    @property
-    @abstractmethod
-    def stop(self) -> Stop: ...
 
     @abstractmethod
     def driver(self, wanted: Collection[str], odometry: Odometry, faults: Faults, period_ns: int) -> Driver:

@@ -6,18 +6,18 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from statistics import median
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from robotd.robot.devices import LONG_AGO, MS, SECOND, Control
 from robotd.robot.driver import Driver, Hardware
 from robotd.robot.odometry import Odometry
-from robotd.robot.state import Faults, Restorable, Snapshotted
+from robotd.robot.state import Faults, Snapshotted
 
 GRAVITY_M_S2 = 9.80665
 
 
 # x, y and z in m/s², in the sensor's own axes and with gravity; then roll, pitch and yaw in degrees.
-ImuSample = tuple[float, float, float, float, float, float]
+ImuSample = tuple[float, ...]
 
 
 def checksum(frame: bytes) -> int:
@@ -25,7 +25,7 @@ def checksum(frame: bytes) -> int:
     return zlib.adler32(frame, 0) & 0xFF
 
 
-class ImuParser(ABC):
+class ImuParser(Snapshotted, ABC):
     """Finds fixed-size frames in bytes that arrive in any chunks, among any garbage."""
 
     OPENING: ClassVar[bytes]
@@ -35,7 +35,7 @@ class ImuParser(ABC):
     def __init__(self) -> None:
         self.pending = b""
         self.bad_frames = 0
-        self.angles_deg = (0.0, 0.0, 0.0)  # the latest roll, pitch and yaw
+        self.angles_deg = [0.0, 0.0, 0.0]  # the latest roll, pitch and yaw
 
     def feed(self, data: bytes) -> list[ImuSample]:
         data, opening, size = self.pending + data, self.OPENING, self.SIZE
@@ -56,18 +56,6 @@ class ImuParser(ABC):
                 return samples
         self.pending = data[start if start >= 0 else max(search, len(data) - len(opening) + 1) :]
         return samples
-
-    def snapshot(self) -> dict[str, Any]:
-        return {
-            "pending": self.pending.hex(),
-            "bad_frames": self.bad_frames,
-            "angles_deg": [*self.angles_deg],
-        }
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        self.pending = bytes.fromhex(snapshot["pending"])
-        self.bad_frames = snapshot["bad_frames"]
-        self.angles_deg = tuple(snapshot["angles_deg"])
 
     def _opens_frame(self, data: bytes, start: int) -> bool:
         return True
@@ -112,7 +100,7 @@ class WitParser(ImuParser):
             scale = self._SCALE_M_S2
             return x * scale, y * scale, z * scale, *self.angles_deg
         if kind == self._ANGLES:
-            self.angles_deg = (x * self._SCALE_DEG, y * self._SCALE_DEG, z * self._SCALE_DEG)
+            self.angles_deg = [x * self._SCALE_DEG, y * self._SCALE_DEG, z * self._SCALE_DEG]
         return None
 
 
@@ -216,31 +204,24 @@ class Acceleration(Snapshotted):
         self._parser = IMU_PARSERS[imu.model]() if imu else None
         self._in_frames = not imu and driver.accel_samples() is not None
         self._gives_heading = not hardware.has_encoders
-        self._accelerometer = Accelerometer(imu.axes if imu else "xyz")
+        self.accelerometer = Accelerometer(imu.axes if imu else "xyz")
         self.rate = ImuRate(faults)
         self._sampling = False
         self.imu_heard_ns = LONG_AGO
         self.calibration_ns = 0  # spent waiting for the present one
 
-    @property
-    def exists(self) -> bool:
-        return self._parser is not None or self._in_frames
-
     def bad_frames(self) -> int:
         return self._parser.bad_frames if self._parser else 0
 
-    def parts(self) -> dict[str, Restorable]:
-        parser: dict[str, Restorable] = {"imu_parser": self._parser} if self._parser else {}
-        return {"ticks": self, "health": self.rate, "accelerometer": self._accelerometer} | parser
+    def parts(self) -> dict[str, Snapshotted]:
+        parser: dict[str, Snapshotted] = {"imu_parser": self._parser} if self._parser else {}
+        return {"ticks": self, "health": self.rate, "accelerometer": self.accelerometer} | parser
 
     def obey(self, control: Control) -> None:
         if control.kind == "imu_opened":
-            self.recalibrate()
+            self.accelerometer.recalibrate()
         elif control.kind == "imu_lost":
             self.imu_heard_ns = LONG_AGO
-
-    def recalibrate(self) -> None:
-        self._accelerometer.recalibrate()
 
     def sense(self, now_ns: int, running_ns: int, data: bytes, is_steady: Callable[[int], bool]) -> None:
         samples: Sequence[Sequence[float]] | None = None
@@ -265,12 +246,12 @@ class Acceleration(Snapshotted):
             samples = self._driver.accel_samples()
         if samples:
             steady = is_steady(now_ns)
-            self._accelerometer.feed(samples, still=steady and not self._driver.left_mm_s, steady=steady)
+            self.accelerometer.feed(samples, still=steady and not self._driver.left_mm_s, steady=steady)
 
     def is_ready(self, elapsed_ns: int, needed: bool) -> bool:
         """Calibration needs a standstill. A config that reads none of it still records it for later."""
         sampling = self._sampling
-        if self._accelerometer.at_rest:
+        if self.accelerometer.at_rest:
             self.calibration_ns = 0
             return sampling or not needed
         if sampling and not self._senses.lifted:
@@ -279,7 +260,7 @@ class Acceleration(Snapshotted):
 
     def value(self) -> Sequence[float]:
         """In m/s²: x, y, z and their norm."""
-        return self._accelerometer.value if self._sampling and self._accelerometer.at_rest else _UNKNOWN
+        return self.accelerometer.value if self._sampling and self.accelerometer.at_rest else _UNKNOWN
 
 
 def _unit_vector(axis: str) -> list[float]:

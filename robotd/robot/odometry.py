@@ -130,14 +130,14 @@ class Wheel(Snapshotted):
 
 
 class Odometry(Snapshotted):
+    NOT_STATE = ("wheels", "silences")
+
     def __init__(self, profile: BaseProfile, has_encoders: bool) -> None:
         self._has_encoders = has_encoders
         self._wheel_base_mm = profile.wheel_base_mm
         self._frame_s = profile.frame_ms / 1000
-        self._wheels = [
-            Wheel(profile.mm_per_count or 1, self._frame_s, profile.speed_step_mm_s) for _ in "lr"
-        ]
-        self._silences = [MissingCounts(), MissingCounts()]
+        self.wheels = [Wheel(profile.mm_per_count or 1, self._frame_s, profile.speed_step_mm_s) for _ in "lr"]
+        self.silences = [MissingCounts(), MissingCounts()]
         self.silent = False  # a driven wheel gives no counts
         self.x_mm = self.y_mm = self.heading_rad = 0.0
         self.odometer_mm = 0.0
@@ -150,16 +150,8 @@ class Odometry(Snapshotted):
         self.yaw_agreement = 0.0
         self.unseen_turn_rad = 0.0  # commanded since the IMU's yaw last changed
 
-    @property
-    def wheels(self) -> list[Wheel]:
-        return self._wheels
-
-    @property
-    def silences(self) -> list[MissingCounts]:
-        return self._silences
-
     def dead_encoder(self, one_after_s: float, both_after_s: float) -> str | None:
-        left, right = self._silences
+        left, right = self.silences
         if min(left.total_s, right.total_s) > _SILENT_S:
             return "encoders" if left.lasted(both_after_s) or right.lasted(both_after_s) else None
         if left.lasted(one_after_s):
@@ -167,22 +159,22 @@ class Odometry(Snapshotted):
         return "right_encoder" if right.lasted(one_after_s) else None
 
     def excuse_silence(self) -> None:
-        for silence in self._silences:
+        for silence in self.silences:
             silence.note(True, 0, 0)
         self.silent = False
 
     def interrupt(self) -> None:
         """Frames are about to be missed, or have been."""
-        for wheel in self._wheels:
+        for wheel in self.wheels:
             wheel.interrupt()
         self.lost_track |= not self._has_encoders
         self.left_mm_s = self.right_mm_s = self.forward_mm_s = 0.0
 
     def from_encoders(self, left_count: int, right_count: int, left_mm_s: int, right_mm_s: int) -> None:
-        left, right = self._wheels
+        left, right = self.wheels
         after_gap = left.after_gap
         left_mm, right_mm = left.advance(left_count, left_mm_s), right.advance(right_count, right_mm_s)
-        if not (left.turned_mm and right.turned_mm) or self._silences[0].total_s or self._silences[1].total_s:
+        if not (left.turned_mm and right.turned_mm) or self.silences[0].total_s or self.silences[1].total_s:
             self._note_silence(left.turned_mm > 0, right.turned_mm > 0, left_mm_s, right_mm_s)
         if left.lost_track or right.lost_track:
             self.lost_track, left.lost_track, right.lost_track = True, False, False
@@ -225,13 +217,13 @@ class Odometry(Snapshotted):
         self.imu_yaw_deg = yaw_deg
 
     def _note_silence(self, left_counted: bool, right_counted: bool, left_mm_s: int, right_mm_s: int) -> None:
-        left, right = self._silences
+        left, right = self.silences
         left.note(left_counted, abs(left_mm_s), self._frame_s)
         right.note(right_counted, abs(right_mm_s), self._frame_s)
         self.silent = left.total_s > _SILENT_S or right.total_s > _SILENT_S
 
     def _straight_mm(self, highest_count: int) -> float | None:
-        left, right = self._wheels
+        left, right = self.wheels
         if highest_count <= _RESET_COUNTS + _COASTING_COUNTS:  # A reset cuts the motors at once.
             left_mm_s, right_mm_s = left.speed_before_gap_mm_s, right.speed_before_gap_mm_s
             slow = min(left_mm_s, right_mm_s) > -_SLOW_MM_S and abs(left_mm_s - right_mm_s) < 2 * _SLOW_MM_S

@@ -6,23 +6,17 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from robotd.events import Event
-from robotd.robot.devices import BASE, IMU, LONG_AGO, SECOND, Control, Received
+from robotd.robot.devices import BASE, IMU, SECOND, Control, Received
 from robotd.robot.driver import ACCEL_SIGNALS, STALE_IF_BUNCHED_NS, WHEEL_SIGNALS, Driver, Hardware
 from robotd.robot.imu import Acceleration, ImuRate
 from robotd.robot.odometry import Odometry
 from robotd.robot.safety.holds import DEAD_ENCODERS, NOT_STARTED
 from robotd.robot.safety.supervisor import Supervisor
-from robotd.robot.state import Faults, Restorable, Snapshotted
+from robotd.robot.state import Faults, Snapshotted
 
 _WINDOW_NS = 3 * SECOND
 _NOISY_SHARE = 0.03
 _LEAST_BAD_FRAMES = 4
-
-
-class _Clock(Snapshotted):
-    def __init__(self) -> None:
-        self.first_ns: int | None = None
-        self.now_ns = LONG_AGO
 
 
 class _LineQuality(Snapshotted):
@@ -60,10 +54,8 @@ class Robot:
         self._late_tick_ns = STALE_IF_BUNCHED_NS + period_ns
         self._has_encoders = hardware.has_encoders
 
-        self._clock = _Clock()
         faults = self._faults = Faults(self.events)
         odometry = self._odometry = Odometry(hardware.profile, self._has_encoders)
-        self._left_wheel = odometry.wheels[0]
         driver = self.driver = hardware.driver(wanted, odometry, faults, period_ns)
         self.line_requests = driver.line_requests
         self._acceleration = Acceleration(hardware, driver, odometry, faults)
@@ -71,7 +63,7 @@ class Robot:
         self._safety = Supervisor(hardware, driver, odometry, faults, period_ns, started)
         self._senses, self._holds, self._reflexes = driver.senses, self._safety.holds, self._safety.reflexes
 
-        self._has_acceleration = self._acceleration.exists
+        self._has_acceleration = bool(hardware.robot.imu) or driver.accel_samples() is not None
         wheels = WHEEL_SIGNALS if self._has_encoders else ()
         accel = ACCEL_SIGNALS if self._has_acceleration else ()
         self.signal_names = (*driver.signal_names, "reflex", "odometer", *wheels, *accel)
@@ -92,31 +84,26 @@ class Robot:
         return None if self.hold == NOT_STARTED else self.hold
 
     @property
-    def resting(self) -> bool:
-        """Whether the base is left to sleep."""
-        return self.driver.resting
-
-    @property
     def silent_since_rest(self) -> bool:
         """Whether it fell silent as a sleeping base does: at rest and released, with its port still there."""
-        return self._safety.rested and not self._senses.is_current(self._clock.now_ns)
+        return self._safety.rested and not self._senses.is_current(self._safety.now_ns)
 
     @property
     def bad_frames(self) -> int:
         return self.driver.bad_frames() + self._acceleration.bad_frames()
 
     def sense(self, time_ns: int, received: Received, controls: Sequence[Control]) -> None:
-        clock, safety, acceleration = self._clock, self._safety, self._acceleration
-        elapsed_ns, clock.now_ns = time_ns - clock.now_ns, time_ns
+        safety, acceleration = self._safety, self._acceleration
+        elapsed_ns, safety.now_ns = time_ns - safety.now_ns, time_ns
         for control in controls:
             safety.obey(time_ns, control)
             acceleration.obey(control)
-        if clock.first_ns is None:
-            clock.first_ns, elapsed_ns = time_ns, 0
+        if safety.first_ns is None:
+            safety.first_ns, elapsed_ns = time_ns, 0
             safety.start(time_ns)
 
         heard = safety.sense(time_ns, elapsed_ns, received.get(BASE, b""), self.readings)
-        acceleration.sense(time_ns, time_ns - clock.first_ns, received.get(IMU, b""), safety.is_steady)
+        acceleration.sense(time_ns, time_ns - safety.first_ns, received.get(IMU, b""), safety.is_steady)
         if time_ns >= (self._quality.due_ns or 0):
             self._quality.review(time_ns)
 
@@ -126,17 +113,17 @@ class Robot:
         # The tick on which the robot is lifted is still fresh, so that the step into it is learned.
         self.fresh = current and elapsed_ns <= self._late_tick_ns and not safety.was_lifted
         if safety.was_lifted and not self._senses.lifted:
-            acceleration.recalibrate()
+            acceleration.accelerometer.recalibrate()
         self.autonomous = safety.allow(time_ns, current)
         self._publish(base_current)
 
     def command(self, left_mm_s: float, right_mm_s: float) -> bytes:
         """The bytes for the base."""
-        return self._safety.command(self._clock.now_ns, left_mm_s, right_mm_s, self.autonomous)
+        return self._safety.command(self._safety.now_ns, left_mm_s, right_mm_s, self.autonomous)
 
     def status(self) -> dict[str, Any]:
         driver, senses, odometry, safety = self.driver, self._senses, self._odometry, self._safety
-        now_ns, percent = self._clock.now_ns, self._holds.battery_percent()
+        now_ns, percent = self._safety.now_ns, self._holds.battery_percent()
         return {
             "link": driver.state,
             "mode": driver.mode_name() if driver.state == "online" else None,
@@ -184,11 +171,10 @@ class Robot:
             self.readings[index] = snapshot["readings"].get(name, math.nan)
         self.fresh, self.autonomous = snapshot["fresh"], snapshot["autonomous"]
 
-    def _parts(self) -> list[tuple[str, Restorable]]:
+    def _parts(self) -> list[tuple[str, Snapshotted]]:
         """By their sections in a recording, which some share."""
         odometry = self._odometry
         return [
-            ("ticks", self._clock),
             ("ticks", self._safety),
             ("faults", self._faults),
             ("odometry", odometry),
@@ -205,7 +191,7 @@ class Robot:
         readings[at] = self._safety.overridden or self._reflexes.manoeuvre is not None
         readings[at + 1] = odometry.odometer_mm
         if self._has_encoders:
-            if base_current and not self._left_wheel.after_gap and self._holds.reason not in DEAD_ENCODERS:
+            if base_current and not odometry.wheels[0].after_gap and self._holds.reason not in DEAD_ENCODERS:
                 readings[at + 2], readings[at + 3] = odometry.left_mm_s, odometry.right_mm_s
             else:
                 readings[at + 2] = readings[at + 3] = math.nan

@@ -1,33 +1,33 @@
 """What all parts of the robot share: snapshots, so that a recording can start in mid-run, and faults."""
 
 from copy import deepcopy
-from typing import Any, Protocol
+from typing import Any, ClassVar
 
 from robotd.events import Event, Level
 from robotd.robot.devices import SECOND
 
 
-class Restorable(Protocol):
-    def snapshot(self) -> dict[str, Any]: ...
-
-    def restore(self, snapshot: dict[str, Any]) -> None: ...
-
-
 class Snapshotted:
-    """Public attributes are state, and hold only what JSON gives back unchanged: so no tuples.
+    """Public attributes are state, and hold only bytes or what JSON gives back unchanged: so no tuples.
 
-    Underscored attributes follow from the config. A part within it has its own snapshot.
+    Underscored attributes, and those in `NOT_STATE`, follow from the config. A part has its own snapshot.
     """
+
+    NOT_STATE: ClassVar[tuple[str, ...]] = ()
 
     def snapshot(self) -> dict[str, Any]:
         # After vars(), CPython looks every attribute up the slow way unless the object gets a plain dict.
         attributes = self.__dict__ = dict(vars(self))
-        public = ((name, value) for name, value in attributes.items() if not name.startswith("_"))
-        return {name: deepcopy(value) for name, value in public if not isinstance(value, Snapshotted)}
+        return {
+            name: value.hex() if isinstance(value, bytes) else deepcopy(value)
+            for name, value in attributes.items()
+            if not (name.startswith("_") or name in self.NOT_STATE or isinstance(value, Snapshotted))
+        }
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         for name in self.snapshot().keys() & snapshot.keys():
-            setattr(self, name, deepcopy(snapshot[name]))
+            decode = bytes.fromhex if isinstance(getattr(self, name), bytes) else deepcopy
+            setattr(self, name, decode(snapshot[name]))
 
 
 class Faults(Snapshotted):

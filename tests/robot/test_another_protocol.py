@@ -79,7 +79,6 @@ def halt(line, _rates):
 
 class TextHardware(Hardware):
     signals = COMMON_SIGNALS
-    stop = Stop(urgent=b"\nhalt\n", final=b"\nbye\n", usual_bauds=(9600,), halt=halt)
 
     def driver(self, wanted, odometry, faults, period_ns):
         return TextDriver(odometry, faults)
@@ -89,7 +88,8 @@ class TextHardware(Hardware):
         yield Finding("ok", "The base prints lines.") if heard else Finding("fail", "The base is silent.")
 
 
-TEXT = BaseProtocol(lambda: TextHardware, TextHardware.stop)
+STOP = Stop(urgent=b"\nhalt\n", final=b"\nbye\n", usual_bauds=(9600,), halt=halt)
+TEXT = BaseProtocol(lambda: TextHardware, STOP)
 
 
 class TextBase:

@@ -19,6 +19,7 @@ from robotd.events import Event
 from robotd.robot.bare_port import Stop, UnseenStopError
 from robotd.robot.devices import BASE, IMU, Control, Device, LineRequest, Received, SilenceTimer, port_change
 from robotd.robot.driver import Hardware
+from robotd.robot.protocols import PROTOCOLS
 from robotd.sim.mark import is_emulator
 from robotd.sim.process import SimProcess
 from robotd.store.state_dir import Lineage
@@ -250,7 +251,8 @@ class Ports:
         lineage: Lineage,
     ) -> None:
         """With an emulator, the ports that the config names are never opened."""
-        self.baud, self.protocol, self._stop = hardware.baud, hardware.profile.protocol, hardware.stop
+        self.baud, self.protocol = hardware.baud, hardware.profile.protocol
+        self._stop = PROTOCOLS[self.protocol].stop
         self.guard = Guard(period_ns, hardware.baud, self._stop.urgent, background)
         emulated = sim and {BASE: sim.base_port, IMU: sim.imu_port}
         self._others: dict[str, Port] = {}

@@ -19,7 +19,7 @@ from robotd.robot.driver import Driver, Hardware, Speeds
 from robotd.robot.odometry import Odometry
 from robotd.robot.open_interface import commands
 from robotd.robot.open_interface.stream import ACCEL_PACKETS, Frame, StreamParser, StreamSenses
-from robotd.robot.state import Faults, Restorable
+from robotd.robot.state import Faults, Snapshotted
 
 PASSIVE, SAFE = 1, 2
 _MODE_NAMES = dict(enumerate(("off", "passive", "safe", "full")))
@@ -146,7 +146,7 @@ class OpenInterfaceDriver(Driver):
             self.received_ns = now_ns
         if self.pulsing and now_ns - self.pulse_ns >= _PULSE_NS:
             self.pulsing = False
-            self._line_requests.append(LineRequest("brc", 0))
+            self.line_requests.append(LineRequest("brc", 0))
 
     def obeys(self) -> bool:
         return self._base.mode == SAFE
@@ -172,7 +172,7 @@ class OpenInterfaceDriver(Driver):
     def foreign_bytes(self) -> int:
         return self._parser.foreign_bytes
 
-    def parts(self) -> dict[str, Restorable]:
+    def parts(self) -> dict[str, Snapshotted]:
         return {"parser": self._parser}
 
     def can_drive(self) -> bool:
@@ -214,7 +214,7 @@ class OpenInterfaceDriver(Driver):
     def _set_line(self, baud: int) -> None:
         if baud != self.line_baud:
             self.line_baud = baud
-            self._line_requests.append(LineRequest("baud", baud))
+            self.line_requests.append(LineRequest("baud", baud))
 
     def _send(self, now_ns: int, state: str, data: bytes, wait_ns: int) -> None:
         self.state = state
@@ -285,7 +285,7 @@ class OpenInterfaceDriver(Driver):
         if self._can_wake and now_ns - self.pulse_ns >= gap_ns:
             self.pulses += 1
             self.pulsing, self.pulse_ns = True, now_ns
-            self._line_requests.append(LineRequest("brc", 1))
+            self.line_requests.append(LineRequest("brc", 1))
         self.bauds_to_try = list(self._detours[(self.failures - 1) % len(self._detours)])
         self._detour(now_ns)
 

@@ -9,7 +9,7 @@ import serial
 from robotd.config.schema import RobotConfig
 from robotd.errors import InputError
 from robotd.protocol.profile import MODELS, BaseProfile, frame_bytes, load_profile
-from robotd.robot.bare_port import Finding, Stop, listen
+from robotd.robot.bare_port import Finding, listen
 from robotd.robot.driver import ACCEL_SIGNALS, COMMON_SIGNALS, WHEEL_SIGNALS, Driver, Hardware
 from robotd.robot.odometry import Odometry
 from robotd.robot.open_interface import commands
@@ -32,10 +32,6 @@ _WAKE_PULSE_S = 1.0
 
 
 class OpenInterfaceHardware(Hardware):
-    @property
-    def stop(self) -> Stop:
-        return STOP
-
     def driver(self, wanted: Collection[str], odometry: Odometry, faults: Faults, period_ns: int) -> Driver:
         return OpenInterfaceDriver(self, self.plan_stream(wanted), odometry, faults, period_ns)
 
@@ -45,11 +41,6 @@ class OpenInterfaceHardware(Hardware):
     @property
     def has_encoders(self) -> bool:
         return self.profile.mm_per_count is not None and self._has(ENCODER_PACKETS)
-
-    @property
-    def accelerometer_in_stream(self) -> bool:
-        """An IMU that the config names outranks the base's own."""
-        return self.robot.imu is None and self._has(ACCEL_PACKETS)
 
     @cached_property
     def signals(self) -> tuple[str, ...]:
@@ -145,7 +136,7 @@ class OpenInterfaceHardware(Hardware):
         behind: dict[str, tuple[str, ...]] = dict.fromkeys(COMMON_SIGNALS, ())
         if self.has_encoders:
             behind |= dict.fromkeys(WHEEL_SIGNALS, ())
-        if self.robot.imu or self.accelerometer_in_stream:
+        if self.robot.imu or self._has(ACCEL_PACKETS):  # An IMU that the config names outranks the base's.
             behind |= dict.fromkeys(ACCEL_SIGNALS, () if self.robot.imu else ACCEL_PACKETS)
         for name, packet in self.profile.packets.items():
             if packet.signal:

@@ -8,12 +8,12 @@ import struct
 from array import array
 from collections.abc import Sequence
 from operator import itemgetter
-from typing import Any
 
 from robotd.protocol.profile import FRAMING_BYTES, BaseProfile, frame_bytes
 from robotd.robot.driver import Hardware, Senses
 from robotd.robot.imu import GRAVITY_M_S2, checksum
 from robotd.robot.odometry import Odometry
+from robotd.robot.state import Snapshotted
 
 CLIFF_PACKETS = ("cliff_left", "cliff_front_left", "cliff_front_right", "cliff_right")
 ENCODER_PACKETS = ("encoder_left", "encoder_right")
@@ -22,11 +22,12 @@ ACCEL_PACKETS = ("raw_accel_x", "raw_accel_y", "raw_accel_z")
 HEADER = 19
 # The manuals and the drivers disagree on whether the sum includes the header. So many frames in a row decide.
 _FRAMES_TO_CHANGE_RULE = 4
-_STATE = ("bad_frames", "other_checksum_frames", "foreign_bytes", "frame_sum")
 
 
-class StreamParser:
+class StreamParser(Snapshotted):
     """Finds the frames of one packet list in bytes that arrive in any chunks, among any garbage."""
+
+    NOT_STATE = ("names", "size")
 
     def __init__(self, profile: BaseProfile, packet_ids: Sequence[int]) -> None:
         self.names = tuple(name for packet_id in packet_ids for name in profile.contents[packet_id])
@@ -77,14 +78,6 @@ class StreamParser:
         self.pending = data[start:]
         return frames
 
-    def snapshot(self) -> dict[str, Any]:
-        return {"pending": self.pending.hex()} | {name: getattr(self, name) for name in _STATE}
-
-    def restore(self, snapshot: dict[str, Any]) -> None:
-        self.pending = bytes.fromhex(snapshot["pending"])
-        for name in snapshot.keys() & _STATE:
-            setattr(self, name, snapshot[name])
-
 
 Frame = tuple[int, ...]
 
@@ -93,6 +86,8 @@ _M_S2_PER_MG = GRAVITY_M_S2 / 1000
 
 class StreamSenses(Senses):
     """It owns the first readings, in the order of `signal_names`."""
+
+    NOT_STATE = ("signal_names",)
 
     def __init__(self, hardware: Hardware, packet_names: Sequence[str], odometry: Odometry) -> None:
         super().__init__()
@@ -114,7 +109,7 @@ class StreamSenses(Senses):
         self._named_format = f"{len(named)}d"
         bits = {bit: (at[name], 1 << shift) for name in named for bit, shift in packets[name].bits.items()}
         self._bits = list(enumerate(bits.values(), len(named) + 3))
-        self._signal_names = (*named, "bump", "wheel_drop", "cliff", *bits)
+        self.signal_names = (*named, "bump", "wheel_drop", "cliff", *bits)
 
         flags = [name for name in at if packets[name].bits or name in (*CLIFF_PACKETS, "virtual_wall")]
         self._flag_places = [at[name] for name in flags]
@@ -139,10 +134,6 @@ class StreamSenses(Senses):
         self.echo_left = self.echo_right = 0
         self.has_echoed = False
         self.assumed_mm_s: list[int] | None = None  # the speeds last sent, for a base that never echoes them
-
-    @property
-    def signal_names(self) -> tuple[str, ...]:
-        return self._signal_names
 
     def packet(self, name: str) -> int | None:
         return self.latest[self._at[name]] if self.latest and name in self._at else None
@@ -171,7 +162,7 @@ class StreamSenses(Senses):
                     readings[reading] = 0.0
             elif self.flags:
                 self.flags = []
-                for reading in range(len(self._signal_names)):
+                for reading in range(len(self.signal_names)):
                     readings[reading] = math.nan
             return
         advance = self._odometry.from_encoders if self._has_encoders else self._odometry.from_distance

@@ -8,7 +8,7 @@ from robotd.robot.odometry import Odometry
 from robotd.robot.safety.holds import DEAD_ENCODERS, NOT_STARTED, Holds
 from robotd.robot.safety.reflexes import STILL, Reflexes, whole
 from robotd.robot.safety.trail import Trail
-from robotd.robot.state import Faults, Restorable, Snapshotted
+from robotd.robot.state import Faults, Snapshotted
 
 _MANUAL_DRIVE_NS = 300 * MS
 _SETTLED_NS = 400 * MS  # for the wheels to reach a new speed, and the frames to say so
@@ -38,6 +38,8 @@ class Supervisor(Snapshotted):
         self._trail = Trail(hardware, odometry, period_ns)
         cap_mm_s = hardware.safety.max_speed_mm_s
         self.reflexes = Reflexes(cap_mm_s, driver, odometry, self._trail, self.holds, faults)
+        self.first_ns: int | None = None
+        self.now_ns = LONG_AGO
         self.sensors_current = self.was_lifted = self.overridden = False
         self.manual = [0, 0]
         self.manual_until_ns = LONG_AGO
@@ -47,14 +49,9 @@ class Supervisor(Snapshotted):
         self.turned_ns = self.unwatched_ns = LONG_AGO
         self.rested = False  # The last frame showed it at rest, released, and left to sleep.
 
-    def parts(self) -> dict[str, Restorable]:
+    def parts(self) -> dict[str, Snapshotted]:
         trail = self._trail
-        return {
-            "holds": self.holds,
-            "trail": trail,
-            "reflexes": self.reflexes,
-            "reckoning": trail.reckoning,
-        }
+        return {"holds": self.holds, "trail": trail, "reflexes": self.reflexes, "reckoning": trail.reckoning}
 
     def start(self, now_ns: int) -> None:
         if self._driver.state == "absent":
