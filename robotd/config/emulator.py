@@ -35,7 +35,7 @@ Reflectance = Annotated[float, Field(ge=0, le=3, description="To infrared; a pal
 MAX_ITEMS = 1000
 
 
-class Shape(Section):
+class Patch(Section):
     box: list[Coordinate] | None = Field(None, min_length=4, max_length=4, description="x1, y1, x2, y2")
     circle: list[Coordinate] | None = Field(None, min_length=3, max_length=3, description="x, y, radius")
     polygon: list[Point] | None = Field(None, min_length=3, max_length=MAX_ITEMS)
@@ -62,11 +62,11 @@ class Wall(Section):
     reflectance: Reflectance = 1
 
 
-class Obstacle(Shape):
+class Obstacle(Patch):
     reflectance: Reflectance = 1
 
 
-class DarkFloor(Shape):
+class DarkFloor(Patch):
     reflectance: Probability = Field(
         0.03, description="An ordinary floor is 1; under about 0.06 reads as a cliff"
     )
@@ -86,7 +86,7 @@ class Ball(Section):
     return_after_s: Duration | None = Field(None, description="Put it back once it has lain still this long")
 
 
-class StallSpot(Shape):
+class StallSpot(Patch):
     overcurrent_after_s: Duration = 2
 
 
@@ -95,10 +95,10 @@ class Rattle(Section):
     hold_s: Duration = Field(0.3, description="How long each of the two opposite turns must last")
     gap_s: Duration = Field(0.25, description="The longest pause between them")
     ring_s: Duration = 0.3
-    within: Shape | None = Field(None, description="Where it can sound; anywhere if unset")
+    within: Patch | None = Field(None, description="Where it can sound; anywhere if unset")
 
 
-class NoiseSource(Shape):
+class NoiseSource(Patch):
     sensor: Literal["ir", "wall", "dirt", "accel"] = "ir"
     amplitude: float = Field(gt=0, le=4095, description="In the sensor's counts; m/s² for accel")
     hold_s: Seconds = Field(0, description="The mean time for which a value is held; 0 is white noise")
@@ -107,7 +107,7 @@ class NoiseSource(Shape):
 class Furnishing(Section):
     walls: list[Wall] = Field([], max_length=MAX_ITEMS)
     obstacles: list[Obstacle] = Field([], max_length=MAX_ITEMS)
-    ledges: list[Shape] = Field([], max_length=MAX_ITEMS, description="Where there is no floor")
+    ledges: list[Patch] = Field([], max_length=MAX_ITEMS, description="Where there is no floor")
     dark_floor: list[DarkFloor] = Field([], max_length=MAX_ITEMS)
     virtual_walls: list[VirtualWall] = Field([], max_length=MAX_ITEMS)
     stall_spots: list[StallSpot] = Field([], max_length=MAX_ITEMS)

@@ -10,7 +10,7 @@ from robotd.config.loader import ConfigFile
 from robotd.config.schema import ImuConfig
 from robotd.errors import InputError, suggest
 from robotd.protocol.profile import BaseProfile
-from robotd.sim.create.faults import Faults, parse_fault
+from robotd.sim.create.faults import FaultAgenda, parse_fault
 from robotd.sim.create.firmware import NEVER, Firmware
 from robotd.sim.create.opcodes import interpret
 from robotd.sim.create.wire import Cable, flip_a_bit
@@ -32,7 +32,7 @@ class TruePose(NamedTuple):
 class Truth:
     """A live view: each property is read when it is asked for."""
 
-    def __init__(self, firmware: Firmware, faults: Faults) -> None:
+    def __init__(self, firmware: Firmware, faults: FaultAgenda) -> None:
         self._firmware = firmware
         self._faults = faults
 
@@ -218,7 +218,9 @@ class Emulator:
         self._body = assemble(profile, imu, settings, seed)
         self._firmware = Firmware(profile, self._body, self._active, Chance(seed, "firmware"))
         self._cable = Cable(profile.baud, self._active, Chance(seed, "cable"))
-        self._faults = Faults(self._firmware, self._cable, settings.random_faults, Chance(seed, "faults"))
+        self._faults = FaultAgenda(
+            self._firmware, self._cable, settings.random_faults, Chance(seed, "faults")
+        )
         self.truth = Truth(self._firmware, self._faults)
         self._body.record.random = stream_seed(seed, "sensors")
         self._scenes = scenes_of(world)

@@ -127,7 +127,7 @@ class _Entry(NamedTuple):
         return self
 
 
-class Faults:
+class FaultAgenda:
     def __init__(self, firmware: Firmware, cable: Cable, random: RandomFaults | None, chance: Chance) -> None:
         self.active = firmware.faults
         self.chance = chance

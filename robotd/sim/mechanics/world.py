@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from robotd.config.emulator import Furnishing, Shape, SimConfig, VirtualWall, WorldConfig
+from robotd.config.emulator import Furnishing, Patch, SimConfig, VirtualWall, WorldConfig
 from robotd.config.loader import PACKAGED, ConfigFile, Document, load_yaml
 from robotd.config.schema import ImuConfig
 from robotd.errors import suggest
@@ -22,7 +22,7 @@ from robotd.sim.mechanics.physics import ELECTRONICS_MA
 from robotd.sim.mechanics.sensors import NOISE_SENSORS
 
 # A region's kind, shape, amount, sensor and hold.
-Area = tuple[np.integer[Any], Shape, float, float, float]
+Area = tuple[np.integer[Any], Patch, float, float, float]
 
 
 def packaged_worlds() -> dict[str, Path]:
@@ -40,7 +40,7 @@ def load_world(config: ConfigFile) -> Document[WorldConfig]:
     return load_yaml(path, WorldConfig)
 
 
-def outline(shape: Shape) -> list[list[float]]:
+def outline(shape: Patch) -> list[list[float]]:
     """A box's or a polygon's corners; none for a circle."""
     if shape.box:
         x1, y1, x2, y2 = shape.box
@@ -48,12 +48,12 @@ def outline(shape: Shape) -> list[list[float]]:
     return shape.polygon or []
 
 
-def _beam(wall: VirtualWall) -> Shape:
+def _beam(wall: VirtualWall) -> Patch:
     (x1, y1), (x2, y2) = wall.points
     angle = math.atan2(y2 - y1, x2 - x1)
     dx, dy = -math.sin(angle) * wall.width_mm / 2, math.cos(angle) * wall.width_mm / 2
     corners = [[x1 + dx, y1 + dy], [x2 + dx, y2 + dy], [x2 - dx, y2 - dy], [x1 - dx, y1 - dy]]
-    return Shape.model_construct(polygon=corners)
+    return Patch.model_construct(polygon=corners)
 
 
 def _solids(things: Furnishing) -> list[list[float]]:
@@ -80,7 +80,7 @@ def _areas(things: Furnishing) -> list[Area]:
     if things.rattle and things.rattle.within:
         areas.append((geo.RATTLE, things.rattle.within, 0, 0, 0))
     if dock := things.charger:
-        areas.append((geo.DOCK, Shape(circle=[*dock.at, 1]), math.radians(dock.heading_deg), 0, 0))
+        areas.append((geo.DOCK, Patch(circle=[*dock.at, 1]), math.radians(dock.heading_deg), 0, 0))
     return areas
 
 
