@@ -18,6 +18,8 @@ from robotd.robot.state import Snapshotted
 CLIFF_PACKETS = ("cliff_left", "cliff_front_left", "cliff_front_right", "cliff_right")
 ENCODER_PACKETS = ("encoder_left", "encoder_right")
 ACCEL_PACKETS = ("raw_accel_x", "raw_accel_y", "raw_accel_z")
+# Safety reads these as flags, even where a profile names none of their bits.
+_FLAG_PACKETS = (*CLIFF_PACKETS, "virtual_wall", "charging_sources")
 
 HEADER = 19
 # The manuals and the drivers disagree on whether the sum includes the header. So many frames in a row decide.
@@ -111,7 +113,7 @@ class StreamSenses(Senses):
         self._bits = list(enumerate(bits.values(), len(named) + 3))
         self.signal_names = (*named, "bump", "wheel_drop", "cliff", *bits)
 
-        flags = [name for name in at if packets[name].bits or name in (*CLIFF_PACKETS, "virtual_wall")]
+        flags = [name for name in at if packets[name].bits or name in _FLAG_PACKETS]
         self._flag_places = [at[name] for name in flags]
         self._flags = itemgetter(*self._flag_places)
         self._summed_places = [at[name] for name in at if packets[name].cleared_by_reading]
