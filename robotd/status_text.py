@@ -67,6 +67,8 @@ def motion(status: Fields) -> str:
     if not left and not right:
         if status.get("silent_since_rest"):
             return f"{SILENT_SINCE_REST} {status['why'] or ''}".rstrip()
+        if status["moving"] is not False and status.get("braking"):
+            return f"Slowing to a stop. {status['why'] or ''}".rstrip()
         if status["moving"] is not False:
             return f"{_UNCONFIRMED_STOP[status['moving']]} {status['why'] or ''}".rstrip()
         return f"Standing still. {status['why']}" if status["why"] else f"Standing still by choice{action}."

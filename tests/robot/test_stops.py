@@ -238,3 +238,22 @@ def test_manual_drive_is_vetoed_too_and_ends_with_the_keys():
     for _ in rig.ticks(3):
         rig.control("drive", 200, 200)
     assert (rig.truth.bumped, rig.truth.commanded) == (True, (0, 0))
+
+
+def test_ordinary_braking_raises_no_alarm_but_a_base_that_drives_on_does():
+    def words(rig, seconds):
+        return {motion(rig.robot.status() | {"action": None}) for _ in rig.ticks(seconds, (0, 0))}
+
+    rig = Rig().run(2, FORWARD)
+    assert words(rig, 1) == {"Slowing to a stop.", "Standing still by choice."}
+    rig.run(1, FORWARD).emulator.inject("deaf")
+    rig.run(0.3)
+    assert all("Lift the robot" in each for each in words(rig, 1))
+
+
+def test_a_charger_is_seen_where_the_profile_names_none_of_its_bits(tmp_path):
+    profile = tmp_path / "plain.yaml"
+    profile.write_text("extends: create2\npackets: {charging_sources: {id: 34, type: u8, bits: {}}}\n")
+    rig = Rig(model=str(profile)).run(2, FORWARD)
+    rig.emulator.inject("charger")
+    assert rig.run(0.1, FORWARD).robot.latched == "charger"

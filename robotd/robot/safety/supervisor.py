@@ -154,6 +154,11 @@ class Supervisor(Snapshotted):
         doubted = self._odometry.silent or self.holds.reason in DEAD_ENCODERS
         return None if driven or doubted or senses.heard_ns - self.unwatched_ns < _AT_REST_NS else False
 
+    def is_braking(self, now_ns: int) -> bool:
+        """Whether a base that obeys was told to stop too lately for its sensors to show it at rest."""
+        obeys = self._driver.can_drive() and self._senses.is_current(now_ns)
+        return obeys and not any(self.speeds) and now_ns - self.speeds_since_ns < _SETTLED_NS
+
     def why(self, now_ns: int) -> str | None:
         """Why the robot stands still or does not do as it is asked, in one or two sentences."""
         messages = self._faults.messages

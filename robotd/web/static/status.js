@@ -4,8 +4,8 @@
 const sentence = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_", " ");
 
 /** What is wrong with a stop that the wheel sensors do not show. */
-function doubtedStop({ wheels_mm_s: [left, right], moving }) {
-  if (left || right || moving === false) return null;
+function doubtedStop({ wheels_mm_s: [left, right], moving, braking }) {
+  if (left || right || moving === false || braking) return null;
   return moving
     ? { value: "Wheels still turn", detail: "Told to stop. Lift the robot if they go on." }
     : { value: "Stop not confirmed", detail: "No sensor shows it. Lift the robot if it is moving." };
@@ -19,7 +19,8 @@ function robotTile(status) {
   const doubt = doubtedStop(status);
   if (doubt) return { label: "Robot", ...doubt, mood: status.learning ? "warning" : "bad" };
   const driving = `Driving ${manual ? "by hand" : "by itself"}`;
-  const value = wheels.some(Boolean) ? driving : hold ? "Paused" : "Standing still";
+  const still = status.moving === false ? "Standing still" : "Slowing to a stop";
+  const value = wheels.some(Boolean) ? driving : hold ? "Paused" : still;
   const detail = why ?? `wheels ${figure(wheels[0])} and ${figure(wheels[1])} mm/s`;
   return { label: "Robot", value, detail, mood: hold ? "warning" : "" };
 }
