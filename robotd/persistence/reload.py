@@ -236,7 +236,8 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
     continuity = continuity_of(new, keys, files, found, old_keys)
     loaded = continuity.kept - int(carried.sum())
     removed = left_behind(Saved(old_keys), [Saved(keys)])
-    aside = np.arange(len(old_keys)) if converts else np.union1d(removed, replaced)
+    keeps_states = transfer.conversion.keeps_states
+    aside = np.union1d(removed, replaced) if keeps_states else np.arange(len(old_keys))
     hours = config.value.checkpoints.keep_unused_hours
     told = continuity._replace(kept=loaded, unused=continuity.unused * config.value.checkpoints.enabled)
     first_loads, later_loads = _split(loads, included_slots(new))
@@ -247,7 +248,7 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
         transfer=transfer,
         removed_slots=aside,
         removed_keys=old_keys[aside],
-        replaces=len(replaced) > 0 and not converts,
+        replaces=len(replaced) > 0 and keeps_states,
         first_loads=first_loads,
         later_loads=deque(later_loads),
         extras=extras,

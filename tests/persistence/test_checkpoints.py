@@ -15,7 +15,7 @@ from tests.support.agents import blueprint_of
 from tests.support.recordings import AGENT, LARGE, SMALL, Run, weights_by_name
 
 REWRITTEN = """
-learning: {rate: 0.01}
+learning: {rate: 0.01, shared: 0}
 actions: {r: [120, -120], l: [-120, 120], b: [-100, -100], go: [200, 200], halt: [0, 0]}
 features:
   - {tiles: {wheel_left: [-200, 200]}, tilings: 2, bins: 4}
@@ -32,6 +32,7 @@ demons:
 
 def action_values(agent, states):
     slots = np.arange(agent.blueprint.n_demons, dtype=np.int32)
+    agent.horde.r[:], agent.horde.z[:] = 0, 50  # A prediction builds on the present reading.
     values = np.zeros((len(states), len(slots), len(agent.blueprint.actions)))
     for active, out in zip(states, values, strict=True):
         agent.horde.active[:] = active
@@ -103,7 +104,7 @@ def test_a_robot_that_stands_is_saved_once(tmp_path):
     assert weights_by_name(Run(tmp_path).core.agent) == weights_by_name(run.core.agent)
 
 
-@pytest.mark.parametrize(("demons", "every_s"), [(10, 300), (1_000_000, 21_700)])
+@pytest.mark.parametrize(("demons", "every_s"), [(10, 300), (1_000_000, 16_000)])
 def test_the_default_interval_spares_an_sd_card(demons, every_s):
     blueprint = blueprint_of(f"{AGENT}demons: {{pool: {{beta: 0.1, z: {{random: {demons}}}}}}}")
     cost = checkpoint_cost(unused_agent(blueprint))

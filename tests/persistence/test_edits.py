@@ -151,3 +151,9 @@ def test_a_checkpoint_names_its_demons_features_and_actions(trained):
         ("fastest", 4, []), ("pool", 5, [70]),
     ]  # fmt: skip
     assert sorted(file.traits()["demon"]) == list(range(75))
+
+
+def test_what_was_learned_under_another_shared_stays_when_that_is_undone(tmp_path):
+    run = Run(tmp_path, BASE).run(2).reload(LOSSLESS["no shared"]).run(2)
+    later = action_values(paused(run).core.agent)
+    assert_same(action_values(run.reload(BASE).core.agent), later)

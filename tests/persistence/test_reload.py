@@ -29,6 +29,7 @@ features:
 learners:
   driver: {{kind: actor-critic, reward: wheel_left}}
 behavior: {{policy: driver, explore: 0.3}}
+learning: {{shared: 0}}
 demons:
   {demons}
   speed: {{beta: [0.1, 0.02], z: wheel_left}}
@@ -196,7 +197,7 @@ def test_no_reload_makes_the_loop_load_a_kernel(tmp_path):
 
 
 WEEDED = SMALL + "  pool: {beta: [0.1, 0.3], z: {random: 12}, weed: true}\n"
-SHORT_ROUNDS = "weeding: {round_s: 5}\n"
+SHORT_ROUNDS = "weeding: {round_s: 5}\nbehavior: {policy: uniform}\n"
 
 
 def progress_by_name(agent, names):

@@ -34,8 +34,18 @@ def test_a_checkpoint_that_relied_on_the_defaults_gives_the_same_predictions(tmp
     assert_same(action_values(agent, 4), RELEASE["values"])
     pilot, active = agent.learners.by_name["pilot"], agent.horde.active
     assert pilot.critic[active].sum() == pytest.approx(RELEASE["critic"])
-    preferences = zip(agent.blueprint.learners[0].choices, pilot.actor[active].sum(0), strict=True)
-    assert dict(preferences) == pytest.approx(RELEASE["actor"])
+
+
+def test_an_actor_keeps_each_choices_weights_though_their_order_has_changed(tmp_path):
+    release = json.loads((FORMATS / "checkpoint-v1-actor.json").read_text())
+    (folder := tmp_path / "checkpoints/emulator").mkdir(parents=True)
+    shutil.copyfile(FORMATS / "checkpoint-v1-actor.npz", folder / "00000001.npz")
+    agent = Run(tmp_path, release["config"]).core.agent
+    choices = agent.blueprint.learners[0].choices
+    assert list(choices) != list(release["actor"])
+    assert (
+        dict(zip(choices, agent.learners.by_name["pilot"].actor.T.tolist(), strict=True)) == release["actor"]
+    )
 
 
 def test_it_goes_on_learning_and_what_it_learns_is_saved(tmp_path):

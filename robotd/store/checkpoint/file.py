@@ -150,8 +150,8 @@ class CheckpointFile:
         return {name.partition("/")[0] for name in self._extras} - {VISITS_PART}
 
     @property
-    def layout_key(self) -> int | None:
-        return self.header.layout.key if self.header.layout else None
+    def states_key(self) -> int | None:
+        return self.header.layout.states_key if self.header.layout else None
 
     def part_with(self, key: int) -> str:
         """Empty if there is none."""

@@ -163,7 +163,7 @@ class CheckpointStore:
         by_layout: dict[int | None, list[Saved]] = defaultdict(list)
         later_parts: set[str] = set()
         for file in files:
-            successors = by_layout[file.layout_key]
+            successors = by_layout[file.states_key]
             if file not in kept:
                 places, parts = left_behind(_saved(file), successors), file.parts - later_parts
                 if not (len(places) or parts):

@@ -1,7 +1,7 @@
 """Which saved weights belong to which demon. Nothing here runs per demon in Python.
 
-A demon starts from the newest file that has it, unless an imported one is better trained. Weights that need
-no conversion go first, so that undoing an edit brings back all that it lost.
+A demon starts from the newest file that has it, unless an imported one is better trained. Weights of the same
+features and actions go first, so that undoing an edit brings back all that it lost.
 """
 
 from collections.abc import Callable, Sequence
@@ -150,14 +150,15 @@ def choose(files: Sequence[CheckpointFile], wanted: Wanted, live: Live | None = 
 
 
 def newest_of(files: Sequence[CheckpointFile], wanted: Wanted, live: Live | None = None) -> Match:
-    ranked = [((0, live.layout.key != wanted.layout.key), RUNNING, Saved(live.keys))] if live else []
+    key = wanted.layout.states_key
+    ranked = [((0, live.layout.states_key != key), RUNNING, Saved(live.keys))] if live else []
     folders = [*dict.fromkeys(file.path.parent for file in files)]
     for number, file in enumerate(files):
         if file.header.layout is None:
             wanted.describe_version_1(file)
         if file.header.layout:
             folder = folders.index(file.path.parent) + (file.path.parent.name == IMPORT)
-            converts = file.layout_key != wanted.layout.key
+            converts = file.states_key != key
             ranked.append(((folder, converts), number, Saved(file.keys, file.header.unused)))
     ranked.sort(key=lambda entry: entry[0])
     found = match(wanted.keys, [saved for *_, saved in ranked])
