@@ -1,9 +1,10 @@
 """Describes a blueprint as checkpoints do, and reads the checkpoints of other configs in its terms."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ from numpy.typing import NDArray
 
 from robotd.arrays import Keys
 from robotd.compiler.blueprint import Blueprint
-from robotd.compiler.build import compile_agent
+from robotd.compiler.build import build_for_hardware, compile_agent
 from robotd.compiler.version_1 import as_version_1
+from robotd.config.loader import ConfigFile, parse_config
 from robotd.core.agent import Agent
 from robotd.curiosity.progress import history_key
 from robotd.errors import InputError
@@ -29,11 +31,15 @@ from robotd.store.checkpoint.file import (
 )
 from robotd.store.checkpoint.layout import Action, Axis, Conversion, Group, Layout
 from robotd.store.checkpoint.matching import Wanted, find
+from robotd.store.recording.format import Setup
+from robotd.store.recording.reader import RecordingReader
+from robotd.store.state_dir import TRACES
 
 # The learners' arrays that have a row for each feature, and those that have an axis of choices.
 _BY_FEATURE = ("critic", "actor", "weights")
 _CHOICE_AXIS = {"probabilities": 0, "actor": 1, "policies": 1, "allowed": 1, "outcomes": 1}
 _PLANNER_MEMORY = ("plan", "features", "elements", "policies", "allowed", "outcomes")
+_MOST_RECORDED_CONFIGS = 3  # Each takes a compilation.
 
 
 def demon_keys(blueprint: Blueprint) -> Keys:
@@ -87,39 +93,65 @@ def learners_of(blueprint: Blueprint) -> list[Learner]:
 
 
 def wanted_by(blueprint: Blueprint) -> Wanted:
-    earlier = cache(lambda: list(_as_version_1(blueprint)))
-    return Wanted(
-        demon_keys(blueprint), layout_of(blueprint), partial(_describe_version_1, blueprint, earlier)
-    )
+    return Wanted(demon_keys(blueprint), layout_of(blueprint), _Version1Reader(blueprint).describe)
 
 
-def _as_version_1(blueprint: Blueprint) -> Iterator[Blueprint]:
-    """The config as it is, and as it was if it has since added groups to the default ones."""
-    config = blueprint.declared
-    variants = [config]
-    if config.value.features is not None:
-        variants.append(replace(config, value=config.value.model_copy(update={"features": None})))
-    for variant in variants:
-        with contextlib.suppress(InputError):  # Then that release cannot have run it.
-            yield compile_agent(as_version_1(variant), blueprint.environment)
-
-
-def _describe_version_1(
-    blueprint: Blueprint, earlier: Callable[[], list[Blueprint]], file: CheckpointFile
-) -> None:
+class _Version1Reader:
     """Such a file holds only hashes, so only the config that it was saved under can tell what they mean."""
-    for then in earlier():
-        places = find(file.keys[:, 0], then.keys()[0])
-        known, layout = places >= 0, layout_of(then)
-        learners = [one for one in learners_of(then) if file.part_with(one.state)]
-        if layout.n_rows == file.header.rows and (known.any() or learners):
-            questions = demon_keys(then)[:, 0]
-            file.keys[known, 0] = questions[places[known]]
-            file.header.layout, file.header.learners = layout, learners
-            same_cells = layout.states_key == layout_of(blueprint).states_key
-            if same_cells and np.array_equal(questions, demon_keys(blueprint)[:, 0]):
-                file.rename_part(history_key(then), history_key(blueprint))
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        self._blueprint = blueprint
+        self._compiled: dict[tuple[str, bool], Blueprint | None] = {}
+
+    def describe(self, file: CheckpointFile) -> None:
+        best, most = None, 0
+        for then in self._candidates(file):
+            if then and then.shape.n_rows == file.header.rows:
+                known = int(np.isin(file.keys[:, 0], then.keys()[0]).sum())
+                parts = sum(bool(file.part_with(spec.key)) for spec in then.learners)
+                if known + parts > most:
+                    best, most = then, known + parts
+                if most and known == len(file.keys):
+                    break
+        if best is None:
             return
+        places, questions = find(file.keys[:, 0], best.keys()[0]), demon_keys(best)[:, 0]
+        file.keys[places >= 0, 0] = questions[places[places >= 0]]
+        file.header.layout, file.header.learners = layout_of(best), learners_of(best)
+        same_cells = file.states_key == layout_of(self._blueprint).states_key
+        if same_cells and np.array_equal(questions, demon_keys(self._blueprint)[:, 0]):
+            file.rename_part(history_key(best), history_key(self._blueprint))
+
+    def _candidates(self, file: CheckpointFile) -> Iterator[Blueprint | None]:
+        """The present config, that with the default features, and those of the recordings beside the file."""
+        config = self._blueprint.declared
+        yield self._compile(config)
+        yield self._compile(replace(config, value=config.value.model_copy(update={"features": None})))
+        if self._blueprint.environment.is_robot:
+            for recorded in islice(_recorded_configs(file.path.parent.parent.parent), _MOST_RECORDED_CONFIGS):
+                yield self._compile(recorded)
+
+    def _compile(self, config: ConfigFile) -> Blueprint | None:
+        key, now = (config.text, config.value.features is None), self._blueprint
+        if key not in self._compiled:
+            self._compiled[key], then = None, as_version_1(config)
+            with contextlib.suppress(InputError):  # Then that release cannot have run it here.
+                is_own = config.text == now.config.text
+                self._compiled[key] = (
+                    compile_agent(then, now.environment) if is_own else build_for_hardware(then, now.hardware)
+                )
+        return self._compiled[key]
+
+
+def _recorded_configs(state_dir: Path) -> Iterator[ConfigFile]:
+    """Those that version 1 recordings open with, newest first."""
+    seen = set()
+    for path in sorted((state_dir / TRACES).glob("*.mcap"), reverse=True):
+        with contextlib.suppress(InputError):
+            setup = next(iter(RecordingReader(path)), None)
+            if isinstance(setup, Setup) and setup.format == 1 and setup.config not in seen:
+                seen.add(setup.config)
+                yield parse_config(setup.config, setup.config_file)
 
 
 def saved_learners(agent: Agent, files: Sequence[CheckpointFile], but: Sequence[int] = ()) -> Arrays:

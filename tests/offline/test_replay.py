@@ -85,7 +85,8 @@ def test_a_trained_checkpoint_is_no_more_trusted_than_anything_it_learned_from()
 
 
 def test_a_replay_goes_on_from_a_checkpoint():
-    run = Run(Path("state")).run(3).close()
+    # Adapting steps also go by how rare each row is, which a restart counts anew.
+    run = Run(Path("state"), SMALL + "learning: {rate: 0.03}").run(3).close()
     playback = RecordingPlayback(run.files * 2, as_recorded=False)
     list(playback)
     replay(

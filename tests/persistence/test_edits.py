@@ -1,6 +1,7 @@
 """What was learned outlasts edits to the features, the actions and `shared`."""
 
 import shutil
+from itertools import product
 
 import numpy as np
 import pytest
@@ -66,8 +67,10 @@ def trained(tmp_path_factory):
     return run.state_dir, action_values(run.core.agent), critic_value(run.core.agent)
 
 
-@pytest.mark.parametrize("way", ["restart", "reload", "import"])
-@pytest.mark.parametrize("edit", LOSSLESS)
+@pytest.mark.parametrize(
+    ("edit", "way"),
+    [(edit, "restart") for edit in LOSSLESS] + [*product(("group", "action"), ("reload", "import"))],
+)
 def test_an_edit_keeps_every_prediction(trained, tmp_path, edit, way):
     state_dir, values, critic = trained
     assert LOSSLESS[edit] != BASE

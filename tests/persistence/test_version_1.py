@@ -77,3 +77,13 @@ def test_what_a_replay_of_an_old_recording_saves_serves_todays_config(tmp_path):
     (folder := tmp_path / "checkpoints/import").mkdir(parents=True)
     replay(Replay([FORMATS / "recording-v1-defaults.mcap"], save_checkpoint=folder / "old.npz"))
     assert [event.name for event in Run(tmp_path, RELEASE["config"]).events] == ["weights_loaded"]
+
+
+def test_a_recording_tells_what_a_checkpoint_means_though_the_config_has_changed(tmp_path):
+    actions = "actions: {forward: [200, 200], left: [-120, 120], creep: [50, 50]}"
+    assert not upgraded(tmp_path, actions).logged("weights_loaded")
+    (tmp_path / "traces").mkdir(exist_ok=True)
+    shutil.copyfile(FORMATS / "recording-v1-defaults.mcap", tmp_path / "traces/00000001-emulator.mcap")
+    found = action_values(Run(tmp_path, RELEASE["config"] + actions).core.agent, 4)
+    names = ("ahead(forward)", "ahead(left)", "near[beta=0.1,z=wheel_left](left)")
+    assert_same(found, {name: RELEASE["values"][name] for name in names})

@@ -16,6 +16,8 @@ from robotd.store.recording.writer import RecordingFile
 # On another build or CPU: of the largest prediction that a demon has made so far.
 RELATIVE_TOLERANCE = 1e-3
 ABSOLUTE_TOLERANCE = 1e-6
+# Of a probability that may be a steep function of predictions, as a planner's is.
+READING_TOLERANCE = 0.01
 
 
 class DifferenceError(RobotdError):
@@ -84,9 +86,9 @@ class Verifier:
         if behavior is not None:
             self._decisions += 1
             recorded = np.frombuffer(tick.behavior)
-            if behavior.tobytes() != tick.behavior and (
-                self._exact or not np.allclose(behavior, recorded, rtol=0, atol=ABSOLUTE_TOLERANCE)
-            ):
+            tolerance = READING_TOLERANCE if self._reads_predictions else ABSOLUTE_TOLERANCE
+            close = not self._exact and np.allclose(behavior, recorded, rtol=0, atol=tolerance)
+            if behavior.tobytes() != tick.behavior and not (close and action == tick.action):
                 if self._may_be_a_near_tie():
                     self._near_ties += 1
                     return
