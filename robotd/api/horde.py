@@ -90,6 +90,7 @@ class Horde:
         self._usual = {"beta": self._beta[self._group_of], "interest": core.interest.copy()}
         core.policies[:], core.beta[:] = self._pi, self._usual["beta"]
         self._unusual = False  # whether the last step had its own beta, interest or pi
+        self._needs_readings = bool((banks.baseline == Baseline.READING).any())
         self._seen = np.zeros(n_features, np.bool_)
         self._slots = np.arange(self.n_demons, dtype=np.int32)
 
@@ -163,7 +164,7 @@ class Horde:
         self, active: ArrayLike, *, values: ArrayLike = 1.0, z: ArrayLike | None = None, r: ArrayLike = 0.0
     ) -> Floats:
         """The value of each action in a state, as [demon, action]. Nothing is learned."""
-        if z is None and (self._horde.banks.baseline == Baseline.READING).any():
+        if z is None and self._needs_readings:
             raise ValueError("give the state's z and r: the baseline 'reading' builds on them")
         self._set_state(active, values, 0.0 if z is None else z, r)
         out = np.empty((self.n_demons, self._horde.shape.n_actions))
