@@ -25,6 +25,8 @@ from robotd.horde.banks import (
     squared_norm,
 )
 
+_DEMONS_AT_ONCE = 64  # whose weights stay in the cache while they are measured and written
+
 
 @dataclass(frozen=True)
 class Demons:
@@ -202,9 +204,16 @@ class Horde:
         self._write(weights, None)
 
     def _write(self, weights: ArrayLike, traits: NDArray[Any] | None) -> None:
-        if not np.isfinite(weights).all():
+        given, shape = np.asarray(weights), (self.n_demons, 2, self._horde.shape.n_rows)
+        if given.shape != shape or (traits is not None and len(traits) != self.n_demons):
+            raise ValueError(f"expected weights of shape {shape}, and traits for each demon")
+        if not np.isfinite([given.min(), given.max()]).all():
             raise ValueError("the weights must be finite")
-        self._horde.write_weights(self._slots, weights, traits)
+        for first in range(0, self.n_demons, _DEMONS_AT_ONCE):
+            some = slice(first, first + _DEMONS_AT_ONCE)
+            self._horde.write_weights(
+                self._slots[some], given[some], None if traits is None else traits[some]
+            )
 
     def _questions(
         self, steps: tuple[int, ...], beta: ArrayLike | None, interest: ArrayLike | None, pi: ArrayLike | None
