@@ -13,21 +13,26 @@ The logs are looked for in ../shared/data, or in the folder that ROBOTD_LOGS nam
 
 import importlib
 import importlib.util
+import math
 import os
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+import yaml
 
-from robotd.arrays import Floats, Indices
+from robotd import api
+from robotd.arrays import Floats
+from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_robot
+from robotd.compiler.scope import SENSED
 from robotd.config.loader import parse_config
+from robotd.expressions.program import Machine
 from robotd.offline.evaluate.rollouts import resume_if_paused
 from robotd.offline.replay.table import TablePlayback
 from robotd.offline.simulate import Simulation
-from robotd.scoring.returns import PREDICTION, Z, true_returns
-from robotd.scoring.tap import Tap
+from robotd.scoring.returns import true_returns
 from scripts.experiments.support.figures import Target
 
 CONFIG = """\
@@ -65,19 +70,24 @@ def _write_emulated(path: Path, seed: int, ticks: int) -> None:
     np.savetxt(path, known, "%.8g", ",", header=",".join(blueprint.readings), comments="")
 
 
-def _replay(path: Path, most_ticks: int | None) -> tuple[Floats, Floats, list[Indices], int]:
-    """Predictions [horizon, column, tick], readings [column, tick], the active features, and their number."""
-    playback = TablePlayback(path, parse_config(CONFIG, "real"))
-    agent, tracks, active = playback.agent, [], []
-    tap = Tap(agent, range(playback.blueprint.n_demons), 1)
-    for tick in playback:
-        tap.note(agent, 0)
-        tracks.append(tap.tracks[:, [PREDICTION, Z], 0])
-        active.append(agent.horde.active.copy())
-        if tick + 1 == most_ticks:
-            break
-    predictions, readings = np.transpose(tracks).reshape(2, len(BETAS), -1, len(tracks))
-    return predictions, readings[0], active, playback.blueprint.shape.n_features
+def _replay(path: Path, to_s: float) -> tuple[Blueprint, Floats, Floats]:
+    """With the predictions, as [horizon, column, tick], and the readings, as [column, tick]."""
+    blueprint = TablePlayback(path, parse_config(CONFIG, "real")).blueprint
+    run = api.run_config(yaml.safe_load(CONFIG), path, to_s=to_s)
+    columns = blueprint.environment.usual
+    predictions = [[run.predictions[f"soon[horizon_s={h[:-1]},z={z}]"] for z in columns] for h in BETAS]
+    return blueprint, np.array(predictions), np.array([run.signals[name] for name in columns])
+
+
+def _active_features(blueprint: Blueprint, readings: Floats) -> list[list[int]]:
+    registers = [blueprint.readings[name] for name in blueprint.environment.usual]
+    machine, active, found = Machine(blueprint.program), np.zeros(blueprint.shape.n_active, np.int32), []
+    for row in readings.T:
+        machine.values[registers] = row
+        machine.run(SENSED)
+        blueprint.features.encode(machine.values, active)
+        found.append(active.tolist())
+    return found
 
 
 def _swifttd(z: Floats, beta: float, active: list[list[int]], n_features: int) -> Floats:
@@ -104,9 +114,9 @@ def _geometric_mean(ratios: list[float]) -> float:
 
 def cases(name: str, path: Path, *, short: bool, rival: bool) -> tuple[dict[str, float], dict[str, float]]:
     """The demons' figure for each horizon, and SwiftTD's if it is the `rival`."""
-    predictions, readings, active, n_features = _replay(path, SHORT_TICKS if short else None)
+    blueprint, predictions, readings = _replay(path, SHORT_TICKS / 100 if short else math.inf)
     varying = [column for column, z in enumerate(readings) if np.ptp(z[len(z) // 2 :]) > 0]
-    listed = [row.tolist() for row in active] if rival else []
+    listed, n_features = _active_features(blueprint, readings) if rival else [], blueprint.shape.n_features
     own, rivals = {}, {}
     for (horizon, beta), answers in zip(BETAS.items(), predictions, strict=True):
         own[f"{name}_{horizon}"] = _geometric_mean(
