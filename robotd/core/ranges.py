@@ -8,6 +8,7 @@ from robotd.arrays import Floats, Indices
 from robotd.compiler.blueprint import Blueprint
 from robotd.events import Event
 from robotd.expressions.program import reach
+from robotd.expressions.syntax import Op
 from robotd.features.derived import interval_of, timer_name
 from robotd.features.groups import Origin, TiledSignal
 from robotd.hashing import key_of
@@ -39,10 +40,11 @@ def tally(values: Floats, registers: Indices, rows: Indices, scales: Floats, tal
 
 
 def _is_watched(blueprint: Blueprint, axis: TiledSignal) -> bool:
-    """A timer is meant to run past its range."""
+    """A timer, or a count that a recursive signal keeps, is meant to run past its range."""
     registers = blueprint.program.registers
-    timed = any(timer_name(registers, at) for at in reach(registers, [axis.signal.register]))
-    return axis.origin in (Origin.WRITTEN, Origin.SURVEYED) and not timed
+    behind = reach(registers, [axis.signal.register])
+    counts = any(timer_name(registers, at) or registers[at].op == Op.FEEDBACK for at in behind)
+    return axis.origin in (Origin.WRITTEN, Origin.SURVEYED) and not counts
 
 
 class Ranges(Part):

@@ -142,7 +142,12 @@ def test_saved_demons_go_on_with_the_ranges_that_they_learned_under(tmp_path):
     kept = ranges(second.blueprint)
     assert kept["x"] == ranges(first.blueprint)["x"] != own["x"]
     assert kept["late"] == own["late"]
-    assert second.agent.training.seconds(np.arange(2)).min() > 9
+    saved, loaded = (
+        each.agent.horde.read_weights([each.blueprint.slot_of[each.blueprint.catalog.find("soon[z=x]")]])[0]
+        for each in (first, second)
+    )
+    assert saved.any()
+    np.testing.assert_allclose(loaded, saved, atol=1e-6)
     assert "x" in [fields["signal"] for fields in told(played(second).events)]
 
 

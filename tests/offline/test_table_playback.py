@@ -52,7 +52,10 @@ def test_one_pass_over_a_real_log_predicts_its_rangers(shared):
     for beta, target in ((0.1, 0.85), (0.02, 0.6)):
         # The last returns reach beyond the log.
         judged = slice(len(readings) // 2, -round(5 / beta))
-        demons = [playback.blueprint.catalog.find(f"ranger[horizon_s={0.01 / beta:.3g},z={name}]") for name in rangers]
+        demons = [
+            playback.blueprint.catalog.find(f"ranger[horizon_s={0.01 / beta:.3g},z={name}]")
+            for name in rangers
+        ]
         returns = true_returns(readings, beta)[judged]
         explained = 1 - np.mean((learned[judged][:, demons] - returns) ** 2, axis=0) / returns.var(axis=0)
         assert np.median(explained) >= target
