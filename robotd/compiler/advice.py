@@ -110,14 +110,19 @@ def _idle_learners(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
 
 
 def _free_waits(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
-    """Where standing still costs nothing it ties with the best action, and any error can make it win."""
-    if not blueprint.environment.is_robot or (0, 0) not in blueprint.wheel_speeds:
+    """Where standing still costs nothing it ties with the best action, and any error can make it win.
+
+    Reversing stands still too, once the safety layer vetoes it.
+    """
+    actions = zip(blueprint.actions, blueprint.wheel_speeds, strict=True)
+    waits = [name for name, speeds in actions if speeds == (0, 0) or sum(speeds) < 0]
+    if not blueprint.environment.is_robot or not waits:
         return
     r = blueprint.sources.r[blueprint.banks.first_target]
     free = (rest.beta == 0) & (r >= 0) & (rest.values[np.maximum(r, 0)] == 0)
     for _, name, location in _by_family(blueprint, free & (blueprint.sources.policy == GREEDY)):
         cause = f"the greedy demon '{name}' may learn to wait for ever, since its beta is 0 at rest"
-        yield Advice(location, f"{cause}. Keep beta above 0, or leave out the action that stands still.")
+        yield Advice(location, f"{cause}. Leave out the actions that can stand still: {', '.join(waits)}.")
 
 
 def _capped_speeds(blueprint: Blueprint) -> Iterator[Advice]:

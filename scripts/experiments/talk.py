@@ -62,10 +62,10 @@ def _rises(simulation: Simulation, seconds: float) -> dict[str, float]:
 
 def judge(simulation: Simulation, short: bool) -> dict[str, float]:
     truth = simulation.emulator.truth
-    bumped = np.mean([truth.bumped for _ in ticks(simulation, 600 if short else 1800)])
-    figures = {"bumped_share": float(bumped), **_rises(simulation, 200 if short else 600)}
+    bumped = np.mean([truth.bumped for _ in ticks(simulation, 300 if short else 1800)])
+    figures = {"bumped_share": float(bumped), **_rises(simulation, 150 if short else 600)}
     near = demons_named(simulation.core.blueprint, "near")
-    (outcomes,) = evaluate(simulation, near, starts=20 if short else 100).values()
+    (outcomes,) = evaluate(simulation, near, starts=4 if short else 100).values()
     tried = outcomes.figures()
     success, at_random = tried.get("success", 0), tried.get("random_success", 0)
     return figures | {

@@ -5,7 +5,7 @@ import pytest
 
 from robotd.compiler.build import build_for_robot
 from robotd.horde.banks import Shape
-from scripts.experiments import avoid, baird, ball, bump, exact, near, rattle, stable, stuck
+from scripts.experiments import avoid, baird, ball, bump, exact, near, rattle, stable, stuck, talk
 from scripts.experiments.support import ridge
 from scripts.experiments.support.detectors import area_under_roc
 from scripts.experiments.support.figures import medians
@@ -32,6 +32,13 @@ def test_bump():
     figures = bump.measure(1, True, bump.prepare(short=True))
     assert figures["over_constant_0.1"] < 0.8
     assert figures["forward_explained"] > 0.4
+
+
+def test_the_talk_as_written():
+    figures = talk.measure(1, short=True)
+    assert figures["bumped_share"] < 0.1
+    assert figures["approaches"] >= 5
+    assert min(figures["rises_0.1"], figures["rises_0.02"]) >= 0.8
 
 
 def test_near():
