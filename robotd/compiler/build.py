@@ -345,8 +345,8 @@ def _late_banks(blueprint: Blueprint) -> Mask:
     """In a horde that outgrows the caches, the banks that nothing in the loop reads."""
     late = ~blueprint.banks.essential & (memory_bytes(blueprint.banks, blueprint.shape) > CACHED_BYTES)
     read = [blueprint.slot_of[demons] for demons in (blueprint.watched, blueprint.recorded)]
-    read += [blueprint.read_demons.slots, *([blueprint.pool.slots] if blueprint.pool else [])]
-    late[blueprint.banks.bank_of(np.concatenate(read))] = False
+    for slots in (*read, blueprint.read_demons.slots, blueprint.pool.slots if blueprint.pool else read[0]):
+        late[blueprint.banks.bank_of(slots)] = False
     return late
 
 

@@ -11,8 +11,9 @@ from robotd.horde.banks import Banks, Baseline, Method, Rule, Shape, default_sha
 
 def shared_value(config: Config) -> float:
     learning = config.learning
-    fixed = any(each.rate or each.alpha for each in (learning, *config.demons.values()))
-    return default_shared(fixed) if learning.shared is None else learning.shared
+    return (
+        default_shared(bool(learning.rate or learning.alpha)) if learning.shared is None else learning.shared
+    )
 
 
 def resolve_method(

@@ -171,7 +171,8 @@ class LearningConfig(MethodKeys):
     ratio: Ratio = "bounded"
     algorithm: Algorithm = "gq"
     shared: Annotated[float, Field(ge=0)] | None = Field(
-        None, description="Value of the features that all actions share; 2 under a fixed step, else 0"
+        None,
+        description="Value of the features that all actions share; 2 if this section fixes the step, else 0",
     )
 
 

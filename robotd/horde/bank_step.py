@@ -13,7 +13,7 @@ from robotd.horde.traces import G_CEILING, cut, move_to, note_change, scaled_val
 # A demon's step is GAIN / its experience, in questions that have ended, but at least STEP_FLOOR.
 GAIN, STEP_FLOOR = 7.0, 0.0002
 # Unless λ is given, 1 - λ is this many times the pace at which questions end.
-TRACE_SHORTENING, SLOWEST_PACE = 3.0, 1e-4
+TRACE_SHORTENING, SLOWEST_PACE = 4.0, 1e-4
 BANK_MEMORY = 30_000  # steps
 # The span of a demon's recent error is this many steps or questions, whichever is longer.
 RECENT_STEPS, RECENT_QUESTIONS = 1000, 5
@@ -36,7 +36,7 @@ def _choose_greedily(horde: Record, bank: Record, frame: Record, into: int) -> N
             at = 4 * action
             pi[action] += values[i] * (rows[at] + deferred * rows[at + 2] + opened * rows[at + 3])
     for action in range(horde.n_actions):
-        if math.isnan(pi[action]):
+        if math.isnan(pi[action]) or bank.excluded >> min(action, 63) & 1:
             pi[action] = -math.inf
         if pi[action] > best:
             best, ties = pi[action], 0
@@ -121,7 +121,7 @@ def _plan_x_bar(
     plan.trace_x_bar = np.float32(pi_taken) * head_at(bank.head, 0).trace_x + trace_others
     plan.open_x_bar = pi_taken * plan.open_x + (1 - pi_taken) * open_shared
     plan.correction_x = corrections * open_shared
-    return _trace_ratio(bank, pi_taken, b_taken)
+    return float(_trace_ratio(bank, pi_taken, b_taken))
 
 
 @inlined

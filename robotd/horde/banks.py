@@ -80,6 +80,7 @@ class Banks:
     sets_lambda: NDArray[np.bool_]
     horizon: NDArray[np.floating]
     period: NDArray[np.integer]  # ticks between the times that it catches up, from 1 to MOST_TICKS_LATE
+    excluded: NDArray[np.int64]  # a bit for each of the first 63 actions that a greedy policy never takes
     essential: NDArray[np.bool_]  # last to be skipped
     key: NDArray[np.uint64]  # stable across reloads; staggers the bank's upkeep
 
@@ -96,7 +97,7 @@ class Banks:
         for name, given in (("size", size), ("first_target", first_target), ("policy", policy)):
             columns[name] = np.broadcast_to(given, count).astype(np.int32)
         columns |= {"period": np.ones(count, np.int32), "essential": np.zeros(count, np.bool_)}
-        return cls(**columns, key=np.arange(count, dtype=np.uint64))
+        return cls(**columns, excluded=np.zeros(count, np.int64), key=np.arange(count, dtype=np.uint64))
 
     def __len__(self) -> int:
         return len(self.size)

@@ -13,7 +13,6 @@ from robotd.horde.banks import Baseline
 from robotd.horde.lanes import (
     Lanes,
     any_negative,
-    first_lane,
     if_at_most,
     lane_numbers,
     larger,
@@ -32,13 +31,19 @@ from robotd.horde.traces import note_change
 DIVERGENCE_FACTOR = 100.0  # times the largest value that a demon's targets could justify
 LARGEST = 1e30
 JUST_DIVERGED = -(2.0**100)  # as a scale; other negative scales count down a reset
+SKIPPED_READINGS, AVERAGED_READINGS = 32, 16  # before a demon with adapting steps learns
 BASELINE_MEMORY = 2500.0  # questions
 PERSISTENCE_RATE = 0.15  # a heavy tail sways the estimate for a moment, and this rides that out
 # While a demon's recent error is this many times its usual one, it loses experience, down to this much.
-CHANGE_FACTOR, KEPT_EXPERIENCE = 3.0, 100.0
-# The memory of the usual error, and the rate of that loss, in spans of the recent error.
-USUAL_SPANS, CHANGE_LOSS = 30.0, 30.0
+CHANGE_FACTOR, KEPT_EXPERIENCE = 2.5, 100.0
+# The memory of the usual error, and the rate of that loss for each further time, in spans of the recent one.
+USUAL_SPANS, CHANGE_LOSS = 30.0, 10.0
 
+_WATCHED, _COUNTED = SKIPPED_READINGS + AVERAGED_READINGS, 64  # They are counted in exact parts of 1.
+_FORGOTTEN_AT_FIRST = (
+    at.MEAN, at.GAIN_SUM, at.PERSISTENCE, at.PERSISTENCE_GAIN, at.READING_TRACE,
+    at.ERROR_TRACE, at.ERROR_SUM, at.ERROR_SPANS, at.RECENT_ERROR, at.USUAL_ERROR,
+)  # fmt: skip
 _MEAN_BASELINE, _READING_BASELINE = int(Baseline.MEAN), int(Baseline.READING)
 
 
@@ -49,8 +54,9 @@ def if_known(a: Lanes, otherwise: Lanes) -> Lanes:
 
 @inlined
 def _step_size(zero: Lanes, bank: Record, plan: Record, planes: int) -> Lanes:
-    step = plan.step_unit / larger(load(zero, planes + at.EXPERIENCE * bank.half), 1)
-    return smaller(larger(step, plan.least_step), plan.largest_step)
+    experience = load(zero, planes + at.EXPERIENCE * bank.half)
+    step = smaller(larger(plan.step_unit / larger(experience, 1), plan.least_step), plan.largest_step)
+    return if_at_most(1, experience, step, bank.alpha)
 
 
 @inlined
@@ -124,23 +130,31 @@ def _touch_rows(zero: Lanes, horde: Record, bank: Record, frame: Record, plan: R
 
 
 @kernel
-def _begin(bank: Record, frame: Record, first: int, end: int) -> None:
-    """A demon's first known reading is its first guess. Endless evidence keeps a baseline's part at 0."""
-    for column in range(first, end):
-        target = bank.first_target + column
-        reading = first_lane(
-            muladd(bank.horizon, zeros(1) + float32s(frame.r)[target], float32s(frame.z)[target])
-        )
-        if column >= bank.size:
-            plane(bank, at.EXPERIENCE)[column] = 1
-        elif plane(bank, at.EXPERIENCE)[column] < 1 and abs(reading) <= LARGEST:
-            plane(bank, at.LOW)[column] = plane(bank, at.HIGH)[column] = reading
-            plane(bank, at.ORIGIN)[column] = reading if bank.baseline >= _MEAN_BASELINE else 0
-            plane(bank, at.MEAN_EVIDENCE)[column] = 1 if bank.baseline >= _MEAN_BASELINE else math.inf
-            plane(bank, at.PERSISTENCE_EVIDENCE)[column] = (
-                0 if bank.baseline >= _READING_BASELINE else math.inf
-            )
-            plane(bank, at.EXPERIENCE)[column] = 1
+def _begin(zero: Lanes, bank: Record, planes: int, reading: Lanes) -> None:
+    """Until its experience is 1, a demon only watches its reading, and the last few are its first guess.
+
+    Sensors and logs often open with placeholders. Endless evidence keeps a part of the baseline at 0.
+    """
+    half, has_mean = bank.half, bank.baseline >= _MEAN_BASELINE
+    experience = load(zero, planes + at.EXPERIENCE * half)
+    # Where a lane is done or its reading unknown, this is above the limit that every store is made under.
+    watched = if_at_most(magnitude(reading), LARGEST, experience * _COUNTED + 1, math.inf)
+    averaged, origin = larger(watched - SKIPPED_READINGS, 1), load(zero, planes + at.ORIGIN * half)
+    origin = if_at_most(averaged, 1, reading, origin + (reading - origin) / averaged)
+    low, high = load(zero, planes + at.LOW * half), load(zero, planes + at.HIGH * half)
+    evidence = AVERAGED_READINGS / bank.horizon if bank.horizon else 1.0
+    done = if_at_most(watched, 0 if bank.alpha else _WATCHED - 1, watched * (1 / _COUNTED), 1)
+    for which, value in (
+        (at.LOW, if_at_most(averaged, 1, reading, smaller(low, reading))),
+        (at.HIGH, if_at_most(averaged, 1, reading, larger(high, reading))),
+        (at.ORIGIN, origin if has_mean else zero),
+        (at.MEAN_EVIDENCE, zero + (evidence if has_mean else math.inf)),
+        (at.PERSISTENCE_EVIDENCE, zero + (0.0 if bank.baseline >= _READING_BASELINE else math.inf)),
+        (at.EXPERIENCE, done),
+    ):
+        store(planes + which * half, if_at_most(watched, _WATCHED, value, load(zero, planes + which * half)))
+    for which in _FORGOTTEN_AT_FIRST:
+        store(planes + which * half, if_at_most(watched, _WATCHED, zero, load(zero, planes + which * half)))
 
 
 @inlined
@@ -154,7 +168,8 @@ def _review_baseline(zero: Lanes, half: int, planes: int, ended: float) -> None:
     kept = 1 - ended / BASELINE_MEMORY
     evidence = muladd(kept, load(zero, planes + at.MEAN_EVIDENCE * half), ended)
     store(planes + at.MEAN_EVIDENCE * half, evidence)
-    _add(zero, planes + at.MEAN * half, 1, load(zero, planes + at.GAIN_SUM * half) / larger(evidence, 1))
+    step = 1 / larger(evidence, 1e-30)
+    _add(zero, planes + at.MEAN * half, step, load(zero, planes + at.GAIN_SUM * half))
     store(planes + at.GAIN_SUM * half, zero)
     gained = kept * load(zero, planes + at.PERSISTENCE_GAIN * half)
     evidence = kept * load(zero, planes + at.PERSISTENCE_EVIDENCE * half)
@@ -174,9 +189,9 @@ def _review_experience(zero: Lanes, half: int, planes: int, ended: float, spans:
     recent = recent + (squares - spans * recent) / smaller(seen, 1)
     usual = usual + (squares - spans * usual) / smaller(seen, USUAL_SPANS)
     experience = load(zero, planes + at.EXPERIENCE * half)
-    lost = (CHANGE_LOSS * spans) * larger(experience - KEPT_EXPERIENCE, 0)
-    gained = ended - if_at_most(recent, CHANGE_FACTOR * usual, zero, lost)
-    store(planes + at.EXPERIENCE * half, experience + if_at_most(experience, 0, zero, gained))
+    excess = larger(recent / larger(usual, 1e-36) - CHANGE_FACTOR, 0)
+    lost = smaller((CHANGE_LOSS * spans) * excess, 1) * larger(experience - KEPT_EXPERIENCE, 0)
+    store(planes + at.EXPERIENCE * half, experience + if_at_most(1, experience, ended - lost, zero))
     store(planes + at.ERROR_SUM * half, zero)
     store(planes + at.ERROR_SPANS * half, seen)
     store(planes + at.RECENT_ERROR * half, recent)
@@ -212,7 +227,7 @@ def _step_lanes(zero: Lanes, bank: Record, frame: Record, plan: Record, first: i
         z = if_at_most(lane_numbers(zero), bank.size - first - 1, z, zero)
     reading = muladd(bank.horizon, r, z)
     if any_negative(load(zero, planes + at.EXPERIENCE * half) - 1):
-        _begin(bank, frame, first, min(first + 8, bank.width))
+        _begin(zero, bank, planes, reading)
     step = _step_size(zero, bank, plan, planes)
 
     w_sum, v_sum = load(zero, planes + at.SUM_W * half), load(zero, planes + at.SUM_V * half)

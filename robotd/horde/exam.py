@@ -73,7 +73,7 @@ def _parts_ways(
         for other in range(horde.n_actions):
             _only(other, shares)
             _predict(horde, bank, horde.active, shares, scratch)
-            if float32s(scratch)[0] > best_value:
+            if float32s(scratch)[0] > best_value and not bank.excluded >> min(other, 63) & 1:
                 best, best_value = other, float32s(scratch)[0]
         _only(best, shares)
         return best != action

@@ -16,7 +16,7 @@ from robotd.horde.workers import Workers, threads_that_pay
 _BATCH_ROWS = 30_000  # about 20 µs of work between looks at the clock
 _FIRST_STAMP = 2 * MOST_TICKS_LATE  # so that no tick seems to follow a fresh bank's stamp of 0
 _QUESTIONS = ("policies", "beta", "lam", "interest", "r", "z")
-_BANK_SETTINGS = "first_slot first_target policy rule alpha eta baseline clips sets_lambda horizon"
+_BANK_SETTINGS = "first_slot first_target policy rule alpha eta baseline clips sets_lambda horizon excluded"
 # What a demon has learned beside its weights, as `read_weights` gives it.
 TRAITS = np.dtype([(name, np.float32) for name in records.TRAIT_PLANES])
 # The experience, in questions ended, that is assumed of weights that come without theirs.

@@ -47,7 +47,7 @@ BANK_PARTS = "head last_features last_values planes trace trace_bits rows"
 # it has learned from in this horde. It makes up for at most `reach` ticks when it runs.
 BANK = _record(
     f"{BANK_PARTS} bytes size width half row_stride trace_stride first_slot first_target policy rule key"
-    " baseline clips sets_lambda reach changed_rows learned",
+    " baseline clips sets_lambda excluded reach changed_rows learned",
     "alpha eta horizon",
 )
 # The scaled trace is g·ê + q·open. `stamp` is the tick of the last step, and `age` counts steps. `eta` and

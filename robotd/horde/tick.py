@@ -78,7 +78,7 @@ def _fetch_ahead(horde: Record, bank: Record, index: int) -> int:
     for i in range(horde.n_active if decided else 0):
         rows = bank.rows + int32s(frame_of(horde, horde.stamp).features)[i] * span
         total += int32s(rows)[0] + int32s(rows + span - 4)[0]
-    return total
+    return int(total)
 
 
 @inlined

@@ -1,7 +1,8 @@
 """Recovery in two robot-minutes from a change in the world, and what ten minutes against a wall cost.
 
-After twenty minutes in the room, either left and right swap, or one infrared sensor reads 200 too high, for the
-features too, or the robot presses forward into a wall. Each figure is an error, as in `fast`, over the one before.
+After twenty minutes in the room, either left and right swap, or one infrared sensor reads 200 too high, for
+the features too, or the robot presses forward into a wall. A figure is an error, as in `fast`, over the
+one before.
 """
 
 import copy
@@ -27,7 +28,7 @@ EXAM_SEED = 2002
 
 
 def _swapped(stream: Stream) -> Stream:
-    """The behavior treats both turns alike, so this is the same drive on a robot that is wired the other way."""
+    """The behavior treats both turns alike, so this is the same drive with the wheels swapped."""
     order = np.arange(len(BLUEPRINT.actions))
     turns = [BLUEPRINT.actions.index(name) for name in ("left", "right")]
     order[turns] = turns[::-1]

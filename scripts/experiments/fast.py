@@ -1,13 +1,12 @@
 """Six robot-minutes under today's defaults, against sixty under those of 0.1.0.
 
-Both learn from one robot that wanders by default. An error is the frozen squared error on another run, over the
-variance of the behavior's returns at that time scale, as a mean over eight sensors. A fixed action is judged on
-rollouts from states that the behavior met. The ridge fit has today's features and the same sixty minutes, and
-the exam picks its penalty.
+Both learn from one robot that wanders by default. An error is the frozen squared error on another run, over
+the variance of the behavior's returns at that time scale, as a mean over eight sensors. A fixed action is
+judged on rollouts from states that the behavior met. The ridge fit has today's features and the same sixty
+minutes, and the exam picks its penalty.
 """
 
 import contextlib
-from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -80,7 +79,7 @@ def _ridge_errors(blueprint: Blueprint, stream: Stream, exams: list[Exam]) -> li
     rows = np.flatnonzero(np.isfinite(returns).all(axis=1))[::7]
     mean = returns[rows].mean(axis=0)
     examples = ridge.Examples(stream.active[rows], stream.action[rows], returns[rows] - mean)
-    fits, errors = ridge.fit([examples], replace(blueprint.shape, shared=1), PENALTIES), []
+    fits, errors = ridge.fit([examples], blueprint.shape, PENALTIES), []
     for exam, columns in zip(exams, np.split(np.arange(len(mean)), len(ON_POLICY)), strict=False):
         states = exam.states
         sums = (tables[..., columns][states.action[:, None], states.active].sum(axis=1) for tables in fits)

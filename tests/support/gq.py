@@ -73,6 +73,7 @@ class OracleDemon:
         self.mean = self.persistence = self.persistence_gain = self.persistence_evidence = 0.0
         self.low = self.high = self.origin = self.experience = self.prediction = 0.0
         self.mean_evidence, self.spans, self.recent, self.usual = 1.0, 0.0, 0.0, 0.0
+        self.watched = []
         self.sums = Counter()  # since the last review
         self.age, self.pace, self.mean_length = 0, 0.0, 0.0
         self.closest_call = np.inf  # between a greedy demon's best two actions, short of a tie
@@ -122,7 +123,7 @@ class OracleDemon:
         self.age += 1
         self._read_targets(now)
         # For the step out of the last state.
-        step = self.alpha or (self.last and self._adapted_step(self.last)) or 0.0
+        step = self.alpha or (self.experience and self._adapted_step(self.last))
         if follows and self.last and np.isfinite(now.beta + now.lam):
             decay = self._learn(self.last, now, step)
         else:
@@ -145,17 +146,27 @@ class OracleDemon:
     def _read_targets(self, now):
         now.reading = now.z + self.horizon * now.r
         if not self.experience and np.isfinite(now.reading):
-            self.low = self.high = now.reading
-            self.origin = self.mean = now.reading if self.baseline else 0.0
-            self.experience = self.mean_evidence = 1.0
-            self.persistence_evidence = 0.0
+            self.watched.append(now.reading)
+            counted = self.watched[32:] or self.watched[-1:]
+            if len(counted) == 1:
+                self.low = self.high = now.reading
+            self.low, self.high = min(self.low, now.reading), max(self.high, now.reading)
+            self.origin = self.mean = np.mean(counted) if self.baseline else 0.0
+            self.experience = float(bool(self.alpha) or len(self.watched) == 48)
+            self.mean_evidence = 16 / self.horizon if self.horizon else 1.0
+            self.persistence = self.persistence_gain = self.persistence_evidence = self.reading_trace = 0.0
+            self.error_trace = self.spans = self.recent = self.usual = self.sums["gain"] = self.sums[
+                "squares"
+            ] = 0.0
+            if self.last:
+                self.last.reading = self.mean
         per_tick = self.horizon if np.isnan(now.beta) else 1 / max(now.beta, 1e-30)
         outcome = (now.z if np.isfinite(now.z) else self.origin) + per_tick * now.r
         self.low, self.high = np.fmin(self.low, outcome), np.fmax(self.high, outcome)
         now.reading = now.reading if np.isfinite(now.reading) else self.mean
 
     def _adapted_step(self, last):
-        size = max(7 / max(self.experience, 1), 0.0002) / (last.x @ last.x * self.mean_length)
+        size = max(7 / self.experience, 0.0002) / (last.x @ last.x * self.mean_length)
         return min(size, 1 / max(self.step_sum, last.rarity * last.x @ last.x))
 
     def _learn(self, last, now, step):
@@ -163,7 +174,7 @@ class OracleDemon:
         beta, gamma = now.beta, 1 - now.beta
         ended = min(1, 1 - np.nan_to_num(last.beta) + self.pace)
         self.pace += (beta * ended - self.pace) / min(self.age, 30_000)
-        lam = max(0, 1 - 3 * max(self.pace, 1e-4)) if self.sets_lambda else now.lam
+        lam = max(0, 1 - 4 * max(self.pace, 1e-4)) if self.sets_lambda else now.lam
         pi, b = self._policies(now)
         rho = pi[now.action] / b[now.action]
         if self.rule != Rule.RAW:
@@ -197,18 +208,19 @@ class OracleDemon:
     def _review(self):
         sums, self.sums = self.sums, Counter()
         kept = 1 - sums["followed"] / 2500
+        self.mean_evidence = kept * self.mean_evidence + sums["followed"]
         self.persistence_gain *= kept
         self.persistence_evidence *= kept
         if self.baseline == Baseline.READING and self.persistence_evidence > 0:
             best = np.clip(self.persistence_gain / self.persistence_evidence, 0, 1)
             self.persistence += 0.15 * (best - self.persistence)
         if self.baseline:
-            self.mean_evidence = kept * self.mean_evidence + sums["followed"]
             self.mean += sums["gain"] / self.mean_evidence
 
         self.spans = max(self.spans + sums["spans"], 1e-30)
         self.recent += (sums["squares"] - sums["spans"] * self.recent) / min(self.spans, 1)
         self.usual += (sums["squares"] - sums["spans"] * self.usual) / min(self.spans, 30)
         if self.experience:
-            lost = 30 * sums["spans"] * max(self.experience - 100, 0) * (self.recent > 3 * self.usual)
+            excess = max(self.recent / max(self.usual, 1e-36) - 2.5, 0)
+            lost = min(10 * sums["spans"] * excess, 1) * max(self.experience - 100, 0)
             self.experience += sums["ended"] - lost

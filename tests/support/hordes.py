@@ -24,6 +24,7 @@ def make_banks(
         sets_lambda=each(sets_lambda, np.bool_),
         horizon=each(horizon, np.float64),
         period=each(period, np.int32),
+        excluded=each(0, np.int64),
         essential=each(essential, np.bool_),
         key=each(np.arange(len(sizes)) if key is None else key, np.uint64),
     )

@@ -1,4 +1,4 @@
-"""What a robot with every default saw and did, kept so that a horde can learn from it or be examined on it."""
+"""What a robot with every default saw and did, kept for a horde to learn from or be examined on."""
 
 import json
 from collections.abc import Sequence
