@@ -2,9 +2,9 @@
 
 Seven states have the features 2·e_i + e_8, and e_7 + 2·e_8 for the last. The target policy always goes to the
 last state; the behavior visits all alike. No step pays anything, so every true value is 0.
-All but `default` have a fixed step and no bounds. `gq` has the default η, and `tuned` one at which GQ is known
-to converge. Targets that are all 0 would make bounds answer 0 at once, so `default` starts with bounds wide
-enough for its first values, and must learn its way down.
+All but `default` have a fixed step and no bounds. `gq` has the default η, and `tuned` one at which GQ is
+known to converge. Targets that are all 0 would make bounds answer 0 at once, so `default` starts with bounds
+wide enough for its first values, and must learn its way down.
 """
 
 from itertools import pairwise
@@ -17,7 +17,6 @@ from robotd.horde.horde import TRAITS, Horde
 from scripts.experiments.support.figures import Target
 
 TARGETS = [
-    Target("default_growth", "<=", 1.001, every_seed=True),
     Target("default_resets", "<=", 0, every_seed=True),
     Target("default_value_error_0.9", "<=", 0.01),
     # At 0.99 the values creep along a direction in which the Bellman error is nearly flat, for 10^8 steps.

@@ -24,7 +24,10 @@ def test_baird():
     assert (figures["tuned_resets"], figures["watkins_caught"]) == (0, 2)
     assert figures["tuned_value_error_0.9"] < 0.15
     assert figures["tuned_bellman_error_0.99"] < 0.01
-    # With the default η, GQ diverges here as Watkins's rule does. Only the reset holds it.
+    assert figures["default_resets"] == 0
+    assert figures["default_value_error_0.9"] < 0.15
+    assert figures["default_bellman_error_0.99"] < 0.01
+    # With a fixed step and no bounds, GQ diverges here as Watkins's rule does. Only the reset holds it.
     assert figures["gq_growth"] < 200
 
 
