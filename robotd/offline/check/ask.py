@@ -9,6 +9,7 @@ import numpy as np
 import yaml
 
 from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.questions import Formulas, question_of
 from robotd.config.agent import Generator
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
@@ -77,6 +78,7 @@ class Declarations:
         self._blueprint, value = blueprint, blueprint.config.value
         self._taken = {*value.signals, *value.policies, *value.options, *value.learners, *value.demons}
         self._taken |= {*blueprint.actions, *blueprint.readings}
+        self._formulas = Formulas(self._signal, repr)
         self.sections: dict[str, dict[str, Any]] = {"signals": {}, "policies": {}, "demons": {}}
         self.names = {blueprint.catalog.name(demon): self._declare(demon) for demon in demons}
 
@@ -103,10 +105,10 @@ class Declarations:
             elif key == "pi":
                 entry[key] = self._policy(blueprint.policies.option[sources.policy[bank]])
             else:
-                entry[key] = self._target(sources.generated[~getattr(sources, key)[target]])
+                entry[key] = self._formulas.target(sources.generated[~getattr(sources, key)[target]])
         if sources.beta[bank] < 0:
             rule = blueprint.policies.rules[~sources.beta[bank]]
-            entry["beta"] = f"1 if {self._passes(rule, 1)} else {float(rule['beta'])!r}"
+            entry["beta"] = f"1 if {self._formulas.ends(rule)} else {float(rule['beta'])!r}"
         return self._add("demons", "asked", entry)
 
     def _signal(self, register: int) -> str:
@@ -117,23 +119,12 @@ class Declarations:
             else self._add("signals", "drawn", text)
         )
 
-    def _passes(self, rule: np.void, which: int) -> str:
-        return f"{self._signal(rule['signals'][which])} > {float(rule['levels'][which])!r}"
-
-    def _target(self, row: np.void) -> str:
-        pairs = zip(row["weights"].tolist(), row["signals"].tolist(), strict=True)
-        terms = [
-            *(f"{weight!r} * {self._signal(signal)}" for weight, signal in pairs),
-            repr(float(row["offset"])),
-        ]
-        return f"abs({' + '.join(terms).replace('+ -', '- ')})"
-
     def _policy(self, option: int) -> str:
         policies, actions = self._blueprint.policies, self._blueprint.actions
         below, above = (
             dict(zip(actions, shares, strict=True)) for shares in policies.shares[option].tolist()
         )
-        rules = [{"if": self._passes(policies.rules[option], 0), "do": above}, {"do": below}]
+        rules = [{"if": self._formulas.switches(policies.rules[option]), "do": above}, {"do": below}]
         return self._add("policies", "option", rules)
 
 
@@ -149,7 +140,10 @@ def as_yaml(config: ConfigFile, blueprint: Blueprint, demons: Sequence[int], *, 
     for section, entries in declarations.sections.items():
         if entries:
             written[section] = written.get(section, {}) | entries
-    legend = "".join(f"# {new} is {old!r}\n" for old, new in declarations.names.items())
+    legend = "".join(
+        f"# {new} is {old!r}\n#   {' '.join(question_of(blueprint, demon).caption.split())}\n"
+        for demon, (old, new) in zip(demons, declarations.names.items(), strict=True)
+    )
     return legend + yaml.safe_dump(
         written, sort_keys=False, allow_unicode=True, default_flow_style=None, width=200
     )
