@@ -7,6 +7,7 @@ numba's cache also fails on a damaged file or a full disk, and reads no folder t
 
 import contextlib
 import functools
+import glob
 import hashlib
 import pickle
 import re
@@ -15,7 +16,7 @@ from collections.abc import Iterator
 from enum import Enum
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 from numba.core.caching import NullCache
@@ -23,18 +24,57 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
+from robotd.linking import LinkingCompiler
+
 _IMPORT = re.compile(r"^from (robotd[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _DIGEST_LENGTH = 16
+_KERNELS: dict[tuple[str, str], Any] = {}  # the cached ones, by module and name
 
 
 def njit(function: Any = None, /, **options: Any) -> Any:
     if function is None:
         return functools.partial(njit, **options)
     cache = options.pop("cache", False)
+    options |= {"no_cfunc_wrapper": True, "pipeline_class": LinkingCompiler}
     compiled = numba.njit(**options)(function)  # noqa: TID251
+    compiled.get_call_template = functools.partial(_without_literals, compiled.get_call_template)
     if cache and not function.__closure__:  # No digest covers what a closure holds.
         compiled._cache = _Cache(function)
+        _KERNELS[function.__module__, function.__qualname__] = compiled
     return compiled
+
+
+def _without_literals(resolve: Any, arguments: Any, keywords: Any) -> Any:
+    """numba would compile a function anew for each constant that it is called with."""
+    return resolve([numba.types.unliteral(argument) for argument in arguments], keywords)
+
+
+def is_saved(kernel: Any) -> bool:
+    """Whether the cache holds this version of it, though perhaps for another CPU."""
+    return bool(kernel._cache.files())
+
+
+class MachineCode(NamedTuple):
+    """A kernel that one process has compiled or loaded, for another with the same code and CPU."""
+
+    kernel: tuple[str, str]
+    signature: Any
+    data: bytes
+
+    def load(self) -> bool:
+        """Neither compiles nor reads a file. False if this process had it already."""
+        kernel = _KERNELS.get(self.kernel)
+        if kernel is None or self.signature in kernel._cache.held:
+            return False
+        kernel._cache.held[self.signature] = self.data
+        kernel.compile(self.signature)
+        return True
+
+
+def machine_code() -> list[MachineCode]:
+    return [
+        MachineCode(name, *held) for name, kernel in _KERNELS.items() for held in kernel._cache.held.items()
+    ]
 
 
 def _digest(data: bytes) -> str:
@@ -83,9 +123,12 @@ class _Cache(NullCache):  # type: ignore[misc]
         self._module, self._version = source.stem, _version(function.__module__)
         self._function = f"{function.__name__}-{function.__code__.co_firstlineno}"
         self._folders = _folders(source.parent)
+        self.held: dict[Any, bytes] = {}  # by signature
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
+        if signature in self.held:
+            return CompileResult._rebuild(context, *pickle.loads(self.held[signature])[1])
         for path in self._paths(signature, context.codegen()):
             with contextlib.suppress(Exception):  # Even a whole file may name a class that is gone.
                 contents = path.read_bytes()
@@ -93,13 +136,15 @@ class _Cache(NullCache):  # type: ignore[misc]
                 if digest == _digest(data).encode():
                     saved_for, result = pickle.loads(data)
                     if saved_for == signature:  # Two types may print alike.
-                        return CompileResult._rebuild(context, *result)
+                        loaded = CompileResult._rebuild(context, *result)
+                        self.held[signature] = data
+                        return loaded
         return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:  # It holds addresses of this process.
             return
-        data = dumps((signature, result._reduce()))
+        self.held[signature] = data = dumps((signature, result._reduce()))
         for path in self._paths(signature, result.codegen):
             with contextlib.suppress(OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)
@@ -108,6 +153,11 @@ class _Cache(NullCache):  # type: ignore[misc]
                         other.unlink(missing_ok=True)
                 path.write_bytes(_digest(data).encode() + data)
                 return
+
+    def files(self) -> list[str]:
+        pattern = f"{self._module}.{self._function}-{self._version}-*.nbc"
+        # Path.glob would fail on a folder that may not be read.
+        return [name for path in self._folders for name in glob.glob(pattern, root_dir=path)]  # noqa: PTH207
 
     def _paths(self, signature: Any, codegen: Any) -> list[Path]:
         target = signature, codegen.magic_tuple(), numba.__version__, sys.implementation.cache_tag

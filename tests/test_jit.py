@@ -6,6 +6,7 @@ import sys
 import pytest
 
 import robotd.jit
+import robotd.linking
 
 SOURCES = {
     "__init__": "",
@@ -32,6 +33,7 @@ def package(tmp_path):
     package = tmp_path / "robotd"
     package.mkdir()
     shutil.copy(robotd.jit.__file__, package)
+    shutil.copy(robotd.linking.__file__, package)
     for name, text in SOURCES.items():
         (package / f"{name}.py").write_text(text)
     return package
@@ -59,6 +61,14 @@ def test_a_cached_kernel_is_used_until_something_changes_in_another_file(package
     (package / "inner.py").write_text(SOURCES["inner"].replace("*", "+"))
     assert ask() == "6 0"
     assert len(list(cache.rglob("*.nbc"))) == 1
+
+
+def test_a_kernel_passes_to_a_process_that_has_no_cache(package):
+    imports = "import pickle, robotd.jit, robotd.outer\n"
+    give = "robotd.outer.answer(); open('code', 'wb').write(pickle.dumps(robotd.jit.machine_code()))\n"
+    take = "(code,) = pickle.load(open('code', 'rb')); assert code.load() and not code.load()\n"
+    answer_and_cache_hits(package, imports + give)
+    assert answer_and_cache_hits(package, imports + take, NUMBA_CACHE_DIR=str(package / "empty")) == "6 1"
 
 
 def test_a_damaged_entry_is_a_miss_and_is_mended(package):
