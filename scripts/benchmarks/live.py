@@ -5,35 +5,41 @@ import json
 import os
 import resource
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+from scripts.benchmarks._checkouts import HERE, PYTHON, environment_of
 from scripts.experiments.support.robots import configured
 
-HALF = {"z": {"random": 500}}
 CONFIGS = {
     "default": lambda: configured("default"),
     "nexting": lambda: configured("nexting"),
-    "half-million": lambda: configured("million", demons={"ahead": HALF, "option": HALF}),
+    "half-million": lambda: configured("million", demons={"ahead": {"beta": {"count": 100}}}),
     "million": lambda: configured("million"),
 }
 
 
-def run(name, seconds, *options):
+def events_of(config_text, seconds, *options, root=HERE):
     """The events of a run, each with the seconds after the launch at which it was printed."""
     with tempfile.TemporaryDirectory() as folder:
         config = Path(folder, "config.yaml")
-        config.write_text(CONFIGS[name]().text)
-        command = [sys.executable, "-m", "robotd", "run", str(config), "--sim", "--seconds", str(seconds)]
+        config.write_text(config_text)
+        command = [*PYTHON, "-m", "robotd", "run", config, "--sim", "--seconds", str(seconds), *options]
         began = time.monotonic()
-        with subprocess.Popen([*command, "--state-dir", folder, *options], stdout=subprocess.PIPE) as daemon:
+        with subprocess.Popen(
+            [*command, "--state-dir", folder], stdout=subprocess.PIPE, env=environment_of(root)
+        ) as daemon:
             events = [{**json.loads(line), "after_s": time.monotonic() - began} for line in daemon.stdout]
-        ended_s = time.monotonic() - began
+        events.append({"event": "ended", "after_s": time.monotonic() - began})
         if daemon.returncode or not list(Path(folder).glob("traces/*.mcap")):
-            raise RuntimeError(f"the run failed or recorded nothing: {events[-3:]}")
-    return {event["event"]: event for event in events} | {"ended_s": ended_s}
+            raise RuntimeError(f"the run failed or recorded nothing: {events[-4:]}")
+    return events
+
+
+def run(name, seconds, *options):
+    """The last event of each kind."""
+    return {event["event"]: event for event in events_of(CONFIGS[name]().text, seconds, *options)}
 
 
 def cpu_s():
@@ -51,7 +57,7 @@ def main() -> None:
         run("default", 0.1, *["--fast"] * given.fast)  # so that the start is a warm one
     if given.fast:
         before_s = cpu_s()
-        wall_s = run(given.config, given.seconds, "--fast")["ended_s"]
+        wall_s = run(given.config, given.seconds, "--fast")["ended"]["after_s"]
         ratios = {
             "times_real_time": given.seconds / wall_s,
             "by_cpu_time": given.seconds / (cpu_s() - before_s),
@@ -73,6 +79,7 @@ def main() -> None:
         "updates_skipped": summary["skipped_share"],
         "demon_resets": summary["demon_resets"],
         "first_tick_s": round(events["started"]["after_s"], 2),
+        "exit_s": round(events["ended"]["after_s"] - events["stopping"]["after_s"], 2),
         "real_time": events["started"]["real_time"],
         "peak_memory_mb": round(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6),
     }

@@ -18,10 +18,7 @@ SETTLE_S, TICKS, SPAN = 3, 400, 20
 
 def fewer_banks(n_demons):
     """Changes to the million's demons. The banks are of the same kinds, and each still holds 1,000."""
-    return {
-        "ahead": {"beta": {"count": n_demons // 10_000} if n_demons > 10_000 else 0.02},
-        "option": {"pi": {"random": n_demons // 2000}},
-    }
+    return {"ahead": {"beta": {"count": n_demons // 5000}}}
 
 
 def smaller_million(n_demons, **changes):

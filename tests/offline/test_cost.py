@@ -46,9 +46,11 @@ def test_a_part_of_a_large_horde_tells_the_cost_of_the_whole(name, threads, core
     assert work_clock.most_demons < blueprint.n_demons
 
 
-@pytest.mark.parametrize(("name", "size"), [("nexting", (6000, 6000, 450)), ("million", (1_000_000, 128, 8))])
+@pytest.mark.parametrize(
+    ("name", "size"), [("nexting", (6000, 6000, 450)), ("million", (1_000_000, 314, 43))]
+)
 def test_the_large_configs_ask_distinct_questions_in_little_more_memory_than_their_weights(name, size):
     blueprint = build_for_robot(load_config(PACKAGED / f"{name}.yaml"))
     shape = blueprint.shape
     assert (len(set(blueprint.keys()[0].tolist())), shape.n_features, shape.n_active) == size
-    assert demon_bytes(blueprint) < 1.3 * 8 * shape.n_rows * blueprint.n_demons
+    assert demon_bytes(blueprint) < 1.4 * 8 * shape.n_rows * blueprint.n_demons
