@@ -8,11 +8,10 @@ from rich.console import Console
 
 from robotd.cli import offline as cli
 from robotd.errors import InputError
-from robotd.horde.banks import Rule
 from robotd.offline.bench import figures as bench
-from robotd.offline.bench.workloads import PlainKernel, Workload, step_times_ns
+from robotd.offline.bench.workloads import PlainKernel, Workload, least_bytes_per_step, step_times_ns
 
-TINY = Workload(24, 4, n_banks=5, bank_size=3, rule=Rule.RAW)
+TINY = Workload(24, 4, n_banks=5, bank_size=3, listing=True)
 
 
 @pytest.mark.parametrize("dense", [False, True])
@@ -30,6 +29,13 @@ def test_the_baselines_learn_what_the_horde_learns(dense, targets, hold):
 def test_tiles_change_at_the_rate_asked_for():
     active = replace(TINY, n_features=4000, tile_change=0.2).stream(2000).active
     assert (np.diff(active, axis=0) != 0).mean() == pytest.approx(0.2, abs=0.02)
+
+
+def test_rows_that_stay_open_move_no_bytes_and_those_of_other_actions_do():
+    still = replace(TINY, hold=1000, tile_change=0).stream(1000)._replace(decisions=np.arange(1000) % 10 == 0)
+    alone, every = (least_bytes_per_step(still, 24, np.full((1, 5), weighed)) for weighed in (False, True))
+    assert every - alone == pytest.approx(4 * 4 * 8 * 2 / 10)  # actions, rows, bytes, both ways, ticks
+    assert alone < 25
 
 
 def test_the_command_reports_every_figure_and_keeps_within_its_memory(monkeypatch, capsys):

@@ -11,24 +11,34 @@ from rich import box
 from rich.table import Column, Table
 
 from robotd.footprint import format_bytes
-from robotd.horde.banks import Rule, memory_bytes
-from robotd.offline.bench.workloads import N_ACTIONS, PlainKernel, Workload, step_times_ns, usual_ns
+from robotd.horde.banks import memory_bytes
+from robotd.offline.bench.workloads import (
+    N_ACTIONS,
+    PlainKernel,
+    Workload,
+    least_bytes_per_step,
+    step_times_ns,
+    usual_ns,
+)
 
 Figures = dict[str, Any]
 
-_SMALL, _LARGE = (256, 16), (6065, 457)  # features, and how many are active
+# Features, and how many are active. The usual ones are as many as a Create 2 has by default.
+_SMALL, _USUAL, _LARGE = (256, 16), (314, 43), (6065, 457)
+HOLD = 10
 COMPARED = [
-    replace(workload, rule=Rule.RAW)
+    workload
     for features in (_SMALL, _LARGE)
+    for hold in (HOLD, 1)
     for workload in (
-        Workload(*features, 5, 200, "fixed"),
-        Workload(*features, 5, 200, "soft"),
-        Workload(*features, 200, 1, "fixed"),
+        Workload(*features, 5, 200, "fixed", hold),
+        Workload(*features, 5, 200, "soft", hold),
+        Workload(*features, 200, 1, "fixed", hold),
+        Workload(*features, 200, 1, "greedy", hold),
     )
 ]
-HOLD = 10
 # Soft policies are the costliest: at a decision they touch every action's weights.
-FILLED = [Workload(128, 8, 1, 1000, hold=HOLD), Workload(*_LARGE, 1, 250, hold=HOLD)]
+FILLED = [Workload(*_USUAL, 1, 1000, hold=HOLD), Workload(*_LARGE, 1, 250, hold=HOLD)]
 
 _WARM_TICKS = 60  # until the traces have their usual length
 _SPAN = 20
@@ -51,6 +61,7 @@ def compare(workload: Workload, ticks: int = 160) -> Figures:
         "banks": workload.n_banks,
         "bank_size": workload.bank_size,
         "policies": workload.targets,
+        "hold": workload.hold,
         "robotd_ns": round(horde_ns / workload.n_demons, 1),
         "sparse_ns": round(sparse_ns / few.n_demons, 1),
         "dense_ns": round(float(dense_ns) / few.n_demons, 1),
@@ -67,31 +78,27 @@ def fill(bank: Workload, budget_ms: float, most_bytes: int) -> Figures:
         times_ns = step_times_ns(horde, stream)[_WARM_TICKS:].reshape(-1, HOLD)
         threads = horde.n_threads
         horde.give_up_memory()
-        decision_ns, held_ns = (
-            float(np.median(times_ns[:, 0])),
-            float(np.median(times_ns[:, 1:].mean(axis=1))),
-        )
-        banks_in_budget = n_banks * budget_ms * 1e6 / decision_ns
+        costliest_ns, mean_ns = float(np.median(times_ns, axis=0).max()), usual_ns(times_ns.ravel(), HOLD)
+        banks_in_budget = n_banks * budget_ms * 1e6 / costliest_ns
         # A larger horde falls out of the caches, so the estimate is approached from below.
         wanted = min(most_banks, int(banks_in_budget), 30 * n_banks)
         if wanted < 1.5 * n_banks:
             break
         n_banks = wanted
-    # Between decisions a demon reads and writes w and v of each active feature.
-    moved_bytes = 2 * bank.shape.step_bytes * workload.n_demons
+    moved_bytes = least_bytes_per_step(stream, bank.n_features, bank.policies > 0) * workload.n_demons
     bandwidth = memory_bandwidth_gb_s(threads, min(most_bytes, _STREAMED_BYTES))
     return {
         "features": bank.n_features,
         "active": bank.n_active,
         "measured_demons": workload.n_demons,
         "threads": threads,
-        "ns_per_demon_step": round((decision_ns + (HOLD - 1) * held_ns) / HOLD / workload.n_demons, 2),
-        "decision_ms": round(decision_ns / 1e6, 3),
+        "ns_per_demon_step": round(mean_ns / workload.n_demons, 2),
+        "decision_ms": round(costliest_ns / 1e6, 3),
         "demons_in_budget": int(float(f"{banks_in_budget * bank.bank_size:.3g}")),
         "bytes_per_demon": bank_bytes // bank.bank_size,
-        "kernel_gb_s": round(moved_bytes / held_ns, 1),
+        "kernel_gb_s": round(moved_bytes / mean_ns, 1),
         "memory_gb_s": round(bandwidth, 1),
-        "bandwidth_share": round(moved_bytes / held_ns / bandwidth, 2),
+        "bandwidth_share": round(moved_bytes / mean_ns / bandwidth, 2),
     }
 
 
@@ -130,14 +137,16 @@ def comparison_table(rows: Iterable[Figures]) -> Table:
         return f"{row[name]:,.0f} ({row[name] / row['robotd_ns']:,.1f}x)"
 
     return _table(
-        "Nanoseconds per demon-step, on one thread, with a decision on every tick",
-        "Sparse GQ keeps a trace per demon. Dense GQ is the routine of the talk. Both are compiled.",
-        "Active features|Banks x demons|Policies|robotd|Sparse GQ|Dense GQ",
+        "Nanoseconds per demon-step, on one thread, with a new action drawn every `hold` ticks",
+        "Sparse GQ keeps a trace per demon. Dense GQ is the routine of the talk. Both are compiled, "
+        "and are spared a greedy demon's choice. robotd has its default rule, and late banks beyond 16 MB.",
+        "Active features|Banks x demons|Policies|Hold|robotd|Sparse GQ|Dense GQ",
         (
             (
                 _features(row),
                 f"{row['banks']} x {row['bank_size']}",
                 row["policies"],
+                str(row["hold"]),
                 f"{row['robotd_ns']:,.1f}",
                 slower(row, "sparse_ns"),
                 slower(row, "dense_ns"),
@@ -150,8 +159,7 @@ def comparison_table(rows: Iterable[Figures]) -> Table:
 def capacity_table(rows: Iterable[Figures], budget_ms: float) -> Table:
     return _table(
         f"Demons that fit in {budget_ms:g} ms a tick, with actions held for {HOLD} ticks",
-        "With soft policies and 5 actions. The shared block, on by default, costs up to as much again. "
-        "A share above 100% means that a cache held part of the weights in use.",
+        "With soft policies and 5 actions. The share counts only the bytes that a late bank must move.",
         "Active features|Demons that fit|Their memory|Measured on|Threads|ns a step|Share of bandwidth",
         (
             (

@@ -12,10 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from robotd.arrays import Floats, Indices, Integers, Mask, Singles
+from robotd.compiler.build import CACHED_BYTES
 from robotd.hashing import mix
-from robotd.horde.banks import GREEDY, Banks, Baseline, Method, Rule, Shape
+from robotd.horde.banks import GREEDY, MOST_TICKS_LATE, Banks, Baseline, Method, Rule, Shape, memory_bytes
 from robotd.horde.horde import Horde
 from robotd.horde.native import flush_denormals, restore_float_mode
+from robotd.horde.records import N_PLANES
 from robotd.horde.traces import NEGLIGIBLE_TRACE
 from robotd.jit import njit
 
@@ -45,7 +47,7 @@ class Workload:
     targets: Literal["fixed", "soft", "greedy"] = "soft"  # the target policies; bank b favours action b mod 5
     hold: int = 1  # ticks from one decision to the next
     tile_change: float = 0.05  # the chance, each tick, that a tiling moves to a random tile
-    rule: Rule = Rule.BOUNDED
+    listing: bool = False  # the talk's rule, as the plain kernels have it, in place of the default
 
     @property
     def n_demons(self) -> int:
@@ -62,9 +64,12 @@ class Workload:
     @property
     def banks(self) -> Banks:
         numbers = np.arange(self.n_banks)
-        method = Method.of(self.alpha, ETA, self.rule, Baseline.ZERO, bounds=False)
+        listing = Method.of(self.alpha, ETA, Rule.RAW, Baseline.ZERO)
+        method = listing if self.listing else Method.of(constant_beta=BETA)
         policy = GREEDY if self.targets == "greedy" else numbers
-        return replace(Banks.of(self.bank_size, 0, policy, [method] * self.n_banks), key=mix(numbers))
+        banks = replace(Banks.of(self.bank_size, 0, policy, [method] * self.n_banks), key=mix(numbers))
+        banks.period[:] = MOST_TICKS_LATE if memory_bytes(banks, self.shape) > CACHED_BYTES else 1
+        return banks
 
     @property
     def policies(self) -> Floats:
@@ -102,6 +107,24 @@ def step_times_ns(horde: Horde, stream: Stream) -> Integers:
         horde.step(action, decision)
         times[tick] = time.perf_counter_ns() - began_ns
     return times
+
+
+def least_bytes_per_step(stream: Stream, n_features: int, weighed: Mask) -> float:
+    """What a late demon must read and write: its running numbers, and each row that changes or is in x̄.
+
+    `weighed[policy, action]` is what x̄ holds at a decision. The settling of traces is left out.
+    """
+    turns = len(stream.actions) // MOST_TICKS_LATE
+    touched = np.zeros((turns, *weighed.shape, n_features), np.bool_)
+    before = np.zeros(touched.shape[2:], np.bool_)
+    for tick in range(turns * MOST_TICKS_LATE):
+        now, turn, action = np.zeros_like(before), touched[tick // MOST_TICKS_LATE], stream.actions[tick]
+        now[action, stream.active[tick]] = True
+        turn |= now ^ before
+        if stream.decisions[tick]:
+            turn[..., stream.active[tick]] |= (weighed & (np.arange(len(now)) != action))[..., None]
+        before = now
+    return 2 * (8 * int(touched.sum()) / turns / len(weighed) + 4 * N_PLANES) / MOST_TICKS_LATE
 
 
 def usual_ns(times_ns: Integers, span: int) -> float:
