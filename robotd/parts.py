@@ -137,7 +137,7 @@ class Part:
 
     @classmethod
     def warm_up(cls, agent: AgentView) -> None:
-        """Compiles its kernels and changes nothing. Even if it is not wanted, since a reload may bring it."""
+        """Compiles its kernels and changes nothing. The agent may be one that never runs."""
 
     # The tick, in order. The wheels are written between `commit` and `observe`.
 

@@ -233,10 +233,16 @@ class Agent(AgentView):
         self._read_values[:] = 0
 
     def warm_up(self) -> None:
-        """Compiles everything that a tick calls, and changes nothing."""
+        """Makes all ready for the first tick, and changes nothing."""
+        self.horde.warm_up()
+        self.curiosity.meter.claim_memory()
+        self.load_kernels()
+
+    def load_kernels(self) -> None:
+        """Compiles or loads all that this agent's ticks call, but for the horde's step. Changes nothing."""
         before, interrupted = self.snapshot(), self._interrupted
         kept = {name: array.copy() for name, array in self.states.arrays(transient=True).items()}
-        self.horde.warm_up()
+        self.horde.read_weights([])
         self.read_predictions()
         self.ticks_to_decision = 0
         self.act()
@@ -244,8 +250,8 @@ class Agent(AgentView):
         self.restore(before)
         self.states.fill(kept)
         self._interrupted = interrupted
-        for kind in PARTS:
-            kind.warm_up(self)
+        for part in self.parts:
+            part.warm_up(self)
 
     def snapshot(self) -> dict[str, Any]:
         """Everything but the horde and the parts."""

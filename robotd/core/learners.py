@@ -12,7 +12,7 @@ from robotd.behavior.planner import FIRST_ELEMENT, Planner
 from robotd.behavior.reinforcement import Automaton, Team
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.learners import LearnerSpec
-from robotd.config.agent import KEYS, LearnerConfig
+from robotd.config.agent import LearnerConfig
 from robotd.hashing import key_of
 from robotd.horde.banks import Shape
 from robotd.horde.horde import Horde
@@ -46,7 +46,8 @@ class Learners(Part):
 
     @classmethod
     def warm_up(cls, agent: AgentView) -> None:
-        _run_toys()
+        for spec in agent.blueprint.learners:
+            run_toy(spec.config.kind)
 
     def sense(self, agent: AgentView) -> None:
         for registers, reports in self._read:
@@ -142,19 +143,16 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
 
 
 @cache
-def _run_toys() -> None:
-    """Runs a toy of each kind, whatever the config holds, since a reload may add any."""
+def run_toy(kind: str) -> None:
+    """Compiles or loads the kernels of this kind of learner."""
     one, values, shape = np.zeros(1, np.int32), np.ones(1), Shape(1, 1, 1, 1, 0, 0.0)
     registers = LearnerRegisters(0, 0, 0, one, one, np.zeros((1, 1), np.int32), one, one + 1)
     answers = np.ones((FIRST_ELEMENT + 1, 1))
-    for kind in KEYS:
-        spec = LearnerSpec(
-            kind, LearnerConfig.model_construct(kind=kind), ("",), registers, one, 0, elements=one
-        )
-        learner = _build(spec, shape, 1, 0, lambda _: answers)
-        learner.observe(values)
-        learner.propose(values, one, 0)
-        learner.commit(values, 0, values, 0)
-        learner.learn(values, one)
-        learner.warm_up()
+    spec = LearnerSpec(kind, LearnerConfig.model_construct(kind=kind), ("",), registers, one, 0, elements=one)
+    learner = _build(spec, shape, 1, 0, lambda _: answers)
+    learner.observe(values)
+    learner.propose(values, one, 0)
+    learner.commit(values, 0, values, 0)
+    learner.learn(values, one)
+    learner.warm_up()
     scatter(values, one, values)

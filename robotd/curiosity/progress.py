@@ -50,8 +50,8 @@ class Curiosity(Part):
 
     @classmethod
     def warm_up(cls, agent: AgentView) -> None:
-        if curiosity := agent.part(cls):
-            curiosity.meter.warm_up(agent.horde)
+        if agent.blueprint.config.value.curiosity.measure:
+            progress.Progress(0, agent.horde.shape, (), 1).step(agent.horde, 0)
 
     @property
     def value(self) -> float:

@@ -160,6 +160,7 @@ class Weeding(Part):
     @classmethod
     def warm_up(cls, agent: AgentView) -> None:
         exam.Exam(np.zeros(0, POOL_BANK), agent.horde.shape).warm_up(agent.horde)
+        agent.horde.reset([])
 
     def before_step(self, agent: AgentView) -> None:
         if len(self._strays):

@@ -16,6 +16,7 @@ from robotd.compiler.blueprint import Blueprint
 from robotd.core.core import Core
 from robotd.daemon import realtime
 from robotd.daemon.control.server import ENDING_SIGNALS, StartupHandler
+from robotd.daemon.first_start import compile_in_parallel
 from robotd.daemon.loop import Loop, Services
 from robotd.daemon.ports.devices import Ports
 from robotd.daemon.ports.guard_process import demote
@@ -86,6 +87,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             notifier.send("STATUS=Warming up.")
             with log.while_waiting("warming_up", _COMPILING, every_s=10):
                 require_memory(blueprint)
+                compile_in_parallel(blueprint)
                 core = Core(blueprint, seed=run.seed, started=started)
                 core.warm_up()
             log.add(advice_events(blueprint))

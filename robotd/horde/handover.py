@@ -66,6 +66,14 @@ def _runs(old: Banks, new: Banks, sources: NDArray[np.int64]) -> NDArray[Any]:
 PATIENCE = 50
 
 
+def warm_up(horde: Horde) -> None:
+    """Compiles or loads the kernels that move weights into a horde. Changes nothing."""
+    address, none, no_moves = horde.live_address(), np.zeros(0, np.int64), np.zeros(0, MOVE)
+    horde.write_weights([], *horde.read_weights([]))
+    moves.copy_rows(address, address, no_moves, np.zeros(1, np.int64), none, 0)
+    moves.copy_rest(address, address, no_moves, none, np.zeros(0, np.bool_))
+
+
 class Handover:
     """Call `advance` between ticks until it is True, then at once `finish`, and later `release`."""
 

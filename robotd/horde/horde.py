@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from robotd.horde import memory, moves, records, tick, weights
+from robotd.horde import memory, records, tick, weights
 from robotd.horde.banks import GREEDY, MAX_BANK_SIZE, MOST_TICKS_LATE, Banks, Rule, Shape
 from robotd.horde.memory import address_of
 from robotd.horde.tick import BAD_INPUT, NO_DEADLINE, PLAN_SPACING
@@ -332,15 +332,8 @@ class Horde:
         )
 
     def warm_up(self) -> None:
-        """Compile or load every kernel, and start the workers at this thread's priority. Changes nothing."""
-        address, none = self.live_address(), np.zeros(0, np.int64)
-        tick.run(address, 0, -1, False, NO_DEADLINE, 0)  # refused before it has any effect
-        self.action_values(np.zeros(0, np.int32), np.zeros((0, self.shape.n_actions)))
-        self.write_weights([], *self.read_weights([]))
-        self.reset([])
-        no_moves = np.zeros(0, records.MOVE)
-        moves.copy_rows(address, address, no_moves, np.zeros(1, np.int64), none, 0)
-        moves.copy_rest(address, address, no_moves, none, np.zeros(0, np.bool_))
+        """Compile or load the step, and start the workers at this thread's priority. Changes nothing."""
+        tick.run(self.live_address(), 0, -1, False, NO_DEADLINE, 0)  # refused before it has any effect
         self._start()
 
     def _start(self) -> None:

@@ -97,9 +97,8 @@ class Progress:
         """A huge page at a time, and only before the first step."""
         return memory.touch([array.reshape(-1).view(np.uint8) for array in (self.anchors, self.moves)])
 
-    def warm_up(self, horde: Horde) -> None:
-        """Loads the kernel, and faults in the memory. Changes nothing."""
-        Progress(0, horde.shape, (), 1).step(horde, 0)
+    def claim_memory(self) -> None:
+        """Faults it all in at once. Changes nothing."""
         for array in (self.anchors, self.moves):
             array.reshape(-1)[:: mmap.PAGESIZE // array.itemsize] *= 1
 

@@ -26,7 +26,9 @@ from robotd.core.health import Training
 from robotd.errors import InputError, Location
 from robotd.events import Event
 from robotd.footprint import require_memory
+from robotd.horde import handover
 from robotd.horde.handover import Handover, HandoverPlan, plan_handover
+from robotd.jit import MachineCode, machine_code
 from robotd.parts import Arrays
 from robotd.persistence.checkpoints import Checkpointer, continuity_of, tell
 from robotd.persistence.description import (
@@ -202,6 +204,7 @@ class ReloadPlan:
     checkpoint_ids: list[str]
     events: list[Event]
     counts: dict[str, int]
+    kernels: list[MachineCode]
 
 
 def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
@@ -220,9 +223,8 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
     require_memory(
         new, 0 if converts else plan_handover(old.banks, new.banks, alone.place).reused_bytes(new.shape)
     )
-    fetched, loads = Fetched([], alone, {}, alone.place[:0]), []
+    fetched, loads, agent = Fetched([], alone, {}, alone.place[:0]), [], unused_agent(new)
     if config.value.checkpoints.enabled:
-        agent = unused_agent(new)
         fetched = store.fetch(wanted, lambda *load: loads.append(load), agent.states.by_prefix, live)
         converted = saved_learners(agent, fetched.files, but=old.lasting_identity.learners)
         fetched = fetched._replace(extras={**converted, **fetched.extras})
@@ -260,7 +262,15 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
             "fresh": continuity.fresh,
             "removed": len(removed),
         },
+        kernels=_kernels_for(agent),
     )
+
+
+def _kernels_for(agent: Agent) -> list[MachineCode]:
+    """The loop started with only what its first config used, and must not compile."""
+    handover.warm_up(agent.horde)
+    agent.load_kernels()
+    return machine_code()
 
 
 def _refuse_what_needs_a_restart(earlier: Config, config: ConfigFile, hardware: Hardware) -> None:
@@ -319,6 +329,9 @@ class Reload:
 
     def _run(self) -> Iterator[bool]:
         plan = self._plan
+        for kernel in plan.kernels:
+            if kernel.load():
+                yield False
         swap = AgentSwap(self._core, plan.blueprint, plan.transfer)
         yield False
         swap.build_agent()

@@ -20,7 +20,7 @@ case $call in
   "systemctl stop"*) rm -f "$BOX/active" ;;
   "systemctl enable"*) touch "$BOX/enabled" ;;
   "systemctl is-enabled"*) test -e "$BOX/enabled" ;;
-  "robotd check"*) echo "${NUMBA_CACHE_DIR-beside the code}" >"$BOX/compiled" ;;
+  "python -P -m robotd.offline.precompile") echo "${NUMBA_CACHE_DIR-beside the code}" >"$BOX/compiled" ;;
 esac
 """
 COMMANDS = ("python", "systemctl", "udevadm", "getent", "groupadd", "id", "useradd", "usermod")
