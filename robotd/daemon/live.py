@@ -28,8 +28,8 @@ from robotd.daemon.storage import Storage
 from robotd.daemon.telemetry import Telemetry
 from robotd.errors import RobotdError
 from robotd.events import Event
-from robotd.footprint import require_memory
-from robotd.persistence.checkpoints import require_saved
+from robotd.footprint import format_bytes, require_memory
+from robotd.persistence.checkpoints import checkpoint_cost, require_saved
 from robotd.robot.bare_port import NoReplyError
 from robotd.robot.devices import Control
 from robotd.sim.process import SimProcess
@@ -38,6 +38,7 @@ from robotd.store.state_dir import Lineage, port_file
 
 # Long enough to plug the cable in; short enough that a typo is not waited on.
 PORT_PATIENCE_NS = 10_000_000_000
+_LONG_SAVE_BYTES, _SLOW_DISK_BYTES_PER_S = 300e6, 2e6
 _OTHER_LINEAGE = "the port has changed between a robot and the emulator, which learn apart"
 _COMPILING = "Compiling the learning code. Only the first start after an install takes this long."
 
@@ -110,6 +111,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             if loop.stop_reason == _OTHER_LINEAGE:  # An absent port was taken for the robot's.
                 log.add(write_state_file(robots_port_file, robots_port.to_text() if robots_port else None))
             reloader.close()
+            _announce_long_save(core, log, notifier)
             log.add(storage.finish())
             log.add(core.events)
     except RobotdError:
@@ -157,6 +159,16 @@ def _drive(loop: Loop, services: Services, run: LiveRun) -> None:
     reason = loop.stop_reason or "time is up"
     log.add([Event("stopping", "info", {"message": f"Ending the run: {reason}.", "reason": reason})])
     log.poll(time.monotonic_ns())
+
+
+def _announce_long_save(core: Core, log: LogQueue, notifier: Notifier) -> None:
+    """A writer that stalls is given up on anyway, so systemd may wait as long as a slow disk would take."""
+    file_bytes = checkpoint_cost(core.agent).file_bytes
+    if file_bytes >= _LONG_SAVE_BYTES:
+        notifier.send(f"EXTEND_TIMEOUT_USEC={round(1e6 * file_bytes / _SLOW_DISK_BYTES_PER_S)}")
+        message = f"Saving up to {format_bytes(file_bytes)} of weights, which can take minutes."
+        log.add([Event("saving", "info", {"message": message, "bytes": file_bytes})])
+        log.poll(time.monotonic_ns())
 
 
 def _obey_signals(loop: Loop, reloader: Reloader, terminals: list[int]) -> None:

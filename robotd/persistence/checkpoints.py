@@ -157,6 +157,8 @@ def tell(continuity: Continuity, keep_unused_hours: float) -> list[Event]:
 
 DEFAULT_EVERY_S = 300.0
 DEFAULT_BYTES_PER_DAY = 10e9
+# A large horde's interval is hours or days, which is too long to go with nothing saved.
+FIRST_SAVE_NS = 900_000_000_000
 # A robot that stands this long may be about to be switched off.
 STANDSTILL_NS = 5_000_000_000
 _DAY_S = 86_400
@@ -239,6 +241,8 @@ class Checkpointer:
         self._description = b""
         self.reloaded(demon_keys(core.blueprint), describe(core.blueprint).model_dump_json().encode())
         self._edited = False
+        if not (resumed.checkpoint_ids or core.blueprint.config.value.checkpoints.every_s):
+            self._paid_until_ns = min(0, FIRST_SAVE_NS - self._every_ns)
 
     @property
     def keeping_aside(self) -> bool:

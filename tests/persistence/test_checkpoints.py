@@ -112,6 +112,15 @@ def test_the_default_interval_spares_an_sd_card(demons, every_s):
     assert cost.bytes_per_day <= 10.001e9
 
 
+def test_a_fresh_horde_with_a_long_interval_saves_early_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("robotd.persistence.checkpoints.FIRST_SAVE_NS", 2_000_000_000)
+    run = Run(tmp_path)
+    assert not run.run(1.9).logged("checkpoint")
+    assert len(run.run(1).logged("checkpoint")) == len(run.run(5).logged("checkpoint")) == 1
+    run.close()
+    assert not Run(tmp_path).run(3).logged("checkpoint")
+
+
 def test_kills_never_cost_a_finished_checkpoint():
     command = [sys.executable, "-m", "scripts.benchmarks.kills", "10"]
     output = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True, timeout=400).stdout

@@ -233,6 +233,22 @@ def test_saving_the_current_weights_comes_before_keeping_any_aside(tmp_path, mon
     assert load(tmp_path, 800)[0] == [8]
 
 
+@pytest.mark.parametrize(
+    ("first", "kept"), [(0, ["00000003.npz", "00000004.npz"]), (1, ["00000001.npz", "00000002.npz"])]
+)
+def test_a_disk_for_two_checkpoints_drops_an_older_one_unless_it_holds_other_demons(
+    tmp_path, monkeypatch, first, kept
+):
+    save(tmp_path, dict.fromkeys(range(first, 1000 + first), 1))
+    small_disk(monkeypatch, tmp_path, 2.5 * (tmp_path / "checkpoints/robot/00000001.npz").stat().st_size)
+    events = [
+        event.name for value in (2, 3, 4) for event in save(tmp_path, dict.fromkeys(range(1000), value))
+    ]
+    assert names(tmp_path) == kept
+    assert events.count("checkpoint_failed") == 2 * first
+    assert load(tmp_path, 5)[0] == [2 if first else 4]
+
+
 def test_named_extra_arrays_travel_with_the_weights(tmp_path):
     header = Header(robotd="", id="", lineage="robot", running_s=0, rows=ROWS)
     with writing(tmp_path / "a.npz", header, keys_of(), {"actor/preferences": np.arange(3.0)}):

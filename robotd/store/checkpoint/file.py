@@ -4,6 +4,7 @@ import contextlib
 import errno
 import io
 import json
+import os
 import zipfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
@@ -117,6 +118,8 @@ def writing(path: Path, header: Header, keys: Keys, extras: Extras) -> Iterator[
                 unsynced_bytes += weights.nbytes
                 if unsynced_bytes >= SYNC_EVERY_BYTES:
                     sync_file(file)
+                    # A large file would otherwise push all else out of the page cache.
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                     unsynced_bytes = 0
 
             yield add

@@ -1,6 +1,7 @@
 """The checkpoints of a state directory: which may be used, in what order, and how long each is kept."""
 
 import contextlib
+import errno
 import re
 import shutil
 from collections import defaultdict
@@ -36,6 +37,7 @@ from robotd.store.state_dir import CHECKPOINTS, Lineage
 
 UNUSED_SUFFIX, REPLACED_SUFFIX = ".unused.npz", ".replaced.npz"
 OWN_NAME = re.compile(r"\d{8}(\.unused|\.replaced)?\.npz")
+_SLACK_BYTES = 2**20  # for an archive's own records, and what others write meanwhile
 LEAST_DEFAULT_CAP_BYTES = 10**9
 
 PutWeights = Callable[[Slots, Weights, Traits], None]
@@ -202,9 +204,18 @@ class CheckpointStore:
             self._delete(least, f"{cause}, and these were the least trained")
 
     def make_room(self, file_bytes: int) -> None:
-        """The current weights come before any that are kept aside."""
-        if self._free_bytes() < file_bytes:
-            self.trim(file_bytes)
+        """The current weights come before any that are kept aside, and before their own older copies."""
+        if self._free_bytes() < file_bytes + _SLACK_BYTES:
+            self.trim(file_bytes + _SLACK_BYTES)
+        if self._free_bytes() >= file_bytes:
+            return
+        files = [file for file in self._open(_numbered(self.folder)) if not _is_aside(file)]
+        for older in reversed(files[1:]):
+            if self._free_bytes() + older.path.stat().st_size >= file_bytes and _carries_on(files[0], older):
+                older.path.unlink()
+                return
+        # A large file would fill the disk for minutes before it failed, and so cost the recordings too.
+        raise OSError(errno.ENOSPC, f"it needs {file_bytes / 1e6:,.1f} MB, and the disk has less free")
 
     def _free_bytes(self) -> int:
         return shutil.disk_usage(self.folder).free
@@ -285,6 +296,11 @@ def _numbered(folder: Path) -> list[Path]:
 
 def _saved(file: CheckpointFile) -> Saved:
     return Saved(file.keys, file.header.unused)
+
+
+def _carries_on(newer: CheckpointFile, older: CheckpointFile) -> bool:
+    alike = newer.states_key == older.states_key and older.parts <= newer.parts
+    return alike and not len(left_behind(_saved(older), [_saved(newer)]))
 
 
 def _is_aside(file: CheckpointFile) -> bool:

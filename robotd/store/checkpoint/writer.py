@@ -18,7 +18,6 @@ from robotd.store.files import PARTIAL_SUFFIX
 from robotd.store.pieces import Inbox
 
 _KEYS, _BEGIN, _WEIGHTS, END_MESSAGE = b"K", b"B", b"W", b"E"
-_SLACK_BYTES = 2**20  # for the archive's own records, and what others write meanwhile
 
 
 def keys_message(keys: Keys, *, first: bool) -> bytes:
@@ -117,7 +116,7 @@ class CheckpointWriter:
             leftover.unlink()
         keys = np.frombuffer(bytes(self._keys), np.uint64).reshape(-1, 2)
         if not header.unused:
-            self._store.make_room(keys.nbytes + len(keys) * self._demon_bytes + message.tell() + _SLACK_BYTES)
+            self._store.make_room(keys.nbytes + len(keys) * self._demon_bytes + message.tell())
         self._add = self._file.enter_context(writing(self._path, header, keys, extras))
 
     def _end(self) -> None:
