@@ -12,7 +12,7 @@ from robotd.behavior.planner import FIRST_ELEMENT, Planner
 from robotd.behavior.reinforcement import Automaton, Team
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.learners import LearnerSpec
-from robotd.config.agent import LearnerConfig
+from robotd.config.agent import Kind, LearnerConfig
 from robotd.hashing import key_of
 from robotd.horde.banks import Shape
 from robotd.horde.horde import Horde
@@ -143,7 +143,7 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
 
 
 @cache
-def run_toy(kind: str) -> None:
+def run_toy(kind: Kind) -> None:
     """Compiles or loads the kernels of this kind of learner."""
     one, values, shape = np.zeros(1, np.int32), np.ones(1), Shape(1, 1, 1, 1, 0, 0.0)
     registers = LearnerRegisters(0, 0, 0, one, one, np.zeros((1, 1), np.int32), one, one + 1)

@@ -5,10 +5,8 @@ from functools import partial
 
 from robotd.compiler.blueprint import Blueprint
 from robotd.footprint import available_bytes
-from robotd.horde import tick
 from robotd.horde.banks import Banks, Method, Shape
-from robotd.horde.horde import Horde
-from robotd.jit import is_saved
+from robotd.horde.horde import Horde, step_is_compiled
 from robotd.persistence.state import unused_agent
 from robotd.processes import Child
 
@@ -18,7 +16,7 @@ _PATIENCE_S = 120.0
 
 def compile_in_parallel(blueprint: Blueprint) -> None:
     """The horde's step takes as long as all the other kernels, which a child leaves in the cache."""
-    if is_saved(tick.run) or len(os.sched_getaffinity(0)) < 2 or available_bytes() < _ROOM_BYTES:
+    if step_is_compiled() or len(os.sched_getaffinity(0)) < 2 or available_bytes() < _ROOM_BYTES:
         return
     child = Child("compiler", partial(_compile_the_rest, blueprint))
     try:

@@ -12,6 +12,7 @@ from robotd.horde.memory import address_of
 from robotd.horde.tick import BAD_INPUT, NO_DEADLINE, PLAN_SPACING
 from robotd.horde.turns import BANK_OVERHEAD, SHORTEST_TURN
 from robotd.horde.workers import Workers, threads_that_pay
+from robotd.jit import is_saved
 
 _BATCH_ROWS = 30_000  # about 20 µs of work between looks at the clock
 _FIRST_STAMP = 2 * MOST_TICKS_LATE  # so that no tick seems to follow a fresh bank's stamp of 0
@@ -19,6 +20,7 @@ _QUESTIONS = ("policies", "beta", "lam", "interest", "r", "z")
 _BANK_SETTINGS = "first_slot first_target policy rule alpha eta baseline clips sets_lambda horizon excluded"
 # What a demon has learned beside its weights, as `read_weights` gives it.
 TRAITS = np.dtype([(name, np.float32) for name in records.TRAIT_PLANES])
+RUNNING_BYTES = 4 * records.N_PLANES  # all of a demon's numbers beside its weights
 # The experience, in questions ended, that is assumed of weights that come without theirs.
 _PLAIN_EXPERIENCE = 100
 _NO_RESETS: NDArray[np.int64] = np.zeros(0, np.int64)
@@ -54,6 +56,10 @@ def _bank_table(banks: Banks, shape: Shape) -> NDArray[Any]:
 
 def _rows_per_demon(shape: Shape) -> int:
     return shape.n_active * (2 if shape.shared else 1)
+
+
+def step_is_compiled() -> bool:
+    return is_saved(tick.run)
 
 
 def default_threads(banks: Banks, shape: Shape) -> int:

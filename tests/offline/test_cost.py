@@ -39,7 +39,8 @@ def work_clock(monkeypatch):
 def test_a_part_of_a_large_horde_tells_the_cost_of_the_whole(name, threads, cores, work_clock, monkeypatch):
     blueprint = build_for_robot(configured(name, loop={"threads": threads}))
     monkeypatch.setattr(costs, "SAMPLE_BYTES", min(demon_bytes(blueprint) // 3, 20_000_000))
-    monkeypatch.setattr(costs, "TICKS", 10)
+    monkeypatch.setattr(costs, "TICKS", 100)  # Each of its ten spans must hold a late bank's turn.
+    monkeypatch.setattr(costs, "LARGEST_CACHE_BYTES", 0)
     monkeypatch.setattr("os.sched_getaffinity", lambda _process: set(range(cores)))
     whole_ns = ACT_NS + DEMON_NS * blueprint.n_demons / min(threads, cores)
     assert costs.tick_cost_ms(blueprint) == pytest.approx(whole_ns / 1e6)

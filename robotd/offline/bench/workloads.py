@@ -15,9 +15,8 @@ from robotd.arrays import Floats, Indices, Integers, Mask, Singles
 from robotd.compiler.build import CACHED_BYTES
 from robotd.hashing import mix
 from robotd.horde.banks import GREEDY, MOST_TICKS_LATE, Banks, Baseline, Method, Rule, Shape, memory_bytes
-from robotd.horde.horde import Horde
+from robotd.horde.horde import RUNNING_BYTES, Horde
 from robotd.horde.native import flush_denormals, restore_float_mode
-from robotd.horde.records import N_PLANES
 from robotd.horde.traces import NEGLIGIBLE_TRACE
 from robotd.jit import njit
 
@@ -124,7 +123,7 @@ def least_bytes_per_step(stream: Stream, n_features: int, weighed: Mask) -> floa
         if stream.decisions[tick]:
             turn[..., stream.active[tick]] |= (weighed & (np.arange(len(now)) != action))[..., None]
         before = now
-    return 2 * (8 * int(touched.sum()) / turns / len(weighed) + 4 * N_PLANES) / MOST_TICKS_LATE
+    return 2 * (8 * int(touched.sum()) / turns / len(weighed) + RUNNING_BYTES) / MOST_TICKS_LATE
 
 
 def usual_ns(times_ns: Integers, span: int) -> float:
