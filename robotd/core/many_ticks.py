@@ -49,6 +49,7 @@ class Rows(NamedTuple):
     predictions: Singles
     updated: Integers
     skipped: Integers
+    active: Indices  # without columns, unless the features are wanted
 
 
 def can_run(agent: Agent, tap: Tap) -> bool:
@@ -152,7 +153,7 @@ def _run(
     posed: Any, stepping: Any, curiosity: Any, checks: Any, taps: Any,
 ) -> tuple[int, int, int, int, int, float]:  # fmt: skip
     """Health and Ranges are left to look at the last tick that ran."""
-    readings, actions, behaviors, limits, kept_values, kept_predictions, updated, skipped = rows
+    readings, actions, behaviors, limits, kept_values, kept_predictions, updated, skipped, features = rows
     reading_registers, reading_places, kept_registers, kept_slots = wiring
     last_action_register, countdown_register, action_register, decide_every = inputs
     code, values, memory, tiles = program
@@ -200,6 +201,8 @@ def _run(
             kept_values[row, k] = values[kept_registers[k]]
         for k in range(len(kept_slots)):
             kept_predictions[row, k] = predictions[kept_slots[k]]
+        for k in range(features.shape[1]):
+            features[row, k] = active[k]
         updated[row], skipped[row] = context[0].updated, context[0].skipped
         count += 1
 

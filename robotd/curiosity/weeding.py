@@ -121,6 +121,7 @@ BARREN_ROUNDS = 2  # in which no target thrived, before the option is blamed
 _CANDIDATES = 16  # places that are tried in the search for good parents
 _MARKING_TICKS = exam.SAMPLES * exam.MARKING_STRIDE
 _STAYING = ("kept", "learning", "untested")
+VERDICTS = ("unjudged", *_STAYING, "constant", "unlearnable", "redundant")
 
 
 class Weeding(Part):
@@ -137,6 +138,9 @@ class Weeding(Part):
         # By slot: the share of variance explained, the widest range of the target, and whether it is proven.
         self.merit, self._range = np.zeros((2, blueprint.n_demons), np.float32)
         self.kept = np.zeros(blueprint.n_demons, np.bool_)
+        # For the dashboard: a place in VERDICTS, negated if the slot has been given a new question since.
+        self.verdicts = np.zeros(blueprint.n_demons, np.int8)
+        self.last_round: dict[str, int] | None = None
         posed: Arrays = {"target": self.questions.targets, "option": self.questions.options}
         self.traits = {**posed, "merit": self.merit, "range": self._range, "kept": self.kept}
 
@@ -155,7 +159,7 @@ class Weeding(Part):
     def memory_bytes(cls, blueprint: Blueprint) -> int:
         if blueprint.pool is None:
             return 0
-        return exam.Exam.memory_bytes(blueprint.pool.banks, blueprint.shape) + 25 * blueprint.n_demons
+        return exam.Exam.memory_bytes(blueprint.pool.banks, blueprint.shape) + 26 * blueprint.n_demons
 
     @classmethod
     def warm_up(cls, agent: AgentView) -> None:
@@ -217,12 +221,14 @@ class Weeding(Part):
             self._exam, self._barren = old._exam, old._barren
             self._exam.pool_banks = self._pool.banks  # They may have other places in the new horde.
             self._tally, self._tick, self._thrives = old._tally, old._tick, old._thrives
+            self.verdicts[self._slots], self.last_round = old.verdicts[old._slots], old.last_round
 
     def _tend(self, agent: AgentView, member: int) -> None:
         index = self._bank_of[member]
         bank = self._pool.banks[index]
         verdict = self._judge(member, bank)
         self._tally[verdict] += 1
+        self.verdicts[self._slots[member]] = VERDICTS.index(verdict)
         self._thrives |= verdict in _STAYING
         if verdict not in _STAYING and bank["target_row"] != UNUSED:
             self._replace(agent, member, self.questions.new_target(*self._breed(bank, agent.steps, 0)), 0)
@@ -290,10 +296,10 @@ class Weeding(Part):
         agent.horde.reset(slots)
         agent.forget(slots, replaced=True)
         self.merit[slots] = self._range[slots] = self.kept[slots] = 0
+        self.verdicts[slots] = -np.abs(self.verdicts[slots])
 
     def _end_round(self) -> None:
         tally, self._tally, self._tick = self._tally, Counter(), 0
-        weeds = ("constant", "unlearnable", "redundant")
         message = f"of {len(self._slots):,} demons in the pool, {tally['kept']:,} have earned their place"
-        counts = {name: tally[name] for name in (*_STAYING, *weeds, "options")}
+        self.last_round = counts = {name: tally[name] for name in (*VERDICTS[1:], "options")}
         self._events.append(Event(WEEDED, "info", {"message": message, **counts}))

@@ -60,6 +60,7 @@ class Block:
         self._shown = np.array([places[name] for name in shown], np.intp)
         self.registers = np.array([source.computed[name] for name in computed], np.int32)
         self.slots = np.zeros(0, np.int32)
+        self.keeps_features = False
         self._tracked: list[int] = []
 
     def keep_predictions(self, demons: Iterable[int]) -> None:
@@ -83,7 +84,7 @@ class Block:
         self.rows = Rows(
             np.zeros((length, n_readings)), actions, np.zeros((length, len(agent.blueprint.actions))), limits,
             np.zeros((length, len(self.registers))), np.zeros((length, len(self.slots)), np.float32),
-            updated, skipped,
+            updated, skipped, np.zeros((length, len(agent.horde.active) * self.keeps_features), np.int32),
         )  # fmt: skip
         agent.horde.make_prompt(self.slots)
         if follows_on:
@@ -187,6 +188,8 @@ class Gatherer:
                 rows.behavior[at] = behavior
             rows.values[at] = agent.machine.values[block.registers]
             rows.updated[at], rows.skipped[at] = horde.updated, horde.skipped
+            if block.keeps_features:
+                rows.active[at] = horde.active
             block.tap.note(agent, at)
         self._ran = at + 1
         self._take_events(at)
