@@ -25,8 +25,8 @@ STREAMS = ("learning", "changed", "learned", "white", "correlated", "rare")
 # nearly the answer, and so the default baseline leaves the weights little to learn.
 METHODS = {
     "": (0.0, Baseline.MEAN),
-    "_reading": (0.0, Baseline.READING),
     "_fixed": (0.03, Baseline.ZERO),
+    "_reading": (0.0, Baseline.READING),
     "_slow": (0.003, Baseline.ZERO),
 }
 _SECOND, _BETA, _ACTIONS, _JUDGED_TICKS = 100, 0.05, 3, 12_000
@@ -97,7 +97,7 @@ def measure(seed: int, short: bool) -> dict[str, float]:
     place, z = _streams(rng, count)
     actions = np.repeat(rng.integers(_ACTIONS, size=count // 10), 10).tolist()
     figures = {}
-    for suffix, method in list(METHODS.items())[: 1 if short else None]:
+    for suffix, method in list(METHODS.items())[: 2 if short else None]:
         delta, weights, progress, surprise = _learn(place, z, actions, *method)
         for name, values in _candidates(delta, weights, progress).items():
             figures[name + suffix] = values[:2].min() / max(np.abs(values[2:]).max(), 1e-9)

@@ -23,7 +23,9 @@ behavior: {policy: pick, decide_every: 1, explore: 0.1}
 
 def test_progress():
     figures = progress.measure(1, short=True)
-    assert figures["steady_drift"] > 2 > 1 > max(figures["raw_error"], figures["weight_change"])
+    assert figures["steady_drift"] > 2 > 1 > figures["raw_error"]
+    assert figures["steady_drift_fixed"] > 2 > 1 > figures["raw_error_fixed"]
+    assert figures["weight_change_fixed"] < 1
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
