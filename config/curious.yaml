@@ -59,7 +59,7 @@ learners:
 
 behavior: {policy: curious}
 
-learning: {rate: 0.01}
+learning: {rate: 0.01}          # progress shows only in weights that move over several visits
 
 demons:
   after:                        # what would the next third of a second bring?
