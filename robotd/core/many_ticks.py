@@ -6,10 +6,7 @@ The loop calls the same kernels in the same order. It returns to Python whenever
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from robotd.arrays import Floats, Indices, Integers, Singles
 from robotd.behavior.choice import Choice
@@ -27,7 +24,7 @@ from robotd.core.ranges import SAMPLE_TICKS, Ranges, tally
 from robotd.curiosity.progress import Curiosity
 from robotd.expressions.program import execute
 from robotd.features.tiles import encode_tiles
-from robotd.horde import progress_look, tick
+from robotd.horde.calls import call_at, look_address, step_call
 from robotd.jit import njit
 from robotd.scoring.scorers import Watch
 from robotd.scoring.tap import Tap, copy_tracks, mark_strays
@@ -78,7 +75,6 @@ class ManyTicks:
         self._ranges = ranges
         horde.warm_up()
         look = agent.curiosity.meter.arrays
-        step_call = (horde.live_address(), 0, 0, False, 0, 0)
         places = np.array([reading_names.index(name) for name in blueprint.readings], np.int32)
         bank_policy, *sources = blueprint.sources
         # Plain tuples, since numba is slow to type named ones on every call.
@@ -90,9 +86,9 @@ class ManyTicks:
             (bank_policy, (*sources, blueprint.policies.rules), blueprint.policies),
             (horde.context, horde.active, horde.policies, horde.behavior, horde.predictions),
             (horde.beta, horde.lam, horde.interest, horde.r, horde.z),
-            (_address(tick.run, step_call), horde.live_address(), tick.NO_DEADLINE),
+            step_call(horde),
             (
-                _address(progress_look.step, (horde.context, 0, *look)) if agent.curiosity.measures else 0,
+                look_address(horde, agent.curiosity.meter) if agent.curiosity.measures else 0,
                 look,
                 agent.curiosity.meter.surprised,
             ),
@@ -123,27 +119,6 @@ class ManyTicks:
             if agent.events:
                 yield last
             first += count
-
-
-def _address(kernel: Any, arguments: tuple[Any, ...]) -> int:
-    """A direct call would compile the whole of a large kernel once more, into its caller."""
-    signature = tuple(map(numba.typeof, arguments))
-    kernel.compile(signature)
-    compiled = kernel.overloads[signature]
-    return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
-
-
-@intrinsic
-def _call(_: Any, address: Any, like: Any, arguments: Any) -> Any:
-    """Calls what `_address` gave for arguments of these types. The result has the type of `like`."""
-    result, kinds = numba.types.unliteral(like), tuple(map(numba.types.unliteral, arguments))
-
-    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
-        kernel = builder.inttoptr(given[0], context.call_conv.get_function_type(result, kinds).as_pointer())
-        values = cgutils.unpack_tuple(builder, given[2])
-        return context.call_conv.call_function(builder, kernel, result, kinds, values)[1]
-
-    return result(address, like, arguments), emit
 
 
 @njit(cache=True, nogil=True, _nrt=False)
@@ -187,9 +162,9 @@ def _run(
             for bank in range(len(beta)):
                 beta[bank] = np.nan
         elif look:
-            level = _call(look, 0.0, (context, action, *history))
+            level = call_at(look, 0.0, (context, action, *history))
             looks += 1
-        _call(step, 0, (horde_address, 0, action, decision, no_deadline, limits[row]))
+        call_at(step, 0, (horde_address, 0, action, decision, no_deadline, limits[row]))
         context[0].follows &= learns
 
         at = (watch_at + count) % watch_tracks.shape[2]

@@ -70,7 +70,7 @@ def robot_config() -> Path:
 
 def record(seconds: int) -> Path:
     shutil.rmtree(state := Path(f"state{seconds}"), ignore_errors=True)
-    robotd("run", "--sim", "--fast", "--seconds", seconds, "--config", robot_config(), "--state-dir", state)
+    robotd("run", "--sim", "--fast", robot_config(), "--seconds", seconds, "--state-dir", state)
     return state
 
 
@@ -134,7 +134,7 @@ def sweep(rows: int) -> None:
 
 
 def evaluate(size: int) -> None:
-    robotd("evaluate", "--config", robot_config(), "--seconds", size, "--starts", size)
+    robotd("evaluate", robot_config(), "--seconds", size, "--starts", size)
 
 
 def export(seconds: int, name: str, *span: object) -> None:

@@ -171,26 +171,28 @@ class Gatherer:
         self._began_ns = time.perf_counter_ns()
 
     def add_tick(self, *, stepped: bool = True) -> None:
-        """The playback has run the tick itself."""
-        self.catch_up()
+        """The playback has run the tick itself, after a `catch_up`, or the agent has sat it out."""
+        if not stepped:
+            self.catch_up()
         block = self.block
         agent, rows, at = block.agent, block.rows, block.count
         horde = agent.horde
-        rows.readings[at] = block.source.readings
-        # Before the first step there is no prediction.
-        rows.predictions[at] = horde.predictions[block.slots] if agent.steps else np.nan
-        if not stepped:
-            block.stepped[at], rows.updated[at], rows.skipped[at] = False, 0, 0
-            rows.values[at] = block.tap.tracks[:, :, at] = np.nan
-        else:
+        if block.signal_names:
+            rows.readings[at] = block.source.readings
+            rows.values[at] = agent.machine.values[block.registers] if stepped else np.nan
+        if len(block.slots):  # Before the first step there is no prediction.
+            rows.predictions[at] = horde.predictions[block.slots] if agent.steps else np.nan
+        if stepped:
             rows.actions[at], behavior = agent.choice
             if behavior is not None:
                 rows.behavior[at] = behavior
-            rows.values[at] = agent.machine.values[block.registers]
             rows.updated[at], rows.skipped[at] = horde.updated, horde.skipped
             if block.keeps_features:
                 rows.active[at] = horde.active
             block.tap.note(agent, at)
+        else:
+            block.stepped[at], rows.updated[at], rows.skipped[at] = False, 0, 0
+            block.tap.tracks[:, :, at] = np.nan
         self._ran = at + 1
         self._take_events(at)
         self._advance(1)
