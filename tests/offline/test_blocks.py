@@ -27,7 +27,7 @@ demons:
   going: {pi: go, beta: 0.1, r: y}
   never: {pi: jump, beta: 0.1, z: y}
   best: {pi: greedy, beta: 0.1, z: y}
-  wild: {pi: go, beta: 0.001, r: y, lambda: 1, rate: 1, ratio: raw}
+  wild: {pi: go, beta: 0.001, r: y, lambda: 1, alpha: 1, ratio: raw, bounds: false}
   quick: {beta: 0.5, z: y, rate: 0.3}
   pool: {beta: 0.1, z: {random: 5}}
 """
