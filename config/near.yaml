@@ -16,6 +16,14 @@ signals:
   near_for: duration(ir_max > 400)
   near: near_for >= 0.5         # the talk's detector d(s)
   moving: abs(wheel_left) + abs(wheel_right) > 20
+  # IR readings rise steeply near a wall. Their logarithms give the tiles even steps of distance.
+  to_left: log(max(ir_left, ir_front_left, 15))
+  ahead: log(max(ir_center_left, ir_center_right, 15))
+  to_right: log(max(ir_front_right, ir_right, 15))
+
+features:                       # finer than the default ones, on which the greedy policy is unreliable
+  - {tiles: {to_left: [2.7, 7.3], ahead: [2.7, 7.3], to_right: [2.7, 7.3]}, bins: 4}
+  - {tiles: {"log(max(ir_max, 15))": [2.7, 7.3], near_for: [0, 0.5]}}
 
 policies:
   wander: {forward: 0.4, left: 0.3, right: 0.3}
