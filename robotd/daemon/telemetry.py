@@ -25,7 +25,8 @@ from robotd.store.state_dir import TELEMETRY_SOCKET
 # about: opens a connection and follows a reload; its body is the config's text.
 # ticks: the latest few; float32 [tick, ROBOT_COLUMNS + signals], then float32 [demon, 4, tick].
 # demons: a slice of the whole horde; float32 [DEMON_COLUMNS, demon].
-Kind = Literal["about", "ticks", "demons"]
+# pool: the same slice, if there is weeding; int64 [target code, option code, verdict; demon].
+Kind = Literal["about", "ticks", "demons", "pool"]
 
 ROBOT_COLUMNS = ("tick_ms", "missed", "action")
 DEMON_COLUMNS = ("prediction", "progress", "surprise")
@@ -113,8 +114,7 @@ class Feed:
         head = {
             "generation": self._generation,
             "config_file": Path(blueprint.config.file).absolute(),
-            "sensors": blueprint.hardware.signals,
-            "usual": blueprint.environment.usual,
+            "hardware": blueprint.hardware.to_json(),
             "signals": signals,
             "used": [*blueprint.readings, *blueprint.signals],
             "actions": blueprint.actions,
@@ -162,6 +162,10 @@ class Feed:
             agent.curiosity.surprise[slots],
         )
         self._outbox.put(encode("demons", {"first": first}, np.array(columns, np.float32).tobytes()))
+        if weeding := agent.weeding:
+            rows = weeding.questions.targets[slots], weeding.questions.options[slots], weeding.verdicts[slots]
+            head = {"first": first, "last_round": weeding.last_round}
+            self._outbox.put(encode("pool", head, np.array(rows, np.int64).tobytes()))
         self._swept += len(slots)
         if self._swept == agent.blueprint.n_demons:
             self._swept, self._sweep_due_ns = 0, now_ns + _SWEEP_NS

@@ -12,16 +12,16 @@ from pathlib import Path
 
 import numpy as np
 
-from robotd.compiler.catalog import Catalog
 from robotd.config.loader import load_config, parse_config
-from robotd.web.dashboard.receiver import ranked, search
+from robotd.robot.hardware import resolve_hardware
+from robotd.web.dashboard.demon_table import DemonTable
 from scripts.experiments.support.figures import conclude
 from tests.support.browser import Browser
 from tests.support.live import Daemon, wait_for
 
 # Each page sorts the table, and plots as many demons as a page can.
 BUSY_USER = """
-byId("sorts").lastElementChild.click();
+byId("by-surprise").click();
 for (const name of document.querySelectorAll("#demons .name")) {
   if (!chosen.demon.includes(name.textContent)) toggle("demon", name.textContent);
 }
@@ -60,12 +60,13 @@ def watching(daemon: Daemon, browsers: list[Browser]):
 
 
 def search_ms() -> float:
-    config = parse_config("demons: {pool: {pi: {random: 1000}, z: {random: 1000}}}", "million.yaml")
-    catalog = Catalog(config.value.demons)
-    values = np.random.default_rng(0).random(catalog.count, np.float32)
+    text = "demons: {pool: {pi: {random: 1000}, z: {random: 1000}}}"
+    hardware = resolve_hardware(parse_config(text, "million.yaml")).to_json()
+    table = DemonTable({"config_file": "million.yaml", "hardware": hardware}, text)
+    table.columns[0] = np.random.default_rng(0).random(table.catalog.count, np.float32)
     began = time.perf_counter()
-    for query in ("", "pool", "7", "pi=random12 99"):
-        [catalog.name(demon) for demon in ranked(values[search(catalog, query)], True, 0, 12)]
+    for query in ("", "pool", "ir_left", "pi=random12 99"):
+        table.page(query, "prediction", True, 0, ())
     return round((time.perf_counter() - began) * 1000 / 4, 1)
 
 

@@ -7,11 +7,12 @@ import shutil
 import socket
 import subprocess
 import sys
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 
 import pytest
 
 from robotd.daemon.control.client import ControlClient
+from robotd.robot.devices import Control
 from robotd.web.report.command import Report, report
 from tests.conftest import ROOT
 from tests.support.browser import CHROMIUM, Browser
@@ -21,6 +22,10 @@ from tests.support.recordings import LARGE, SMALL, Run
 
 PICTURE = "document.querySelector('.demon canvas')?.toDataURL()"
 FITS = "document.documentElement.scrollWidth <= innerWidth"
+CUT_OFF = """[...document.querySelectorAll(".tile > *")]
+    .some(e => e.scrollWidth > e.clientWidth || e.scrollHeight > e.clientHeight + 1)"""
+SMALLEST_BUTTON = """Math.min(...[...document.querySelectorAll("button:not(.legend *, .name)")]
+    .filter(e => e.checkVisibility()).flatMap(e => [e.offsetWidth, e.offsetHeight]))"""
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +148,47 @@ def test_the_tiles_claim_nothing_that_is_not_seen(browser, tmp_path):
         wait_for(lambda: set(browser.texts(".tile strong")) == {"Unknown"}, "the page to notice the end")
         assert set(browser.texts(".readings .value")) == {"–"} and not browser.complaints()
         browser.open("data:text/html,")
+
+
+def test_the_page_follows_its_address_and_keeps_rows_under_the_pointer(browser, tmp_path):
+    def names():
+        return browser.texts("#demons .name")
+
+    def run_until_changed(selector):
+        before = browser.texts(selector)
+        loop.run_until(lambda: browser.texts(selector) != before, f"a change of {selector}")
+
+    loop = VirtualLoop(tmp_path, LARGE)
+    eight = [f"pool[pi=left,beta=0.1,z=random{number}]" for number in range(8)]
+    with serving(tmp_path) as server:
+        browser.open(f"{server.url}#demon=ahead")
+        loop.run_until(lambda: browser.texts("#predictions h3") == ["ahead"], "the bookmark")
+        browser.run(f"location.hash = '{urlencode({'demon': eight}, doseq=True)}'")
+        loop.run_until(lambda: browser.texts("#predictions h3") == eight, "the changed address")
+        loop.run_until(lambda: "ahead" in names(), "the table")
+        browser.click("#demons .name")
+        assert eight[0] in browser.texts("#notice")[0]
+        loop.run_until(lambda: browser.texts("#predictions h3") == [*eight[1:], names()[0]], "the ninth")
+
+        browser.click("#by-prediction")
+        run_until_changed("#demons .name")
+        browser.mouse("Moved", "#demons tr:nth-child(3)")
+        loop.run_until(lambda: "held" in browser.texts("#found")[0], "the hold")
+        held, top = names(), "Math.round(byId('demons').getBoundingClientRect().top)"
+        place = browser.run(top)
+        browser.run(f"toggle('demon', '{eight[1]}')")
+        for _ in range(2):
+            run_until_changed("#demons .prediction")
+        assert names() == held and browser.run(top) == pytest.approx(place, abs=1)
+        browser.mouse("Moved", "h1")
+        run_until_changed("#demons .name")
+
+        loop.step([Control("pause", ("user",))])
+        loop.run_until(lambda: "Paused by a command" in browser.texts(".tile strong"), "the reason")
+        assert browser.texts(".tile code") == ["robotd resume"] and "`" not in browser.texts("main")[0]
+        for width in (1000, 390):
+            browser.resize(width, 800)
+            assert browser.run(FITS) and not browser.run(CUT_OFF)
+        assert browser.run(SMALLEST_BUTTON) >= 44 and not browser.complaints()
+        browser.open("data:text/html,")
+    loop.close()

@@ -6,12 +6,12 @@ import signal
 import numpy as np
 import pytest
 
+from robotd.compiler.questions import Question
 from robotd.errors import InputError
 from robotd.events import Event
 from robotd.offline.replay import blocks
 from robotd.offline.replay.command import Replay, replay
 from robotd.robot.devices import Control
-from robotd.web.pages import Question
 from robotd.web.report import charts as report_charts
 from robotd.web.report import collect
 from robotd.web.report.command import Report, report

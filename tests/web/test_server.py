@@ -76,11 +76,11 @@ def test_it_waits_for_a_daemon_and_follows_the_next_one(server, tmp_path):
 
     def best():
         page = ask(server, "demons?search=pool+pi%3Dleft&sort=prediction&order=descending")
-        return page if all(row[1] for row in page["rows"]) else None
+        return page if all(row["prediction"] for row in page["rows"]) else None
 
     page = second.run_until(best, "predictions")
     second.close()
-    predictions = [row[1] for row in page["rows"]]
+    predictions = [row["prediction"] for row in page["rows"]]
     assert (page["found"], page["total"], len(predictions)) == (80, 164, 12)
     assert predictions == sorted(predictions, reverse=True)
-    assert ask(server, "demons?first=99999&order=descending")["rows"][-1][0] == "speed[beta=0.1]"
+    assert ask(server, "demons?first=99999&order=descending")["rows"][-1]["name"] == "speed[beta=0.1]"

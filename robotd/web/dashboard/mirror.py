@@ -11,18 +11,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from robotd.arrays import Singles
-from robotd.compiler.catalog import Catalog
-from robotd.compiler.option_models import with_model_demons
-from robotd.compiler.patterns import Matchable, with_targets_listed
+from robotd.compiler.questions import Question
 from robotd.config.emulator import Furnishing
-from robotd.config.loader import ConfigFile, parse_config
+from robotd.config.loader import ConfigFile
 from robotd.daemon.telemetry import DEMON_COLUMNS, MOST_FOLLOWED, ROBOT_COLUMNS, Kind, encode_request
 from robotd.errors import RobotdError
 from robotd.scoring.returns import TRACKS, true_returns
 from robotd.sim.mechanics.world import load_world, scenes_of
 from robotd.sim.remote import Remote
 from robotd.store.state_dir import EMULATOR
-from robotd.web.pages import Question, pack, question_of
+from robotd.web.dashboard.demon_table import DemonTable
+from robotd.web.pages import pack
 
 
 class Positions:
@@ -102,21 +101,6 @@ ALWAYS_FOLLOWED = 8
 _UNWANTED_AFTER_S = 3
 
 
-class DemonTable:
-    """One config's demons, with the latest figures of each."""
-
-    def __init__(self, about: dict[str, Any], config_text: str) -> None:
-        config = parse_config(config_text, about["config_file"])
-        signals = Matchable([*about["sensors"], *config.value.signals], about["usual"])
-        self.config = with_model_demons(with_targets_listed(config, signals), about["sensors"])
-        self.catalog = Catalog(self.config.value.demons)
-        self.columns = np.full((len(DEMON_COLUMNS), self.catalog.count), np.nan, np.float32)
-        self._period_s = about["period_s"]
-
-    def question(self, demon: int) -> Question:
-        return question_of(self.config.value.demons, self.catalog, demon, self._period_s)
-
-
 class Mirror:
     """One run of one daemon. Its user holds a lock around every call."""
 
@@ -130,7 +114,13 @@ class Mirror:
         self._positions = Positions(state_dir, self.demon_table.config)
 
     def take(self, kind: Kind, head: dict[str, Any], body: bytes) -> None:
-        {"about": self._describe, "ticks": self._add_ticks, "demons": self._add_demons}[kind](head, body)
+        takers = {
+            "about": self._describe,
+            "ticks": self._add_ticks,
+            "demons": self._add_demons,
+            "pool": self._add_pool,
+        }
+        takers[kind](head, body)
 
     def request(self) -> bytes:
         return encode_request(self.about["generation"], list(self.followed.values()))
@@ -175,6 +165,14 @@ class Mirror:
         if end == columns.shape[1] > 0:
             self._means = dict(zip(DEMON_COLUMNS[1:], columns[1:].mean(axis=1).tolist(), strict=True))
 
+    def _add_pool(self, head: dict[str, Any], body: bytes) -> None:
+        """A demon's past is no answer to the question that weeding has given it since."""
+        self.demon_table.take_pool(head, body)
+        for name, demon in self.followed.items():
+            if (question := self.demon_table.question(demon)) != self._questions[name]:
+                self._questions[name], self.edition = question, uuid.uuid4().hex
+                self._forget_past(name)
+
     def news(self, edition: str, since: int, demons: Sequence[str], signals: Sequence[str]) -> dict[str, Any]:
         """What a page lacks that has this edition up to `since`. A track is [first tick, values]."""
         history = self.history
@@ -201,6 +199,7 @@ class Mirror:
             "status": self.status,
             "readings": {name: history.latest(f"signal/{name}") for name in self.about["signals"]},
             "learners": self._learners,
+            "weeding": self.demon_table.weeding,
             "demons": shown,
             "tracks": tracks,
         }
@@ -211,6 +210,7 @@ class Mirror:
                 "config_file": Path(self.about["config_file"]).name,
             }
             news["about"]["world"] = self._positions.world
+            del news["about"]["hardware"]
         return news
 
     def _new_returns(self, name: str, oldest: int, since: int) -> list[Any]:

@@ -62,14 +62,14 @@ class PageHandler(BaseHTTPRequestHandler):
         except ValueError:
             self._refuse(HTTPStatus.BAD_REQUEST, "'since' and 'first' are whole numbers.")
             return
+        demons, signals = ([value for key, value in pairs if key == kind] for kind in ("demon", "signal"))
         if path == "/api/news":
-            demons, signals = (
-                [value for key, value in pairs if key == kind][:MOST_SHOWN] for kind in ("demon", "signal")
+            answer = receiver.news(
+                fields.get("edition", ""), since, demons[:MOST_SHOWN], signals[:MOST_SHOWN]
             )
-            answer = receiver.news(fields.get("edition", ""), since, demons, signals)
         else:
-            descending = fields.get("order") == "descending"
-            answer = receiver.table(fields.get("search", ""), fields.get("sort", ""), descending, first)
+            search, descending = fields.get("search", ""), fields.get("order") == "descending"
+            answer = receiver.table(search, fields.get("sort", ""), descending, first, demons)
         self._reply(HTTPStatus.OK, "application/json", json.dumps(plain(answer)).encode())
 
     def _refuse(self, status: HTTPStatus, reason: str) -> None:

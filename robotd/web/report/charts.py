@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from robotd.arrays import Floats, Slots
+from robotd.compiler.questions import Question
 from robotd.scoring.returns import Score, true_returns
-from robotd.web.pages import Question
 from robotd.web.report.collect import TrackFiles
 
 # Of all time lines together. Each takes 8/3 bytes of the page.

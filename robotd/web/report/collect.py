@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from robotd.arrays import Floats
 from robotd.compiler.catalog import spread
+from robotd.compiler.questions import Question, question_of
 from robotd.core.agent import Agent
 from robotd.events import Event
 from robotd.offline.replay.blocks import Block
@@ -21,7 +22,6 @@ from robotd.robot.devices import SECOND
 from robotd.scoring.returns import TRACKS, Score
 from robotd.scoring.tap import demons_named
 from robotd.store.recording.format import Tick
-from robotd.web.pages import Question, question_of
 
 MOST_PLOTTED = 12
 MOST_SCORED = 256
@@ -98,9 +98,7 @@ class Collector:
             name = blueprint.catalog.name(demon)
             if name in self.questions or len(self.questions) < MOST_PLOTTED:
                 self._plotted[name] = demon
-                question = question_of(
-                    blueprint.config.value.demons, blueprint.catalog, demon, blueprint.period_ns / 1e9
-                )
+                question = question_of(blueprint, demon)
                 if self.questions.get(name, question) != question:
                     self.asked_from[name] = self.stored.ticks
                 self.questions[name] = question
@@ -121,7 +119,9 @@ class Collector:
         for scores in self._scores:
             scores.add(block)
         for place in block.weeded(self._places):
-            self.asked_from[list(self._plotted)[place]] = self.stored.ticks + block.count - 1
+            name = list(self._plotted)[place]
+            self.asked_from[name] = self.stored.ticks + block.count - 1
+            self.questions[name] = question_of(block.agent.blueprint, self._plotted[name])
         learning, skipped = block.stepped[: block.count], block.rows.skipped[: block.count]
         tracks["learning"] = learning
         tracks["skipped"] = np.where(learning, skipped / max(1, block.agent.blueprint.n_demons), np.nan)

@@ -7,17 +7,25 @@ const OVERDUE_MS = 2000;
 const TABLE_EVERY_MS = 1000;
 const MOST_SHOWN = 8;
 const FIRST_SHOWN = 3;
+const NOTICE_MS = 6000;
 
 const axis = new XAxis(UNITS.seconds);
 const view = { about: null, edition: "", end: 0, tracks: new Map(), frozen: false };
 // What the user chose lives in the address, so that it survives a reload and can be bookmarked.
-const address = new URLSearchParams(location.hash.slice(1));
-const chosen = { demon: address.getAll("demon"), signal: address.getAll("signal") };
+const chosen = { demon: [], signal: [] };
 const cards = { predictions: new Map(), learners: new Map() };
 
 const choices = () => Object.entries(chosen).flatMap(([kind, names]) => names.map((name) => [kind, name]));
 const keptTicks = () => Math.round(KEPT_S / view.about.period_s);
 const blank = () => new Float32Array(keptTicks()).fill(NaN);
+
+async function ask(path, fields) {
+  const response = await fetch(`api/${path}?${new URLSearchParams(fields)}`, {
+    signal: AbortSignal.timeout(15000),
+  });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
 
 /** Its last value is at time 0. */
 function track(key) {
@@ -39,19 +47,57 @@ const plots = {
   sensors: addPlot(byId("sensors"), { holds: [0] }),
 };
 const floorMap = new FloorMap(byId("map"), axis, track);
+const besideScore = ({ explained, reading, mean, span_s: span }) =>
+  Number.isFinite(explained) ? `reading ${percent(reading)}\nmean ${percent(mean)}\nover ${clock(span)}` : "";
 const table = new DemonTable(
-  (name) => chosen.demon.includes(name),
-  (name) => toggle("demon", name),
+  byId("horde"),
+  [
+    { key: "explained", heading: "Explained", title: EXPLAINED, format: score, detail: besideScore },
+    { key: "prediction", heading: "Prediction", title: "Its present answer" },
+    { key: "progress", heading: "Progress", title: "How fast it is learning" },
+    { key: "surprise", heading: "Surprise", title: "How unusual its latest errors are" },
+  ],
+  (query, held) => ask("demons", [...Object.entries(query), ...held.map((name) => ["demon", name])]),
+  { isChosen: (name) => chosen.demon.includes(name), toggle: (name) => toggle("demon", name) },
 );
+
+function notify(text) {
+  const notice = Object.assign(byId("notice"), { textContent: text, hidden: false });
+  clearTimeout(view.noticeTimer);
+  view.noticeTimer = setTimeout(() => (notice.hidden = true), NOTICE_MS);
+}
+
+function choose(kind, names) {
+  const dropped = names.slice(0, -MOST_SHOWN);
+  chosen[kind] = names.slice(-MOST_SHOWN);
+  if (dropped.length) notify(`${MOST_SHOWN} ${kind}s are plotted at most, so this dropped ${dropped.join(", ")}.`);
+  table.markChosen();
+}
 
 function toggle(kind, name) {
   const others = chosen[kind].filter((each) => each !== name);
   const added = others.length === chosen[kind].length;
-  chosen[kind] = added ? [...others, name].slice(-MOST_SHOWN) : others;
+  choose(kind, added ? [...others, name] : others);
   history.replaceState(null, "", `#${new URLSearchParams(choices())}`);
   if (added) freeze(false);
-  table.markChosen();
-  draw();
+  table.keepingPlace(draw);
+}
+
+function readAddress() {
+  const address = new URLSearchParams(location.hash.slice(1));
+  for (const kind of Object.keys(chosen)) choose(kind, [...new Set(address.getAll(kind))]);
+  if (!view.about) return;
+  if (!chosen.demon.length) choose("demon", firstDemons(view.about.watched));
+  settleSignals();
+  freeze(false);
+}
+
+function settleSignals() {
+  const { signals, used } = view.about;
+  chosen.signal = chosen.signal.filter((name) => signals.includes(name));
+  if (chosen.signal.length) return;
+  const ranges = signals.filter((name) => /^ir_(left|center_left|center_right|right)$/.test(name));
+  chosen.signal = ranges.length ? ranges : used.slice(0, 1);
 }
 
 function freeze(frozen) {
@@ -89,11 +135,7 @@ function describe(about, edition) {
   );
   setText(byId("subject"), about.config_file);
   if (first && !chosen.demon.length) chosen.demon = firstDemons(about.watched);
-  chosen.signal = chosen.signal.filter((name) => about.signals.includes(name));
-  if (!chosen.signal.length) {
-    const ranges = about.signals.filter((name) => /^ir_(left|center_left|center_right|right)$/.test(name));
-    chosen.signal = ranges.length ? ranges : about.used.slice(0, 1);
-  }
+  settleSignals();
   for (const [id, used] of [
     ["used-readings", true],
     ["other-readings", false],
@@ -139,6 +181,7 @@ function absorb(news, asked) {
   // A reload, or another config, may have ended some of the chosen demons, or all.
   const gone = asked.filter((name) => !Object.hasOwn(demons, name));
   chosen.demon = chosen.demon.filter((name) => !gone.includes(name));
+  if (gone.length) notify(`The daemon has no demon named ${gone.join(", ")}.`);
   if (gone.length && !chosen.demon.length) chosen.demon = firstDemons(view.about.watched);
 }
 
@@ -201,6 +244,16 @@ function drawDemons() {
   byId("no-predictions").hidden = chosen.demon.length > 0;
 }
 
+function showWeeding(weeding) {
+  byId("weeding").hidden = !weeding;
+  if (!weeding) return;
+  const tally = Object.entries(weeding.last_round ?? {})
+    .filter(([, demons]) => demons)
+    .map(([verdict, demons]) => `${count(demons)} ${verdict === "options" ? "options replaced" : verdict}`);
+  const round = tally.length ? `Its last round: ${tally.join(", ")}.` : "No round has ended yet.";
+  setText(byId("weeding"), `Weeding judges ${counted(weeding.pool, "demon")}. ${round}`);
+}
+
 function drawReadings() {
   for (const button of document.querySelectorAll(".readings button")) {
     button.ariaPressed = chosen.signal.includes(button.title);
@@ -250,9 +303,12 @@ async function follow() {
   if (!news) return showOffline();
   if (news.absence) return showConnection("Waiting", "warning", news.absence);
   showConnection("Live", "good");
-  absorb(news, asked);
-  showStatus(news.status);
-  draw();
+  table.keepingPlace(() => {
+    absorb(news, asked);
+    showStatus(news.status);
+    showWeeding(news.weeding);
+    draw();
+  });
 }
 
 /** A page that nobody sees asks for nothing. */
@@ -267,5 +323,7 @@ async function repeat(work, pauseMs) {
 if (isNarrow) byId("window").value = 10;
 byId("freeze").onclick = () => freeze(!view.frozen);
 byId("window").onchange = () => axis.update({ whole: [-Number(byId("window").value), 0], zoomed: null });
+addEventListener("hashchange", readAddress);
+readAddress();
 repeat(follow, ASK_EVERY_MS);
-repeat(() => table.refresh(), TABLE_EVERY_MS);
+repeat(() => table.ask(), TABLE_EVERY_MS);

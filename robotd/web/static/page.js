@@ -25,6 +25,14 @@ function setName(node, name) {
   return node;
 }
 
+/** A message's `commands` are set as code. */
+function setMessage(node, text) {
+  if (node.dataset.message === text) return node;
+  node.dataset.message = text;
+  node.replaceChildren(...text.split(/`([^`]*)`/).map((part, odd) => (odd % 2 ? element("code", {}, part) : part)));
+  return node;
+}
+
 function bytesOf(base64) {
   const letters = atob(base64);
   const bytes = new Uint8Array(letters.length);
@@ -51,6 +59,9 @@ function percent(share) {
   if (!Number.isFinite(share)) return NOTHING;
   return share < -9.99 ? "< −999%" : `${figure(Math.round(100 * share))}%`;
 }
+
+const score = (share) => (Number.isFinite(share) ? percent(share) : "untested");
+const EXPLAINED = "The share of the true return's variance that it explains: 100% is perfect, 0% a constant's";
 
 function clock(seconds, decimals = 0) {
   const rounded = Number(seconds.toFixed(decimals));
@@ -128,8 +139,7 @@ function showTiles(row, tiles) {
       row.children[place] ??
       row.appendChild(element("div", {}, element("h2"), element("strong"), element("p")));
     tile.className = `tile ${mood}`;
-    [label, value, detail].forEach((text, part) => setText(tile.children[part], text));
-    tile.title = detail;
+    [label, value, detail].forEach((text, part) => setMessage(tile.children[part], text));
   });
 }
 

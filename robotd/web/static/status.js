@@ -3,6 +3,27 @@
 
 const sentence = (text) => text[0].toUpperCase() + text.slice(1).replaceAll("_", " ");
 
+const HOLDS = {
+  not_started: "Not started yet",
+  user: "Paused by a command",
+  button: "Paused by its button",
+  lifted: "Stopped: it was lifted",
+  charger: "Stopped on a charger",
+  low_battery: "Battery is low",
+  ledge: "Stuck at a ledge",
+  overcurrent: "A wheel is stuck",
+  left_encoder: "Left wheel not counting",
+  right_encoder: "Right wheel not counting",
+  encoders: "Wheels not counting",
+};
+const VETOES = {
+  bump: "Blocked ahead",
+  cliff: "No floor ahead",
+  reverse: "May not back up",
+  ledge: "Leaving a ledge",
+  overcurrent: "Freeing a wheel",
+};
+
 /** What is wrong with a stop that the wheel sensors do not show. */
 function doubtedStop({ wheels_mm_s: [left, right], moving, braking }) {
   if (left || right || moving === false || braking) return null;
@@ -33,7 +54,7 @@ function safetyTile(status) {
     status.charger && "on a charger",
   );
   if (status.link !== "online" && !hold) return { label: "Safety", value: "Unknown", detail, mood: "bad" };
-  const value = safety === "clear" ? "Clear" : `${hold ? "Held" : "Veto"}: ${safety.replaceAll("_", " ")}`;
+  const value = hold ? (HOLDS[hold] ?? "Paused") : (VETOES[safety] ?? sentence(safety));
   return { label: "Safety", value, detail, mood: !guard ? "bad" : safety === "clear" ? "good" : "warning" };
 }
 
@@ -98,5 +119,5 @@ function showStatus(status) {
   if ((status.link !== "online" || status.hold) && status.why) faults.add(status.why);
   byId("faults").className = `alert ${Object.keys(status.faults).length ? "bad" : "warning"}`;
   byId("faults").hidden = !faults.size;
-  setText(byId("faults"), [...faults].join("\n"));
+  setMessage(byId("faults"), [...faults].join("\n"));
 }
