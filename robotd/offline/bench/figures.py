@@ -48,7 +48,7 @@ _STREAMED_BYTES = 512 << 20  # far more than any cache
 
 
 def compare(workload: Workload, ticks: int = 160) -> Figures:
-    """Nanoseconds per demon-step on one thread, all on the same stream."""
+    """CPU nanoseconds per demon-step on one thread, all on the same stream."""
     horde_ns = usual_ns(step_times_ns(workload.horde(threads=1), workload.stream(ticks))[_WARM_TICKS:], _SPAN)
     # The plain kernels share nothing between demons, so they get 200 in any case: that only suits the caches.
     few = replace(workload, n_banks=N_ACTIONS, bank_size=_PLAIN_DEMONS)
@@ -75,7 +75,7 @@ def fill(bank: Workload, budget_ms: float, most_bytes: int) -> Figures:
     while True:
         workload = replace(bank, n_banks=n_banks)
         horde = workload.horde()
-        times_ns = step_times_ns(horde, stream)[_WARM_TICKS:].reshape(-1, HOLD)
+        times_ns = step_times_ns(horde, stream, time.perf_counter_ns)[_WARM_TICKS:].reshape(-1, HOLD)
         threads = horde.n_threads
         horde.give_up_memory()
         costliest_ns, mean_ns = float(np.median(times_ns, axis=0).max()), usual_ns(times_ns.ravel(), HOLD)

@@ -5,6 +5,7 @@ horde's own ideas: float32, fast-math, no denormals, x̄ built once a policy.
 """
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -95,16 +96,16 @@ class Workload:
         return horde
 
 
-def step_times_ns(horde: Horde, stream: Stream) -> Integers:
+def step_times_ns(horde: Horde, stream: Stream, clock: Callable[[], int] = time.thread_time_ns) -> Integers:
     """Runs the horde through the stream, with no deadline."""
     times = np.zeros(len(stream.actions), np.int64)
     for tick, (action, decision) in enumerate(
         zip(stream.actions.tolist(), stream.decisions.tolist(), strict=True)
     ):
         horde.active[:], horde.z[:] = stream.active[tick], stream.z[tick]
-        began_ns = time.perf_counter_ns()
+        began_ns = clock()
         horde.step(action, decision)
-        times[tick] = time.perf_counter_ns() - began_ns
+        times[tick] = clock() - began_ns
     return times
 
 
@@ -239,6 +240,6 @@ class PlainKernel:
                 _sparse_step,
                 (self._state[bank], self._traced[bank], x, bar_rows, bar, z, *scalars),
             )
-        began_ns = time.perf_counter_ns()
+        began_ns = time.thread_time_ns()
         step(*arguments)
-        return time.perf_counter_ns() - began_ns
+        return time.thread_time_ns() - began_ns
