@@ -46,7 +46,7 @@ def measure(n_demons):
     run(simulation, SETTLE_S)
     cost_ns = usual_ns(np.array([tick_ns(simulation) for _ in range(TICKS)]), SPAN)
     blueprint, used = simulation.core.blueprint, resident_bytes() - before
-    assert blueprint.n_demons == n_demons == simulation.core.agent.horde.updated
+    assert blueprint.n_demons == n_demons and not simulation.core.agent.horde.skipped
     return {
         "demons": n_demons,
         "tick_ms": round(cost_ns / 1e6, 3),
