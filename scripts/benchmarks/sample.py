@@ -35,16 +35,18 @@ def error_against_rule(simulation):
     oracles = [OracleDemon(agent.horde, slot) for slot in slots]
     for learned in ticks(simulation, RULE_S):
         for oracle in oracles if learned else ():
-            if not agent.horde.updated:
+            if not agent.follows_on:
                 oracle.cut()
             oracle.step(agent.choice.action, agent.choice.behavior is not None)
     expected = np.array([oracle.w for oracle in oracles])
+    agent.horde.catch_up()
     return worst_share(agent.horde.read_weights(slots)[0][:, 0], expected)
 
 
 def weights_of(simulation, names):
     blueprint = simulation.core.blueprint
     slots = blueprint.slot_of[[demons_named(blueprint, name).start for name in names]]
+    simulation.core.agent.horde.catch_up()
     return simulation.core.agent.horde.read_weights(slots)[0][:, 0]
 
 
@@ -65,7 +67,7 @@ def main() -> None:
     n_demons = parser.parse_args().demons
     whole = smaller_million(n_demons)
     on_policy = fewer_banks(n_demons)["ahead"] | {"pi": ["behavior"], "z": {"random": TWIN_TARGETS}}
-    twin = run(simulation_of("million", 0, demons={"ahead": on_policy, "option": None}, watch=None), RULE_S)
+    twin = run(simulation_of("million", 0, demons={"ahead": on_policy}, watch=None), RULE_S)
     names = [twin.core.blueprint.catalog.name(demon) for demon in range(twin.core.blueprint.n_demons)]
     figures = {"demons": n_demons, "error_against_rule": error_against_rule(whole)}
     figures["twin_difference"] = worst_share(weights_of(twin, names), weights_of(whole, names))
