@@ -30,6 +30,7 @@ from robotd.errors import RobotdError
 from robotd.events import Event
 from robotd.footprint import format_bytes, require_memory
 from robotd.persistence.checkpoints import checkpoint_cost, require_saved
+from robotd.persistence.kernels import load_spare_kernels
 from robotd.robot.bare_port import NoReplyError
 from robotd.robot.devices import Control
 from robotd.sim.process import SimProcess
@@ -91,6 +92,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
                 compile_in_parallel(blueprint)
                 core = Core(blueprint, seed=run.seed, started=started)
                 core.warm_up()
+                load_spare_kernels(core.agent)
             log.add(advice_events(blueprint))
             if run.sim:
                 run.sim.wait_ready()

@@ -267,7 +267,7 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
 
 
 def _kernels_for(agent: Agent) -> list[MachineCode]:
-    """The loop started with only what its first config used, and must not compile."""
+    """The loop may have only what its first config used, and must not compile."""
     handover.warm_up(agent.horde)
     agent.load_kernels()
     return machine_code()

@@ -1,6 +1,7 @@
 """The most demons that the live daemon teaches with 99% of updates made, against another checkout's.
 
 Both get the same config: their own default features, behavior and rule, a budget of 8.5 ms, and recording.
+`least_ratio`, which decides, is to the smallest horde that the other failed to teach.
 """
 
 import argparse
@@ -98,7 +99,7 @@ def compare(kind, given, memory_gb_s):
     most_units = min(room, given.most // unit)
     ours = search(HERE, kind, first_units, most_units, given)
     theirs = search(given.against, kind, ours["demons"] / unit / TARGET, most_units, given)
-    figures = {"ours": ours, "other": theirs, "ratio": 0, "least_ratio": 0}
+    figures = {"ours": ours, "other": theirs}
     if ours["demons"]:
         gb_s = ours["demons"] * bytes_per_step(kind) / ours["tick_ms_p50"] / 1e6
         figures |= {"least_gb_s": round(gb_s, 1), "bandwidth_share": round(gb_s / memory_gb_s, 2)}
@@ -117,7 +118,7 @@ def main() -> None:
     given = parser.parse_args()
     memory_gb_s = memory_bandwidth_gb_s(2, STREAMED_BYTES)
     kinds = {kind: compare(kind, given, memory_gb_s) for kind in given.kinds}
-    met = all((figures["ratio"] or 0) >= TARGET for figures in kinds.values())
+    met = all((figures["least_ratio"] or 0) >= TARGET for figures in kinds.values())
     conclude({**kinds, "memory_gb_s": round(memory_gb_s, 1), "met": met})
 
 
