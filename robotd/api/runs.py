@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.config.loader import load_config, parse_config
+from robotd.config.loader import ConfigFile, load_config, parse_config
 from robotd.errors import InputError
 from robotd.events import Event
 from robotd.offline.replay.blocks import Block, Span
 from robotd.offline.replay.export import keep_predictions
 from robotd.offline.replay.files import find_inputs
 from robotd.offline.replay.playback import Playback, open_playback, play, require_demons, require_signals
+from robotd.offline.replay.verify import verifying
 from robotd.store.table.cells import Decimal
 from robotd.store.table.log import TableOptions
 from robotd.store.table.times import TimeUnit
@@ -72,13 +73,26 @@ def run_config(
     columns: str | Sequence[str] | None = None,
 ) -> Run:
     """Asks the questions of a config, a file or its contents as a mapping, of recordings or of one table."""
-    if isinstance(config, Mapping):
-        document = parse_config(json.dumps(config, ensure_ascii=False, default=_for_json), "the config")
-    else:
-        document = load_config(Path(config).expanduser())
+    document = _document(config)
     table = TableOptions(time_column, time_unit, decimal, columns)
     playback = open_playback(_paths(inputs), document, table)
     return collect(playback, demons, signals, _span(from_s, to_s))
+
+
+def verify(inputs: File | Iterable[File], config: File | Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """Raises DifferenceError if the config, or else the recorded one, would act or predict otherwise."""
+    verifier = verifying(_paths(inputs), None if config is None else _document(config))
+    try:
+        play(verifier.playback, [])
+    finally:
+        verifier.playback.agent.horde.close()
+    return verifier.result()
+
+
+def _document(config: File | Mapping[str, Any]) -> ConfigFile:
+    if isinstance(config, Mapping):
+        return parse_config(json.dumps(config, ensure_ascii=False, default=_for_json), "the config")
+    return load_config(Path(config).expanduser())
 
 
 def _for_json(value: Any) -> Any:

@@ -91,7 +91,9 @@ def _option(description: str, metavar: str | None = None, *names: str) -> Any:
 def replay_command(
     inputs: Inputs,
     config: Annotated[Path | None, _option("Ask this config's questions of the old data.", "CONFIG")] = None,
-    verify: Annotated[bool, _option("Compare with what was recorded.", None, "--verify")] = False,
+    verify: Annotated[
+        bool, _option("Compare with what was recorded, under --config if given.", None, "--verify")
+    ] = False,
     export: Annotated[
         Path | None, _option("Write signals and predictions, as .csv or .mcap; - is CSV on stdout.", "FILE")
     ] = None,

@@ -143,10 +143,10 @@ class _Version1Reader:
         return self._compiled[key]
 
 
-def _recorded_configs(state_dir: Path) -> Iterator[ConfigFile]:
-    """Those that version 1 recordings open with, newest first."""
+def _recorded_configs(folder: Path) -> Iterator[ConfigFile]:
+    """Those that version 1 recordings open with, newest first. `folder` is theirs, or the state directory."""
     seen = set()
-    for path in sorted((state_dir / TRACES).glob("*.mcap"), reverse=True):
+    for path in sorted((folder if folder.name == TRACES else folder / TRACES).glob("*.mcap"), reverse=True):
         with contextlib.suppress(InputError):
             setup = next(iter(RecordingReader(path)), None)
             if isinstance(setup, Setup) and setup.format == 1 and setup.config not in seen:

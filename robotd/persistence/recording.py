@@ -1,5 +1,6 @@
 """The half of recording that runs in the loop: it describes the core as records, and never waits."""
 
+import json
 import time
 import uuid
 import zlib
@@ -170,6 +171,8 @@ class Recorder:
         self._file_bytes = 0
         self._idle = self._in_gap = False
         self._maker = RecordMaker(core, core.blueprint, resumed.lineage, resumed.checkpoint_ids)
+        holds_all = len(included_slots(core.blueprint)) == core.blueprint.n_demons
+        self._needed_ids = [] if holds_all else list(resumed.checkpoint_ids)
         if self._enabled:
             # The first tick's time is not known yet.
             self._opening = self._maker.sync("start", "included" if resumed.checkpoint_ids else "fresh")
@@ -189,6 +192,8 @@ class Recorder:
         if self._active_at_ns is None:
             self._active_at_ns = time_ns
             self._new_file(self._opening)
+            if self._needed_ids:
+                self._put(self._frame(Kind.STARTS, json.dumps(self._needed_ids).encode()))
         if self._core.learning or (controls and any(control.kind == "drive" for control in controls)):
             self._active_at_ns, self._idle = time_ns, False
         if not self._in_gap:

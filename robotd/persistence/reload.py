@@ -136,12 +136,14 @@ class AgentSwap:
         return self.loader.finish(states)
 
 
-def swap_now(core: Core, blueprint: Blueprint) -> None:
-    """A whole reload at once, with no saved weights."""
+def swap_now(core: Core, blueprint: Blueprint, sources: Slots | None = None) -> None:
+    """A whole reload at once, with no saved weights. Demons inherit by meaning, unless `sources` is given."""
     old = core.blueprint
     as_then = old.config.version_1 and blueprint.config.version_1
-    was, now = (np.stack(each.keys(), axis=1) if as_then else demon_keys(each) for each in (old, blueprint))
-    transfer = Transfer.of(old, blueprint, match(now, [Saved(was)]).place, row_visits(core.agent))
+    if sources is None:
+        was, now = (np.stack(one.keys(), axis=1) if as_then else demon_keys(one) for one in (old, blueprint))
+        sources = match(now, [Saved(was)]).place
+    transfer = Transfer.of(old, blueprint, sources, row_visits(core.agent))
     swap = AgentSwap(core, blueprint, transfer._replace(learners=[]) if as_then else transfer)
     swap.build_agent()
     swap.handover.advance()

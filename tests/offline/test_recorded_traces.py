@@ -8,7 +8,7 @@ import pytest
 from mcap.reader import make_reader
 
 from robotd.offline.replay.command import Replay, replay
-from robotd.offline.replay.verify import DifferenceError
+from robotd.offline.replay.substitute import DifferenceError
 from robotd.store.checkpoint import file as checkpoint_file
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.recording import format as recording_format

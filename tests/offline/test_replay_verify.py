@@ -7,7 +7,7 @@ import pytest
 from robotd.config.loader import PACKAGED
 from robotd.offline.replay.command import Replay, replay
 from robotd.offline.replay.recordings import RecordingPlayback
-from robotd.offline.replay.verify import DifferenceError
+from robotd.offline.replay.substitute import DifferenceError
 from robotd.persistence import recording
 from robotd.persistence.recording import input_crc
 from robotd.robot.devices import Control
@@ -73,7 +73,7 @@ def test_a_resumed_run_verifies_with_or_without_its_checkpoint(tmp_path, capsys)
     assert replayed_weights(run.files[1]) == weights_by_name(run.core.agent)
     assert verify(*run.files)["ticks"] == 600
     assert "starting_weights_gone" not in logged(capsys)
-    shutil.rmtree(tmp_path / "checkpoints")
+    shutil.rmtree(run.files[1].with_suffix(".start"))
     assert verify(run.files[1])["demon_updates"] > 164 * 100
     assert "starting_weights_gone" in logged(capsys)
 

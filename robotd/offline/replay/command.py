@@ -18,7 +18,7 @@ from robotd.offline.replay.files import Kinds, Output, find_inputs, logs_beside
 from robotd.offline.replay.playback import Playback, open_playback, play, require_demons
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.offline.replay.scores import Scores
-from robotd.offline.replay.verify import Clipper, Verifier
+from robotd.offline.replay.verify import Clipper, verifying
 from robotd.persistence.checkpoints import save_now, start_from
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.files import has_receipt
@@ -63,13 +63,18 @@ def replay(request: Replay) -> Event:
 
 def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output]) -> Event:
     config = load_config(request.config) if request.config else None
-    playback = open_playback(
-        paths,
-        config,
-        request.table,
-        as_recorded=request.start_from is None,
-        from_ns=0 if request.verify or request.save_checkpoint else request.span.from_ns,
-        demons=request.demons if request.export else None,
+    verifier = verifying(paths, config) if request.verify else None
+    playback = (
+        verifier.playback
+        if verifier
+        else open_playback(
+            paths,
+            config,
+            request.table,
+            as_recorded=request.start_from is None,
+            from_ns=0 if request.save_checkpoint else request.span.from_ns,
+            demons=request.demons if request.export else None,
+        )
     )
     recorded = playback if isinstance(playback, RecordingPlayback) else None
     lineages: set[Lineage] = recorded.lineages if recorded else {"table"}
@@ -77,7 +82,6 @@ def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output
         checkpoint = CheckpointFile(request.start_from)
         lineages.add(checkpoint.header.lineage)
         playback.events += start_from(playback.agent, [checkpoint])
-    verifier = Verifier(recorded) if recorded and request.verify else None
     try:
         with contextlib.ExitStack() as drafts:
             export = clipper = None
@@ -109,8 +113,9 @@ def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output
 
 
 def _check(request: Replay) -> None:
-    changes_learning = "--config" if request.config else "--start-from" if request.start_from else None
-    if changes_learning and (flag := "--verify" if request.verify else "--cut" if request.cut else None):
+    changes_learning = "--start-from" if request.start_from else "--config" if request.config else None
+    flag = "--cut" if request.cut else "--verify" if request.verify and request.start_from else None
+    if changes_learning and flag:
         cause = f"{flag} needs a recording replayed as it was made, and {changes_learning} changes that"
         raise InputError(cause, "Leave one of them out.")
     if request.demons and not request.export:

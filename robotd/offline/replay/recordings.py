@@ -31,7 +31,7 @@ from robotd.robot.hardware import hardware_from_json
 from robotd.robot.open_interface.recorded import RecordedDriver, RecordedHardware, RecordedReadings
 from robotd.robot.robot import Robot
 from robotd.store.checkpoint.file import DamagedCheckpointError
-from robotd.store.checkpoint.folder import find_by_id
+from robotd.store.recording import starts
 from robotd.store.recording.format import HOST_FAULTS, Setup, Sync, Tick
 from robotd.store.recording.reader import RecordingReader
 from robotd.store.state_dir import Lineage
@@ -236,13 +236,10 @@ class RecordingPlayback:
 
     def _set_up(self, setup: Setup) -> bool:
         earlier, self.setup = self.setup, setup
-        same_robot = all(
-            getattr(setup, part) == getattr(earlier, part) for part in ("hardware", "streamed", "is_outdated")
-        )
-        if same_robot and setup.config == earlier.config:
+        if same_robot(setup, earlier) and setup.config == earlier.config:
             return False
         robot, blueprint = self._build(setup)
-        if same_robot:
+        if same_robot(setup, earlier):
             robot = self.core.robot
         self.core.robot = robot
         swap_now(self.core, blueprint)
@@ -261,13 +258,18 @@ class RecordingPlayback:
         names = robot.signal_names
         self._source = Source(self.core.agent, names, np.frombuffer(robot.readings), names, computed)
 
+    def _goes_on(self, sync: Sync) -> bool:
+        """Whether the core has run into this state by itself."""
+        follows_on = self._run == self.setup.run and sync.tick == self.core.tick
+        return follows_on and sync.reason in ("rotation", "pause") and not self._rebuilt
+
     def _synchronise(self, sync: Sync) -> bool:
         core, setup = self.core, self.setup
         self.lineages.add(setup.lineage)
+        if self._goes_on(sync):
+            return False
         same_run, self._run = self._run == setup.run, setup.run
         follows_on = same_run and sync.tick == core.tick
-        if follows_on and sync.reason in ("rotation", "pause") and not self._rebuilt:
-            return False
         if follows_on and not self._as_recorded and sync.reason in ("rotation", "pause", "reload"):
             return False
         if sync.reason == "gap":
@@ -304,6 +306,10 @@ class RecordingPlayback:
 
     def _error(self, cause: str) -> InputError:
         return _damage(cause, self.path)
+
+
+def same_robot(one: Setup, other: Setup) -> bool:
+    return all(getattr(one, part) == getattr(other, part) for part in ("hardware", "streamed", "is_outdated"))
 
 
 def _damage(cause: str, path: Path) -> InputError:
@@ -358,7 +364,7 @@ def _under(prefix: str, arrays: Arrays) -> Arrays:
 
 
 def _restore_the_rest(agent: Agent, path: Path, setup: Setup, sync: Sync) -> list[Event]:
-    files = find_by_id(path.resolve().parent.parent, setup.resumed_from) if sync.reason == "start" else None
+    files = starts.find(path, setup) if sync.reason == "start" else None
     if files:
         with contextlib.suppress(DamagedCheckpointError):
             return start_from(agent, files)

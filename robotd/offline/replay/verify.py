@@ -1,17 +1,23 @@
 """Replay tests: compares a replay with what was recorded, and cuts clips that stand by themselves."""
 
 import zlib
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
 import numpy as np
 
-from robotd.errors import Location, RobotdError
+from robotd.config.loader import ConfigFile
+from robotd.errors import InputError, Location
 from robotd.offline.replay.recordings import RecordingPlayback, slots_named
+from robotd.offline.replay.substitute import DifferenceError, SubstitutePlayback
 from robotd.persistence.build_id import build_id, cpu_id
 from robotd.persistence.recording import RecordMaker, encode_tick, input_crc, planner_slots, planners_fit
 from robotd.robot.devices import Control
 from robotd.store.recording.format import Kind, Setup, Tick
+from robotd.store.recording.reader import is_recording
 from robotd.store.recording.writer import RecordingFile
+from robotd.store.table.bag import is_bag
 
 # On another build or CPU: of the largest prediction that a demon has made so far.
 RELATIVE_TOLERANCE = 1e-3
@@ -20,13 +26,9 @@ ABSOLUTE_TOLERANCE = 1e-6
 READING_TOLERANCE = 0.01
 
 
-class DifferenceError(RobotdError):
-    pass
-
-
 class Verifier:
     def __init__(self, playback: RecordingPlayback) -> None:
-        self._playback = playback
+        self.playback = playback
         self._setup: Setup | None = None
         self._ticks = self._predictions = self._decisions = self._near_ties = self._unknown_decisions = 0
         self._always_exact = True
@@ -34,20 +36,22 @@ class Verifier:
         playback.observers.append(self)
 
     def before(self, tick: Tick, synchronised: bool) -> None:
-        playback = self._playback
-        if playback.setup is not self._setup:
-            self._setup = setup = playback.setup
+        playback = self.playback
+        if synchronised or playback.setup is not self._setup:
+            earlier, setup = self._setup, playback.setup
+            self._setup = setup
             self._exact = (setup.build, setup.cpu) == (build_id(), cpu_id())
             self._always_exact &= self._exact
             self._names = [name for name in setup.sample if playback.blueprint.catalog.find(name) is not None]
             self._slots = slots_named(playback.blueprint, self._names)
-            self._peaks = np.zeros(len(self._names), np.float32)
+            if setup is not earlier:
+                self._peaks = np.zeros(len(self._names), np.float32)
             blueprint = playback.blueprint
             self._reads_predictions = len(blueprint.read_demons.slots) + len(planner_slots(blueprint)) > 0
             self._holds_all_that_is_read = planners_fit(blueprint)
 
     def after(self, tick: Tick, sent: bytes) -> None:
-        core = self._playback.core
+        core = self.playback.core
         if input_crc(tick.base, tick.imu) != tick.input_crc:
             self._differ(tick, "the sensor bytes are not those that the robot received")
         if self._exact and zlib.crc32(core.robot.readings) != tick.readings_crc:
@@ -55,7 +59,7 @@ class Verifier:
         if core.learning != tick.learning:
             self._contrast(tick, "whether the agent ran", tick.learning, core.learning)
         if tick.learning:
-            if self._playback.whole or self._holds_all_that_is_read:
+            if self.playback.whole or self._holds_all_that_is_read:
                 self._compare_choice(tick)
             else:
                 self._unknown_decisions += bool(tick.behavior)
@@ -63,12 +67,14 @@ class Verifier:
         if sent != tick.sent:
             self._contrast(tick, "the bytes sent", tick.sent.hex(" ") or "none", sent.hex(" ") or "none")
         self._ticks += 1
-        self._followed_ticks += self._playback.setup.is_outdated
+        self._followed_ticks += self.playback.setup.is_outdated
 
     def result(self) -> dict[str, Any]:
         if not self._decisions + self._predictions:
             cause = "nothing could be compared: the agent never ran in this recording"
-            raise DifferenceError(cause, "", Location(str(self._playback.path)))
+            raise DifferenceError(cause, "", Location(str(self.playback.path)))
+        if isinstance(self.playback, SubstitutePlayback):
+            self.playback.require_same_questions()
         return {
             "verified": "exact" if self._always_exact else "within_tolerance",
             "compared_ticks": self._ticks,
@@ -80,7 +86,7 @@ class Verifier:
         }
 
     def _compare_choice(self, tick: Tick) -> None:
-        action, behavior = self._playback.agent.own_choice
+        action, behavior = self.playback.agent.own_choice
         if (behavior is not None) != bool(tick.behavior):
             self._contrast(tick, "whether the tick was a decision", bool(tick.behavior), behavior is not None)
         if behavior is not None:
@@ -92,9 +98,11 @@ class Verifier:
                 if self._may_be_a_near_tie():
                     self._near_ties += 1
                     return
-                self._contrast(tick, "b", recorded.tolist(), behavior.tolist())
+                most = self.playback.blueprint.actions[int(abs(behavior - recorded).argmax())]
+                replayed = f"{behavior.tolist()}, which differs most for the action {most}"
+                self._contrast(tick, "b", recorded.tolist(), replayed)
         if action != tick.action:
-            actions = self._playback.blueprint.actions
+            actions = self.playback.blueprint.actions
             self._contrast(tick, "the action", actions[tick.action], actions[action])
 
     def _may_be_a_near_tie(self) -> bool:
@@ -102,7 +110,7 @@ class Verifier:
         return not self._exact and self._reads_predictions and self._near_ties < self._decisions / 100
 
     def _compare_predictions(self, tick: Tick) -> None:
-        replayed = self._playback.agent.horde.predictions[self._slots]
+        replayed = self.playback.agent.horde.predictions[self._slots]
         self._predictions += len(replayed)
         if self._exact and replayed.tobytes() == tick.predictions:
             return
@@ -120,10 +128,19 @@ class Verifier:
         self._differ(tick, f"{what}: recorded {recorded}, replayed {replayed}")
 
     def _differ(self, tick: Tick, cause: str) -> NoReturn:
-        seconds = self._playback.elapsed_ns / 1e9
+        seconds = self.playback.elapsed_ns / 1e9
         where = f"first difference at tick {tick.number} ({seconds:.2f} s into the replay)"
         remark = "The same build and CPU recorded it." if self._exact else "Another build or CPU recorded it."
-        raise DifferenceError(f"{where}: {cause}", remark, Location(str(self._playback.path)))
+        if isinstance(self.playback, SubstitutePlayback):
+            remark += " If it also fails without the config, the cause is not in the config."
+        raise DifferenceError(f"{where}: {cause}", remark, Location(str(self.playback.path)))
+
+
+def verifying(paths: Sequence[Path], config: ConfigFile | None) -> Verifier:
+    if others := [path for path in paths if is_bag(path) or not is_recording(path)]:
+        cause = "only a recording holds actions and predictions to verify"
+        raise InputError(cause, "Name one that robotd wrote.", Location(str(others[0])))
+    return Verifier(SubstitutePlayback(paths, config) if config else RecordingPlayback(paths))
 
 
 class Clipper:

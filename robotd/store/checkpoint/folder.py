@@ -280,14 +280,16 @@ class CheckpointStore:
         self.events.append(Event("checkpoint_damaged", "warning", {"message": f"{message}."}))
 
 
-def find_by_id(state_dir: Path, ids: Sequence[str]) -> list[CheckpointFile] | None:
+def find_by_id(folders: Iterable[Path], ids: Sequence[str]) -> list[CheckpointFile] | None:
     """The very files that a run started from, or None if one is gone."""
-    by_id = {}
-    for path in (state_dir / CHECKPOINTS).glob("*/*.npz"):
+    by_id: dict[str, CheckpointFile] = {}
+    for path in (path for folder in folders for path in sorted(folder.glob("*/*.npz"))):
         with contextlib.suppress(InputError):
             file = CheckpointFile(path)
-            by_id[file.header.id] = file
-    return [by_id[name] for name in ids] if by_id.keys() >= set(ids) else None
+            by_id.setdefault(file.header.id, file)
+        if by_id.keys() >= set(ids):
+            return [by_id[name] for name in ids]
+    return None
 
 
 def _numbered(folder: Path) -> list[Path]:

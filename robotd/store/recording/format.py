@@ -30,6 +30,7 @@ class Kind(IntEnum):
     SYNC = 2
     TICK = 3
     END = 4  # Only between the recorder and its writer: the run has ended in good order.
+    STARTS = 5  # Likewise. Its payload lists the checkpoints that a replay of the file needs, as JSON.
 
 
 TOPICS = {Kind.SETUP: "/robotd/setup", Kind.SYNC: "/robotd/sync", Kind.TICK: "/robotd/tick"}

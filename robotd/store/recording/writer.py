@@ -1,6 +1,7 @@
 """Writes recordings as MCAP, flushed every second, and keeps their folder under its cap."""
 
 import contextlib
+import json
 import re
 import shutil
 import time
@@ -15,6 +16,7 @@ from robotd.config.schema import Config
 from robotd.events import Event
 from robotd.store.files import next_sequence_number, sync_file, sync_folder
 from robotd.store.pieces import Inbox
+from robotd.store.recording import starts
 from robotd.store.recording.format import ENCODINGS, TOPICS, Kind, unframe
 from robotd.store.state_dir import TRACES
 
@@ -83,6 +85,10 @@ class RecordingWriter:
                     self._open(payload.decode())
                 elif kind == Kind.END:
                     self._finish()
+                elif self._recording and kind == Kind.STARTS:
+                    limits = self._config.max_total_mb * 1e6, self._config.min_free_mb * 1e6
+                    self._events += starts.keep(self._path, json.loads(payload), *limits)
+                    self._delete_oldest(room_bytes=self._config.file_bytes)
                 elif self._recording:
                     self._recording.add(kind, time_ns, payload)
                     self._unflushed = True
@@ -118,7 +124,8 @@ class RecordingWriter:
     def _open(self, lineage: str) -> None:
         self._lineage = lineage
         self._folder.mkdir(parents=True, exist_ok=True)
-        path = self._folder / f"{next_sequence_number(self._folder):08d}-{lineage}.mcap"
+        self._path = path = self._folder / f"{next_sequence_number(self._folder):08d}-{lineage}.mcap"
+        starts.delete_unused(self._folder, lineage)
         self._delete_oldest(room_bytes=self._config.file_bytes)
         self._require_free_space()
         self._recording = RecordingFile(path.open("xb"))
@@ -151,7 +158,7 @@ class RecordingWriter:
 
     def _delete_oldest(self, room_bytes: int) -> None:
         sizes = {
-            path: path.stat().st_size
+            path: path.stat().st_size + starts.size_bytes(path)
             for path in sorted(self._folder.glob(f"*-{self._lineage}.mcap"))
             if _may_delete(path)
         }
@@ -161,6 +168,7 @@ class RecordingWriter:
             if excess_bytes <= 0:
                 break
             path.unlink(missing_ok=True)
+            starts.delete(path)
             excess_bytes -= sizes[path]
             message = f"Deleted the oldest recording, to stay under {self._config.max_total_mb:g} MB."
             fields = {"message": message, "file": str(path), "bytes": sizes[path]}
