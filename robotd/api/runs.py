@@ -55,7 +55,7 @@ def load_recording(
 ) -> Run:
     """Replays recordings, or a folder of them, as they were made. `demons` picks demons or families."""
     span = _span(from_s, to_s)
-    playback = open_playback(_paths(inputs), None, from_ns=span.from_ns, demons=_listed(demons))
+    playback = open_playback(_paths(inputs), None, from_ns=span.from_ns, demons=listed(demons))
     return collect(playback, demons, signals, span)
 
 
@@ -109,7 +109,7 @@ def _paths(inputs: File | Iterable[File]) -> list[Path]:
     return find_inputs([Path(path).expanduser() for path in given])
 
 
-def _listed(names: Names) -> list[str]:
+def listed(names: Names) -> list[str]:
     return [names] if isinstance(names, str) else list(names)
 
 
@@ -180,10 +180,10 @@ class _Collector:
 def collect(
     playback: Playback, demons: Names = (), signals: Names | None = None, span: Span | None = None
 ) -> Run:
-    collector = _Collector(playback, _listed(demons))
-    kept = None if signals is None else _listed(signals)
+    collector = _Collector(playback, listed(demons))
+    kept = None if signals is None else listed(signals)
     try:
-        require_demons(playback, _listed(demons))
+        require_demons(playback, listed(demons))
         require_signals(playback, kept or ())
         end_ns = play(playback, [collector], span, kept)
     finally:

@@ -152,6 +152,35 @@ def report_command(
     report(Report(inputs, output, config, demon or (), event or (), from_s, to_s, table))
 
 
+def map_command(
+    demon: Annotated[str, typer.Argument(help="The demon's name.")],
+    x: Annotated[str, _option("The signal along the bottom.", "SIGNAL", "--x")],
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[INPUT]...", help="Where the states come from; the latest recordings if none."
+        ),
+    ] = None,
+    y: Annotated[str | None, _option("A second signal, up the side.", "SIGNAL", "--y")] = None,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", metavar="FILE", help="As .svg, .html or .csv; - is SVG on stdout."),
+    ] = Path("map.svg"),
+    checkpoint: Annotated[Path | None, _option("Its weights, in place of the newest.", "FILE.npz")] = None,
+    state_dir: StateDir = None,
+    time_column: TimeColumn = None,
+    time_unit: TimeColumnUnit = "s",
+    decimal: DecimalMark = None,
+    columns: ColumnNames = None,
+) -> None:
+    """Draw a demon's prediction over one or two signals, averaged over the states that the robot met."""
+    from robotd.offline.knowledge.command import MapRequest, draw_map
+    from robotd.store.table.log import TableOptions
+
+    table = TableOptions(time_column, time_unit, decimal, columns)
+    draw_map(MapRequest(demon, x, y, output, inputs or (), checkpoint, state_dir, table))
+
+
 def evaluate_command(
     config: ConfigOrDefault = None,
     demon: Annotated[

@@ -22,6 +22,7 @@ from robotd.features.groups import Origin, TiledSignal
 from robotd.hashing import key_of
 from robotd.parts import Arrays
 from robotd.store.checkpoint.file import (
+    Body,
     CheckpointFile,
     DamagedCheckpointError,
     Description,
@@ -80,8 +81,17 @@ def describe(blueprint: Blueprint) -> Description:
         Family(family.name, family.first, [FamilyAxis(a.key, a.size, a.labels) for a in family.axes])
         for family in blueprint.catalog.families.values()
     ]
-    text, layout = blueprint.config.text, layout_of(blueprint)
-    return Description(config=text, layout=layout, families=families, learners=learners_of(blueprint))
+    config, environment = blueprint.config, blueprint.environment
+    body = Body(
+        hardware=blueprint.hardware.to_json() if environment.is_robot else None,
+        sensors=list(environment.sensors),
+        usual=list(environment.usual),
+        rate_hz=config.value.loop.rate_hz,
+        decide_every=blueprint.decide_every,
+        as_version_1=config.version_1,
+    )
+    layout, learners = layout_of(blueprint), learners_of(blueprint)
+    return Description(config=config.text, body=body, layout=layout, families=families, learners=learners)
 
 
 def learners_of(blueprint: Blueprint) -> list[Learner]:

@@ -35,7 +35,7 @@ from tests.support.forks import fork
 from tests.support.live import COLD_PATIENCE_S, PATIENCE_S, EmulatedBase, wait_for
 
 NOT_CODE = ("text", "json", "csv")
-OFFLINE = ("check", "replay", "report", "evaluate", "sweep", "ask")
+OFFLINE = ("check", "replay", "report", "evaluate", "sweep", "map", "ask")
 NEED_A_DAEMON = ("status", "pause", "resume", "reload", "stop", "drive", "dashboard")
 STATE_DIR, PORTS = "default-state", "emulated-ports"
 _DEVICE = re.compile(r"/dev/(?!null)[\w/.:-]+")

@@ -162,7 +162,7 @@ def test_a_huge_horde_is_exported_by_name(monkeypatch):
         ({"inputs": [Path(300 * "x")]}, "cannot use this path"),
         ({"export": Path("nowhere/a.csv")}, "folder does not exist"),
         ({"save_checkpoint": Path("state/checkpoints/emulator/00000009.npz")}, "own files"),
-        ({"verify": True, "config": Path("a.yaml")}, "Leave one of them out"),
+        ({"verify": True, "start_from": Path("a.npz")}, "Leave one of them out"),
         ({"cut": Path("b.mcap"), "from_s": 50}, "ends at 1 s"),
         ({"cut": Path("b.mcap"), "from_s": 0.5, "to_s": 0.2}, "is empty"),
         ({"start_from": Path("a.csv")}, "damaged checkpoint, or none"),

@@ -66,6 +66,12 @@ class Block:
     def keep_predictions(self, demons: Iterable[int]) -> None:
         self.slots = self.agent.blueprint.slot_of[np.fromiter(demons, np.intp)].astype(np.int32)
 
+    def keep_registers(self, registers: Iterable[int]) -> slice:
+        """Gives their columns in `rows.values`."""
+        first = len(self.registers)
+        self.registers = np.concatenate([self.registers, np.fromiter(registers, np.int32)])
+        return slice(first, len(self.registers))
+
     def keep_tracks(self, demons: Iterable[int]) -> range:
         """Gives their places in the tap."""
         first = len(self._tracked)
@@ -101,7 +107,8 @@ class Block:
     @property
     def signals(self) -> Floats:
         """[tick, signal]"""
-        return np.hstack([self.rows.readings[: self.count, self._shown], self.rows.values[: self.count]])
+        computed = self.rows.values[: self.count, : len(self.signal_names) - len(self._shown)]
+        return np.hstack([self.rows.readings[: self.count, self._shown], computed])
 
     @property
     def predictions(self) -> Floats:

@@ -85,6 +85,7 @@ class RecordingPlayback:
         # Like an observer's methods, for those who look only at the robot: the agent may lag behind it.
         self.listeners: list[Callable[[Tick, bool], None]] = []
         self.after_tick: Callable[[], None] | None = None
+        self.learns = True  # if not, the horde gets no time
         self._gatherer: Gatherer | None = None
         self._deferred: _Deferred | None = None
         self.lineages: set[Lineage] = set()
@@ -180,7 +181,7 @@ class RecordingPlayback:
             if not 0 <= tick.action < n_actions or len(tick.behavior) not in (0, 8 * n_actions):
                 raise self._error(f"tick {tick.number} holds an action that its config lacks")
             follow = Choice(tick.action, np.frombuffer(tick.behavior).copy() if tick.behavior else None)
-            limit = tick.limit if self._as_recorded else None
+            limit = 0 if not self.learns else tick.limit if self._as_recorded else None
             actor = self._deferred if gatherer and gatherer.can_defer else None
         if gatherer and not actor:
             gatherer.catch_up()

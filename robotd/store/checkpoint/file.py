@@ -62,10 +62,22 @@ class Learner:
     choices: list[int]  # their meanings, in the order of its arrays
 
 
+class Body(BaseModel):
+    """What the config was compiled for, so that it can be again without the robot or the table."""
+
+    hardware: Any  # None for a table
+    sensors: list[str]
+    usual: list[str]
+    rate_hz: float
+    decide_every: int
+    as_version_1: bool
+
+
 class Description(BaseModel):
     """What the weights mean. Version 1 has none."""
 
     config: str | None = None
+    body: Body | None = None
     layout: Layout | None = None
     families: list[Family] = []
     learners: list[Learner] = []

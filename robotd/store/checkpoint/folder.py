@@ -159,7 +159,7 @@ class CheckpointStore:
         """Of an old checkpoint, keeps only what no later one carries on, and that within limits."""
         # Later checkpoints hold the demons of replaced weights, but do not carry those weights on.
         files = self._open([path for path in _numbered(self.folder) if not path.match(f"*{REPLACED_SUFFIX}")])
-        kept = [file for file in files if not _is_aside(file)][: self._config.keep]
+        kept = [file for file in files if not is_aside(file)][: self._config.keep]
         # The newest does not count as a successor: it may yet be found damaged.
         # Nor do converted weights, since undoing the edit must bring back the earlier ones.
         by_layout: dict[int | None, list[Saved]] = defaultdict(list)
@@ -170,7 +170,7 @@ class CheckpointStore:
                 places, parts = left_behind(_saved(file), successors), file.parts - later_parts
                 if not (len(places) or parts):
                     file.path.unlink()
-                elif _is_aside(file) or self._keep_aside(file, places, parts, files[0].header.running_s):
+                elif is_aside(file) or self._keep_aside(file, places, parts, files[0].header.running_s):
                     successors.append(Saved(file.keys[places], unused=True))
                     later_parts |= parts
             elif file is not kept[0]:
@@ -188,7 +188,7 @@ class CheckpointStore:
         cap = default_cap if self._config.max_unused_mb is None else self._config.max_unused_mb * 1e6
         aside, spared_paths = [], {file.path for file in spared}
         for file in reversed(files):
-            if _is_aside(file) and file.path not in spared_paths:
+            if is_aside(file) and file.path not in spared_paths:
                 if now_s - file.header.running_s >= self._config.keep_unused_hours * 3600:
                     self._delete(file, "no config had used them for checkpoints.keep_unused_hours")
                 else:
@@ -209,7 +209,7 @@ class CheckpointStore:
             self.trim(file_bytes + _SLACK_BYTES)
         if self._free_bytes() >= file_bytes:
             return
-        files = [file for file in self._open(_numbered(self.folder)) if not _is_aside(file)]
+        files = [file for file in self._open(_numbered(self.folder)) if not is_aside(file)]
         for older in reversed(files[1:]):
             if self._free_bytes() + older.path.stat().st_size >= file_bytes and _carries_on(files[0], older):
                 older.path.unlink()
@@ -305,7 +305,7 @@ def _carries_on(newer: CheckpointFile, older: CheckpointFile) -> bool:
     return alike and not len(left_behind(_saved(older), [_saved(newer)]))
 
 
-def _is_aside(file: CheckpointFile) -> bool:
+def is_aside(file: CheckpointFile) -> bool:
     return file.path.name.endswith((UNUSED_SUFFIX, REPLACED_SUFFIX))
 
 

@@ -1,0 +1,1 @@
+"""What saved weights know: answers for given states, and maps of them."""
