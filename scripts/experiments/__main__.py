@@ -41,6 +41,7 @@ def main() -> None:
     parser.add_argument("--first", type=int, metavar="N", help="run only the first N seeds")
     parser.add_argument("--short", action="store_true", help="a quick version, not held to the targets")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="seeds to run at once")
+    parser.add_argument("--hours", type=float, help="for `stable`: in place of ten")
     asked = parser.parse_args()
     if asked.first is not None and asked.first < 1:
         parser.error("--first must be at least 1")
@@ -50,6 +51,8 @@ def main() -> None:
         return
 
     experiment = importlib.import_module(f"scripts.experiments.{modules[asked.name].stem}")
+    if asked.hours:
+        experiment.HOURS = asked.hours
     seeds = list(dict.fromkeys(asked.seeds or getattr(experiment, "SEEDS", HELD_OUT_SEEDS)))[: asked.first]
     if asked.subjects:
         known, subjects = getattr(experiment, "SUBJECTS", ()), [Path(name).stem for name in asked.subjects]
@@ -65,6 +68,7 @@ def main() -> None:
             print(json.dumps({"seed": seed, **for_json(runs[seed])}), flush=True)
     verdict = judge(experiment.TARGETS, {seed: runs[seed] for seed in seeds})
     verdict = {"experiment": asked.name, "seeds": seeds, "short": asked.short, **verdict}
+    verdict |= {"hours": asked.hours} if asked.hours else {}
     if asked.short:
         print(json.dumps(verdict))
     else:

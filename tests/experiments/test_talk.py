@@ -72,7 +72,7 @@ def test_avoid():
 
 def test_every_robot_config_runs_in_the_stability_experiment():
     figures = stable.measure(1, short=True)
-    assert (figures["resets"], figures["configs"]) == (0, len(stable.SUBJECTS))
+    assert (figures["resets"], figures["out_of_range"], figures["configs"]) == (0, 0, len(stable.SUBJECTS))
     assert figures["least_share_learning"] > 0.8
     assert {"default", "near", "rewards"} <= set(stable.SUBJECTS)
 
