@@ -49,7 +49,7 @@ class FeatureChooser:
                 self._add_tiles(entry, path, Origin.WRITTEN)
             elif isinstance(entry, EachGroup):
                 for name in self._signals.matching(self._config, entry, path):
-                    self._add_level_and_trend(name, entry, path)
+                    self._add_automatic_groups(name, entry, path)
             elif entry not in entries[:number] and (entry == "default" or "default" not in entries):
                 self._add_built_in(path, with_motion=entry == "default")
         if "default" in entries:
@@ -82,7 +82,7 @@ class FeatureChooser:
                 raise self._config.error(at, "no range is known for this", "Give one, as in [0, 100].")
         self._groups.append(Group(tuple(axes), group.tilings))
 
-    def _add_level_and_trend(self, name: str, entry: EachGroup, path: KeyPath) -> None:
+    def _add_automatic_groups(self, name: str, entry: EachGroup, path: KeyPath) -> None:
         compiler = self._scope.compiler
         level = self._scope.formula(name, path)
         interval = self._interval(level)
@@ -92,6 +92,7 @@ class FeatureChooser:
         fast, slow = (compiler.apply(Op.AVERAGE, level, compiler.constant(share)) for share in (FAST, SLOW))
         most = TREND_SHARE * (interval[1] - interval[0]) if interval else 0
         trend = compiler.apply(Op.SUB, fast, slow)
+        self._add_single(slow, f"the average of {name}", entry.tilings, entry.bins, interval)
         self._add_single(trend, f"the trend of {name}", entry.tilings, entry.bins, (-most, most))
 
     def _add_automatic(self, path: KeyPath) -> None:
@@ -101,7 +102,7 @@ class FeatureChooser:
             read = reach(self._registers, everything)
             columns = sorted(self._signals.usual, key=lambda name: self._scope.readings.get(name) not in read)
             for name in columns[:MOST_COLUMNS]:
-                self._add_level_and_trend(name, EachGroup(each=name), path)
+                self._add_automatic_groups(name, EachGroup(each=name), path)
         memories = sorted(memories_behind(self._registers, everything), key=lambda memory: not memory.levels)
         before = len(self._groups)
         for memory in memories:

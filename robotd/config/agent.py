@@ -80,7 +80,7 @@ class Each(Section):
 
 
 class EachGroup(Each):
-    """For every signal that matches, a group for its level and one for its trend."""
+    """For every signal that matches, a group each for its level, its average and its trend."""
 
     tilings: Tilings = 4
     bins: Bins = 4

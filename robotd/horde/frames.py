@@ -12,7 +12,7 @@ RAREST = 0.005  # a row that is active less often than this gets no larger a ste
 # A feature is new if it was off for this many ticks. Each new one ends some of the stay in one situation.
 NEW_AFTER, NEWS_EFFECT = 1000, 8.0
 # A stay counts fully until it is this many times as long as usual, and then ever less.
-USUAL_STAYS, SHORTEST_STAY = 3.0, 300.0
+USUAL_STAYS, SHORTEST_STAY = 2.0, 300.0
 
 
 @inlined

@@ -53,7 +53,7 @@ class Visits:
         self.last_active[active] = self.tick
         self.staleness = self.staleness * max(0, 1 - 8 * new) + 1
         self.usual_staleness += (np.log(self.staleness) - self.usual_staleness) / min(self.tick, 2**19)
-        freshness = min(1, max(300, 3 * np.exp(self.usual_staleness)) / self.staleness) ** 4
+        freshness = min(1, max(300, 2 * np.exp(self.usual_staleness)) / self.staleness) ** 4
         self.counts, self.total = self.counts / (1 + 2**-19), self.total / (1 + 2**-19) + freshness
         self.counts[rows] += freshness
         return freshness, 2 ** np.floor(np.log2(np.float32(1 / (self.counts / self.total + 0.005))))
