@@ -42,6 +42,7 @@ features:
         "voltage": (12_000, 17_000),
         "max(ir_left, wall) / 10": (0, 150),
         **dict.fromkeys(["wheel_left", "wheel_right"], (-300, 300)),
+        **dict.fromkeys(["the average of wheel_left", "the average of wheel_right"], (-300, 300)),
         **dict.fromkeys(["the trend of wheel_left", "the trend of wheel_right"], (-75, 75)),
     }
 
@@ -118,7 +119,9 @@ def test_a_table_gives_robust_ranges_to_its_numeric_columns(tmp_path):
     names = ["lap_time", "wild", "flag", "constant"]
     assert playback.blueprint.catalog.some_names() == [f"soon[z={name}]" for name in names]
     found = ranges(playback.blueprint)
-    assert found.keys() == {*names, *(f"the trend of {name}" for name in names)}
+    assert found.keys() == {
+        kind + name for kind in ("", "the average of ", "the trend of ") for name in names
+    }
     assert found["wild"] == pytest.approx((101, 199), abs=0.3)
     assert (found["flag"], found["constant"]) == ((0, 1), (7, 7))
     assert "flag: [0, 1]" in "\n".join(range_lines(playback.blueprint))
