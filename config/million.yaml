@@ -1,6 +1,6 @@
 # A million demons at 100 Hz, with the default features, behavior and rule:
 # 5 policies x 200 time scales x 1,000 things to predict.
-# It needs about 18 GB of memory, two fast cores, and disk for checkpoints of 13 GB each.
+# It needs about 18 GB of memory, two fast cores, and disk for at least two checkpoints of 13 GB.
 # `robotd check` tells what it would cost on your computer.
 
 loop: {budget_ms: 8.5}

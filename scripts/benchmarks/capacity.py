@@ -112,7 +112,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark capacity", description=__doc__)
     parser.add_argument("--against", type=checkout, required=True, metavar="PATH")
     parser.add_argument("--kinds", nargs="+", choices=KINDS, default=KINDS)
-    parser.add_argument("--seconds", type=float, default=10, help="of each trial; the first 3 are left out")
+    parser.add_argument("--seconds", type=float, default=9, help="of each trial; the first 3 are left out")
     parser.add_argument("--trials", type=int, default=4, help="at most, for each kind and checkout")
     parser.add_argument("--most", type=int, default=1_000_000, help="try no more demons than this")
     given = parser.parse_args()

@@ -25,7 +25,8 @@ LONGEST_TIME_SCALES_S = (0.3, 1.0, 2.0)
 
 def worst_share(weights, expected):
     """The worst difference, as a share of each demon's largest weight."""
-    return float(f"{(np.abs(weights - expected).max(axis=1) / np.abs(expected).max(axis=1)).max():.2g}")
+    largest = np.maximum(np.abs(expected).max(axis=1), 1e-30)  # A target that never moved teaches nothing.
+    return float(f"{(np.abs(weights - expected).max(axis=1) / largest).max():.2g}")
 
 
 def error_against_rule(simulation):
