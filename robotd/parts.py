@@ -179,7 +179,7 @@ class Part:
     def loaded(self, agent: AgentView) -> None:
         """Its states and traits were filled, perhaps from a damaged file. The next tick has yet to run."""
 
-    # A reload carries `states` and `traits` over by itself. These two are for whatever else should go on.
+    # A reload carries `states` and `traits` over by itself. These are for whatever else should go on.
 
     def prepare_to_inherit(self, old: Self | None, heirs: Slots, sources: Slots) -> Iterator[None]:
         """In short steps, while the old agent runs. The demons in `heirs` go on from those in `sources`."""
@@ -187,3 +187,6 @@ class Part:
 
     def inherit(self, old: Self) -> None:
         """Between the old agent's last tick and the filling of this part's states."""
+
+    def inherit_traits(self, old: Self, heirs: Slots, sources: Slots) -> None:
+        self.write_traits(heirs, old.read_traits(sources))

@@ -22,11 +22,22 @@ from robotd.expressions.syntax import Op
 from robotd.hashing import uniform
 from robotd.horde.horde import Horde
 from robotd.parts import AgentView, Arrays, Deadline, Part, SomePart, States
+from robotd.scoring.scoreboard import Scoreboard
 from robotd.scoring.scorers import Watch
 from robotd.scoring.trials import Excursions
 
 # In the order in which they are built, called and stored.
-PARTS: list[type[Part]] = [Training, Curiosity, Weeding, Excursions, Watch, Learners, Health, Ranges]
+PARTS: list[type[Part]] = [
+    Training,
+    Curiosity,
+    Weeding,
+    Excursions,
+    Scoreboard,
+    Watch,
+    Learners,
+    Health,
+    Ranges,
+]
 
 
 class Inheritance(NamedTuple):
@@ -100,7 +111,7 @@ class Agent(AgentView):
         # For those who report on the agent.
         self.training, self.health = self._required(Training), self._required(Health)
         self.curiosity, self.weeding = self._required(Curiosity), self.part(Weeding)
-        self.watch = self._required(Watch)
+        self.watch, self.scoreboard = self._required(Watch), self._required(Scoreboard)
         self.learners = self.part(Learners) or Learners(self)
         self.listen(reading_names, readings)
 
@@ -290,7 +301,9 @@ class Agent(AgentView):
                 part.inherit(earlier)
         self._inherit_snapshot(old, inheritance)
         heirs, sources = inheritance.slots
-        self.write_traits(heirs, old.read_traits(sources))
+        for part in self.parts:
+            if earlier := old.part(type(part)):
+                part.inherit_traits(earlier, heirs, sources)
         if not len(heirs):
             self.interrupt()
 

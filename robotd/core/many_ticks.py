@@ -24,12 +24,14 @@ from robotd.core.ranges import SAMPLE_TICKS, Ranges, tally
 from robotd.curiosity.progress import Curiosity
 from robotd.expressions.program import execute
 from robotd.features.tiles import encode_tiles
-from robotd.horde.calls import call_at, look_address, step_call
+from robotd.horde.calls import call_at, kernel_address, look_address, step_call
 from robotd.jit import njit
+from robotd.scoring import stretches
+from robotd.scoring.scoreboard import Scoreboard
 from robotd.scoring.scorers import Watch
 from robotd.scoring.tap import Tap, copy_tracks, mark_strays
 
-_PARTS = {Training, Curiosity, Watch, Health, Ranges}
+_PARTS = {Training, Curiosity, Scoreboard, Watch, Health, Ranges}
 _INPUTS = ("last_action", "ticks_to_decision", ACTION)
 
 
@@ -92,6 +94,10 @@ class ManyTicks:
                 look,
                 agent.curiosity.meter.surprised,
             ),
+            (
+                kernel_address(stretches.step, (*agent.scoreboard.arguments, 0, 0, 0)),
+                agent.scoreboard.arguments,
+            ),
             (*agent.health.arrays, ranges.arrays),
             (agent.watch.tap.tracks, agent.watch.tap.places, tap.tracks, tap.places, tap.policy_rows),
         )
@@ -125,7 +131,7 @@ class ManyTicks:
 def _run(
     first: int, end: int, action: int, countdown: int, heeds_non_finite: bool, quiet_steps: int,
     watch_at: int, steps: int, rows: Any, wiring: Any, inputs: Any, program: Any, questions: Any, horde: Any,
-    posed: Any, stepping: Any, curiosity: Any, checks: Any, taps: Any,
+    posed: Any, stepping: Any, curiosity: Any, scoring: Any, checks: Any, taps: Any,
 ) -> tuple[int, int, int, int, int, float]:  # fmt: skip
     """Health and Ranges are left to look at the last tick that ran."""
     readings, actions, behaviors, limits, kept_values, kept_predictions, updated, skipped, features = rows
@@ -137,6 +143,7 @@ def _run(
     beta, _, _, r, z = posed
     step, horde_address, no_deadline = stepping
     look, history, surprised = curiosity
+    score, scoreboard = scoring
     used_registers, uncovered, ranges = checks
     watch_tracks, watch_places, tracks, places, policy_rows = taps
     count = decisions = non_finite_ticks = looks = 0
@@ -165,6 +172,7 @@ def _run(
             level = call_at(look, 0.0, (context, action, *history))
             looks += 1
         call_at(step, 0, (horde_address, 0, action, decision, no_deadline, limits[row]))
+        call_at(score, 0, (*scoreboard, horde_address, action, np.int64(decision)))
         context[0].follows &= learns
 
         at = (watch_at + count) % watch_tracks.shape[2]

@@ -150,6 +150,7 @@ class Meter:
             **timed.timing(),
             "bad_frames": subject.robot.bad_frames if isinstance(subject, Core) else 0,
             **(self._travel.fields(total.ticks) if self._travel else {}),
+            "scores": agent.scoreboard.summary(),
             "predictions": agent.watch.report(),
             **({"learners": agent.learners.status()} if agent.blueprint.learners else {}),
         }

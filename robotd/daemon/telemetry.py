@@ -18,6 +18,7 @@ from robotd.console import plain
 from robotd.core.core import Core
 from robotd.events import Event
 from robotd.processes import listen
+from robotd.scoring.record import FIGURES
 from robotd.scoring.tap import Tap
 from robotd.store.pieces import MAX_PIECE_BYTES, Outbox
 from robotd.store.state_dir import TELEMETRY_SOCKET
@@ -29,7 +30,7 @@ from robotd.store.state_dir import TELEMETRY_SOCKET
 Kind = Literal["about", "ticks", "demons", "pool"]
 
 ROBOT_COLUMNS = ("tick_ms", "missed", "action")
-DEMON_COLUMNS = ("prediction", "progress", "surprise")
+DEMON_COLUMNS = ("prediction", "progress", "surprise", *FIGURES)
 MOST_FOLLOWED = 24
 MAX_REQUEST_BYTES = 4 * (1 + MOST_FOLLOWED)
 MOST_DASHBOARDS = 3
@@ -160,6 +161,7 @@ class Feed:
             agent.horde.predictions[slots],
             agent.curiosity.progress[slots],
             agent.curiosity.surprise[slots],
+            *agent.scoreboard.figures(slots),
         )
         self._outbox.put(encode("demons", {"first": first}, np.array(columns, np.float32).tobytes()))
         if weeding := agent.weeding:

@@ -6,23 +6,26 @@ import numba
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from robotd.horde import progress_look, tick
+from robotd.horde import progress_look, tick, weights
 from robotd.horde.horde import Horde
 from robotd.horde.progress import Progress
+
+# The kernel of `Horde.action_values`, small enough to call directly with `Horde.live_address()`.
+action_values_at = weights.action_values
 
 
 def step_call(horde: Horde) -> tuple[int, int, int]:
     """The address of `tick.run`, and what it takes for this horde and for no deadline."""
     address = horde.live_address()
-    return _address(tick.run, (address, 0, 0, False, 0, 0)), address, tick.NO_DEADLINE
+    return kernel_address(tick.run, (address, 0, 0, False, 0, 0)), address, tick.NO_DEADLINE
 
 
 def look_address(horde: Horde, meter: Progress) -> int:
     """Of the kernel behind `meter.step`."""
-    return _address(progress_look.step, (horde.context, 0, *meter.arrays))
+    return kernel_address(progress_look.step, (horde.context, 0, *meter.arrays))
 
 
-def _address(kernel: Any, arguments: tuple[Any, ...]) -> int:
+def kernel_address(kernel: Any, arguments: tuple[Any, ...]) -> int:
     """A direct call would compile the whole of a large kernel once more, into its caller."""
     signature = tuple(map(numba.typeof, arguments))
     kernel.compile(signature)

@@ -129,7 +129,7 @@ class Mirror:
         """After a reload, a demon keeps its past if it keeps its name and its question."""
         self.about, self.demon_table = about, DemonTable(about, config.decode())
         self.edition = uuid.uuid4().hex
-        self._means = dict.fromkeys(DEMON_COLUMNS[1:], np.nan)
+        self._means = dict.fromkeys(DEMON_COLUMNS[1:3], np.nan)
         self._watched = [self.demon_table.catalog.name(demon) for demon in about["watched"][:ALWAYS_FOLLOWED]]
         earlier, self._questions = self._questions, {}
         self.followed: dict[str, int] = {}
@@ -163,7 +163,7 @@ class Mirror:
         end = head["first"] + part.shape[1]
         columns[:, head["first"] : end] = part
         if end == columns.shape[1] > 0:
-            self._means = dict(zip(DEMON_COLUMNS[1:], columns[1:].mean(axis=1).tolist(), strict=True))
+            self._means = dict(zip(DEMON_COLUMNS[1:3], columns[1:3].mean(axis=1).tolist(), strict=True))
 
     def _add_pool(self, head: dict[str, Any], body: bytes) -> None:
         """A demon's past is no answer to the question that weeding has given it since."""

@@ -1,0 +1,55 @@
+"""The sums that a demon's score consists of, and what may be concluded from them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from robotd.arrays import Singles
+
+# Weighted sums over the stretches that were followed to their end, but for `begun`, which is over all, and
+# the last three. `spread` is of the returns about their `mean`. A `root` is that of the sum of the squared
+# terms, with overlapping stretches taken as one, so that (sum / root)² counts independent terms.
+_SUMS = "weight weight_root spread spread_root error reading_error mean_error begun span_s mean tested_s"
+TRAITS = tuple(f"score_{name}" for name in _SUMS.split())
+WEIGHT, WEIGHT_ROOT, SPREAD, SPREAD_ROOT, ERROR, READING_ERROR, MEAN_ERROR, BEGUN, SPAN_S = range(9)
+MEAN, TESTED_S = 9, 10
+
+# The share of the return's variance that the demon, the present reading and the running mean explain.
+FIGURES = ("explained", "reading", "mean", "span_s")
+# A score needs so many independent returns, and so many that carry the variance, as bumps do.
+FEWEST_RETURNS, FEWEST_DEPARTURES = 10, 4
+# If the weights make up for less of what was begun, the stretches that finished are no fair sample.
+LEAST_SEEN = 0.5
+# A variance below this share of the squared mean may be only the rounding of float32.
+_LEAST_VARIANCE = 1e-11
+
+
+def figures_of(sums: Singles) -> Singles:
+    """From [demon, TRAITS] to [FIGURES, demon]. All but the span are NaN for a demon that is untested."""
+    total = sums.T.astype(np.float64, order="C")
+    with np.errstate(all="ignore"):
+        tested = (
+            (total[WEIGHT] ** 2 >= FEWEST_RETURNS * total[WEIGHT_ROOT] ** 2)
+            & (total[SPREAD] ** 2 >= FEWEST_DEPARTURES * total[SPREAD_ROOT] ** 2)
+            & (total[WEIGHT] >= LEAST_SEEN * total[BEGUN])
+            & (total[SPREAD] > _LEAST_VARIANCE * total[WEIGHT] * total[MEAN] ** 2)
+        )
+        explained = 1 - total[ERROR : MEAN_ERROR + 1] / np.where(tested, total[SPREAD], np.nan)
+        return np.vstack([explained, total[SPAN_S]]).astype(np.float32)
+
+
+def sums_in(traits: Mapping[str, NDArray[Any]], count: int) -> Singles:
+    """Of a checkpoint's demons. One that was saved without a score is untested."""
+    return np.stack([traits.get(name, np.zeros(count)) for name in TRAITS], axis=1, dtype=np.float32)
+
+
+def summary_of(figures: Singles) -> dict[str, float]:
+    """The share of the demons that are tested, and the medians of their figures."""
+    tested = np.sort(figures[:, np.isfinite(figures[0])])
+    summary = {"tested_share": round((count := tested.shape[1]) / max(1, figures.shape[1]), 4)}
+    if count:
+        medians = tested[:, (count - 1) // 2] / 2 + tested[:, count // 2] / 2
+        summary |= {name: round(value, 3) for name, value in zip(FIGURES, medians.tolist(), strict=True)}
+    return summary

@@ -1,0 +1,98 @@
+"""A score for every demon, from whatever the robot does. A large horde is scored in rotation."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from robotd.arrays import Indices, Records, Singles, Slots
+from robotd.binding import bind
+from robotd.compiler.blueprint import Blueprint
+from robotd.horde.banks import GREEDY
+from robotd.parts import AgentView, Part
+from robotd.scoring import record, stretches
+
+# So many demons are scored at once: one in `share`, within the bounds. A greedy one costs more, since its
+# policy is read from its weights at every decision.
+_TESTERS = {"fewest": 256, "share": 128, "most": 8192}
+_GREEDY_TESTERS = {"fewest": 64, "share": 32, "most": 256}
+_SUMMARIZED = 1000
+_COPIED_AT_ONCE = 4096
+
+
+def _testers(first: int, count: int, *, fewest: int, share: int, most: int) -> Records:
+    """For `count` places of the rota."""
+    testers = np.zeros(min(count, max(fewest, count // share), most), stretches.TESTER)
+    testers["place"] = testers["first"] = first + np.arange(len(testers))
+    testers["end"], testers["stride"], testers["slot"], testers["open"] = first + count, len(testers), -1, 1
+    return testers
+
+
+class Scoreboard(Part):
+    """It only reads the horde, so nothing that is learned or done depends on it."""
+
+    def __init__(self, agent: AgentView) -> None:
+        blueprint, horde = agent.blueprint, agent.horde
+        self.sums = np.zeros((blueprint.n_demons, len(record.TRAITS)), np.float32)
+        self.traits = dict(zip(record.TRAITS, self.sums.T, strict=True))
+        banks = np.zeros(len(blueprint.banks), stretches.BANK)
+        for field in stretches.BANK.names or ():
+            banks[field] = getattr(blueprint.banks, field)
+        greedy = np.repeat(banks["policy"] == GREEDY, blueprint.banks.size)
+        self._rota = np.concatenate([np.flatnonzero(~greedy), np.flatnonzero(greedy)], dtype=np.int32)
+        others = len(greedy) - int(greedy.sum())
+        self._testers = np.concatenate(
+            [_testers(0, others, **_TESTERS), _testers(others, len(greedy) - others, **_GREEDY_TESTERS)]
+        )
+        # At random, since an even step could keep meeting the same member of each family.
+        count = min(len(greedy), _SUMMARIZED)
+        self._summarized = np.sort(np.random.default_rng(0).choice(len(greedy), count, replace=False))
+        self.arguments = (
+            self._testers, np.zeros((len(self._testers), stretches.STRETCHES), stretches.STRETCH), self.sums,
+            self._rota, banks, np.zeros((1, len(blueprint.actions))), horde.learned_steps, horde.predictions,
+            horde.active, horde.beta, horde.interest, horde.r, horde.z, horde.policies, horde.behavior,
+            blueprint.period_ns / 1e9,
+        )  # fmt: skip
+        self._step = bind(stretches.step, *self.arguments, whole_numbers=3)
+
+    @classmethod
+    def memory_bytes(cls, blueprint: Blueprint) -> int:
+        return 4 * (len(record.TRAITS) + 1) * blueprint.n_demons
+
+    def figures(self, slots: Slots | Indices) -> Singles:
+        """As [FIGURES, demon]."""
+        return record.figures_of(self.sums[slots])
+
+    def summary(self) -> dict[str, float]:
+        """Of a sample, if the horde is large."""
+        return record.summary_of(self.figures(self._summarized))
+
+    def after_step(self, agent: AgentView) -> None:
+        self._step(agent.horde.live_address(), agent.choice.action, agent.choice.behavior is not None)
+
+    def interrupt(self) -> None:
+        self._testers["gain"], self._testers["offer"] = np.nan, 0
+
+    def forget(self, slots: Slots, *, replaced: bool) -> None:
+        self.sums[slots] = 0
+
+    def loaded(self, agent: AgentView) -> None:
+        """The rotation goes on with the demons that have been tested least."""
+        for end in np.unique(self._testers["end"]).tolist():
+            chosen = np.flatnonzero(self._testers["end"] == end)
+            firsts = self._testers["first"][chosen]
+            tested_s = self.sums[self._rota[firsts[0] : end : len(chosen)], record.TESTED_S]
+            places = firsts + int(np.argmin(tested_s)) * len(chosen)
+            self._testers["place"][chosen] = np.where(places < end, places, firsts)
+        self._testers["slot"] = -1
+
+    def prepare_to_inherit(self, old: "Scoreboard | None", heirs: Slots, sources: Slots) -> Iterator[None]:
+        assert old is not None
+        for first in range(0, len(heirs) if len(heirs) > _COPIED_AT_ONCE else 0, _COPIED_AT_ONCE):
+            some = slice(first, first + _COPIED_AT_ONCE)
+            self.sums[heirs[some]] = old.sums[sources[some]]
+            yield
+
+    def inherit_traits(self, old: "Scoreboard", heirs: Slots, sources: Slots) -> None:
+        """A large horde's would not fit in a tick, and were copied a moment ago."""
+        if len(heirs) <= _COPIED_AT_ONCE:
+            self.sums[heirs] = old.sums[sources]
