@@ -134,7 +134,8 @@ def test_every_demon_arrives_in_slices_under_its_own_number(pair, monkeypatch):
     pair.run(5)
     pair.run(2, [Control("pause", ("user",))])
     agent = pair.loop.core.agent
-    by_slot = np.array([agent.horde.predictions, agent.curiosity.progress, agent.curiosity.surprise])
+    scores = agent.scoreboard.figures(np.arange(agent.blueprint.n_demons))
+    by_slot = np.array([agent.horde.predictions, agent.curiosity.progress, agent.curiosity.surprise, *scores])
     assert len(np.unique(by_slot[0])) > 100
     np.testing.assert_array_equal(pair.mirror.demon_table.columns, by_slot[:, agent.blueprint.slot_of])
 
