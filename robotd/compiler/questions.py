@@ -64,8 +64,8 @@ def question_of(blueprint: Blueprint, demon: int) -> Question:
     else:
         policy = _policy(blueprint, terms["pi"])
 
-    if key := next((key for key in ("beta", "horizon_s") if key in terms), None):
-        ending = _ending(blueprint, key, terms[key])
+    if given := next((key for key in ("beta", "horizon_s") if key in terms), None):
+        ending = _ending(blueprint, given, terms[given])
     else:
         rule = rules[~sources.beta[blueprint.bank_of(demon)]]
         ending = f"once {formulas.ends(rule)}, or else {_ending(blueprint, 'beta', _rounded(rule['beta']))}"

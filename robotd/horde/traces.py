@@ -59,16 +59,6 @@ def scaled_values(horde: Record, bank: Record, frame: Record, block: int) -> int
 
 
 @inlined
-def _add_to_trace(bank: Record, row: int, amount: float) -> None:
-    entry = trace_of(bank, row)
-    if amount:
-        if entry[0] == 0:
-            int64s(bank.trace_bits)[row >> 6] |= 1 << (row & 63)
-            head_at(bank.head, 0).traced = 1
-        entry[0] += amount
-
-
-@inlined
 def move_to(horde: Record, bank: Record, frame: Record, plan: Record) -> None:
     """Closes the last state's rows and opens this one's in the trace, and lists them for the demons' step."""
     head = head_at(bank.head, 0)
@@ -83,31 +73,42 @@ def move_to(horde: Record, bank: Record, frame: Record, plan: Record) -> None:
     ratio = np.float32(head.q / head.g) if head.q else np.float32(0)
     n_exits, n_entries, trace_x = 0, 0, 0.0 if reopens else head.trace_x
     count, changed = horde.n_active if reopens else frame.n_changed, int32s(frame.changed)
+    # Fields are read before the loops, and no branch depends on a row, so that many rows load at once.
+    n_blocks, row_stride, traces, trace_stride = (
+        horde.n_blocks,
+        bank.row_stride,
+        bank.trace,
+        bank.trace_stride,
+    )
+    bits, exits, entries, is_traced = int64s(bank.trace_bits), plan.exits, plan.entries, np.int64(ratio != 0)
     for is_shared in range(2 if horde.shared else 1):
         block, value = (horde.n_actions, horde.shared) if is_shared else (head.last_action, 1.0)
+        features, values = int32s(bank.last_features), float32s(bank.last_values)
         for k in range(count if head.is_open else 0):
             i = k if reopens else changed[k]
-            row, change = row_of(horde, int32s(bank.last_features)[i], block), change_at(plan.exits, n_exits)
-            entry = trace_of(bank, row)
-            change.offset, change.amount = row * bank.row_stride, entry[1]
-            change.value = 0.0 if reopens else value * float32s(bank.last_values)[i]
+            row, change = features[i] * n_blocks + block, change_at(exits, n_exits)
+            entry = float32s(traces + row * trace_stride)
+            change.offset, change.amount = row * row_stride, entry[1]
+            change.value = 0.0 if reopens else value * values[i]
             trace_x -= np.float64(change.value) * entry[0]
-            _add_to_trace(bank, row, ratio * entry[1])
+            entry[0], entry[1] = entry[0] + ratio * entry[1], 0
+            bits[row >> 6] |= is_traced << (row & 63)
             note_change(bank, row)
-            entry[1] = 0
             n_exits += 1
         block = horde.n_actions if is_shared else frame.action
+        features, values = int32s(frame.features), float32s(frame.values)
         scaled = float32s(scaled_values(horde, bank, frame, block))
         for k in range(count):
             i = k if reopens else changed[k]
-            row, change = row_of(horde, int32s(frame.features)[i], block), change_at(plan.entries, n_entries)
-            entry = trace_of(bank, row)
-            change.offset, change.value = row * bank.row_stride, value * float32s(frame.values)[i]
-            change.amount = entry[1] = value * scaled[i]
-            _add_to_trace(bank, row, -ratio * entry[1])
-            note_change(bank, row)
+            row, change = features[i] * n_blocks + block, change_at(entries, n_entries)
+            entry, amount = float32s(traces + row * trace_stride), np.float32(value * scaled[i])
+            change.offset, change.value, change.amount = row * row_stride, value * values[i], amount
+            entry[0], entry[1] = entry[0] - ratio * amount, amount
             trace_x += np.float64(change.value) * entry[0]
+            bits[row >> 6] |= is_traced << (row & 63)
+            note_change(bank, row)
             n_entries += 1
+    head.traced |= is_traced if count else 0
     if count:
         copy_bytes(bank.last_features, frame.features, 4 * horde.n_active)
         copy_bytes(bank.last_values, frame.values, 4 * horde.n_active)
@@ -139,18 +140,21 @@ def settle(horde: Record, bank: Record, g: float) -> None:
     """Hands the deferred updates to the rows, and rescales ê so that g is 1. A g of 0 empties ê."""
     head, bits = head_at(bank.head, 0), int64s(bank.trace_bits)
     negligible, traced = NEGLIGIBLE_TRACE * head.peak_interest, 0
+    rows, row_stride, traces, trace_stride = bank.rows, bank.row_stride, bank.trace, bank.trace_stride
     for index in range((horde.n_rows + 63) // 64 if head.traced else 0):
         word, kept = bits[index], 0
         while word:
             bit = lowest_bit(word)
             word &= word - 1
             row = 64 * index + bit
-            entry = trace_of(bank, row)
-            if entry[0]:
-                _add_deferred(bank, bank.rows + row * bank.row_stride, np.float64(entry[0]))
+            entry = float32s(traces + row * trace_stride)
+            share = np.float64(entry[0])
+            if share:
+                _add_deferred(bank, rows + row * row_stride, share)
                 note_change(bank, row)
-            entry[0] = g * entry[0] if abs(g * entry[0]) > negligible else 0.0
-            kept |= (entry[0] != 0) << bit
+            stays = abs(g * share) > negligible
+            entry[0] = g * share if stays else 0.0
+            kept |= stays << bit
         bits[index] = kept
         traced |= kept
     if head.trace_x:

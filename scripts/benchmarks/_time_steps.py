@@ -8,7 +8,7 @@ import numpy as np
 
 from robotd.api import Demons, Horde
 
-WARM_TICKS = 100
+WARM_TICKS = 2000  # In the first seconds, rows also reopen because their rarity is still settling.
 
 
 def step_ns(stream):

@@ -16,7 +16,7 @@ from robotd.offline.bench.workloads import BETA, Workload
 from scripts.benchmarks._checkouts import HERE, PYTHON, checkout, environment_of
 from scripts.experiments.support.figures import conclude
 
-TICKS = 400
+TICKS = 2400
 HORDES = ((5, 200, "fixed"), (5, 200, "soft"), (50, 1, "fixed"), (50, 1, "greedy"))
 WORKLOADS = [
     Workload(6065, 457, *horde, hold=hold, tile_change=0.2) for horde, hold in product(HORDES, (10, 1))
