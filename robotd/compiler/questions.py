@@ -89,7 +89,7 @@ def mentioning(blueprint: Blueprint, word: str) -> Mask:
     """
     word, sources, policies = word.casefold(), blueprint.sources, blueprint.policies
     registers = [register for register, text in blueprint.drawn_on.items() if word in text.casefold()]
-    targets = np.isin(sources.generated["signals"], registers).any(axis=1)
+    targets = np.asarray(np.isin(sources.generated["signals"], registers).any(axis=1))
     switches, ends = np.isin(policies.rules["signals"], registers).T
     actions = np.array([word in name.casefold() for name in blueprint.actions])
     options = switches | (_named(policies.shares) & actions).any(axis=(1, 2))
