@@ -27,8 +27,6 @@ models:
     state:                      # what they predict, and so what the planner's evaluation is made of
       - {tiles: {range: [0, 1600], bearing: [-3.15, 3.15]}, tilings: 4, bins: [3, 7]}
     reward: arrived
-    rate: 0.005                 # a planner exploits noise, so its models learn slowly, with a long trace
-    lambda: 0.99
 
 learners:
   navigator: {kind: planner, model: world, hold_s: 0.4, memory: 768}

@@ -16,6 +16,7 @@ from robotd.features.groups import count_features, tiling_expressions
 
 MAX_ELEMENTS = 4096
 AVERAGE = "average_reward"
+MODEL_LAMBDA = 0.99  # A planner exploits the errors that a short trace compounds between coarse tiles.
 
 
 class Elements(NamedTuple):
@@ -119,9 +120,12 @@ def _demons(
         ".excess": {"r": f"{reward} - {_quoted(model, f'{model}.{AVERAGE}')}"},
     }
     method = declared.model_dump(include={"lam", "rate", "alpha", "bounds"}, by_alias=True)
+    learning = config.value.learning
+    if declared.lam is None and not (declared.rate or declared.alpha or learning.rate or learning.alpha):
+        method["lambda"] = MODEL_LAMBDA
     method["baseline"] = "zero" if starts_at_zero(config.value, model) else "mean"
     if method["baseline"] == "zero" and method["bounds"] is None:  # They must grow at the pace of `ends`.
-        method["bounds"] = config.value.learning.bounds or False
+        method["bounds"] = learning.bounds or False
     for name, (suffix, target) in product(declared.options, targets.items()):
         option = modelled_option(config, model, name, sensors)
         asked = {"pi": name if name in config.value.options else option.pi, "beta": option.beta, **target}
@@ -138,9 +142,7 @@ def _demons(
 
 def starts_at_zero(config: Config, model: str) -> bool:
     """Or else at the mean: a planner asks about supposed states, which have no reading."""
-    declared, learning = config.models[model], config.learning
-    fixed = declared.rate or declared.alpha or learning.rate or learning.alpha
-    return (declared.baseline or learning.baseline or ("zero" if fixed else "mean")) == "zero"
+    return (config.models[model].baseline or config.learning.baseline or "zero") == "zero"
 
 
 def _average_reward(config: Config, model: str, sensors: Collection[str]) -> str:

@@ -91,7 +91,7 @@ behavior: {policy: it, decide_every: 1}
 def test_a_young_model_is_unbiased_and_knows_where_it_has_not_been(method):
     text = (CORRIDOR % "home, onward").replace("rate: 0.1", method).replace("reward: cell == 7", "reward: 3")
     task = Task(text, ["cell"], ["home", "onward"], 1)
-    for _ in range(12):
+    for _ in range(12 if method else 60):  # With adapting steps, a demon only watches its first 48 ticks.
         task.step(0)
     it = task.agent.learners.by_name["it"]
     tried = it.learned["outcomes"][0, :, planner.ENDS].argmax()
