@@ -10,6 +10,7 @@ from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.horde_inputs import UNUSED
 from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.compiler.method import rates_of
+from robotd.compiler.waiting import waiting_actions, waits_for_free
 from robotd.errors import Location
 from robotd.events import Event
 from robotd.expressions.program import STAGES, Machine
@@ -90,6 +91,7 @@ def _uncovered(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
     asked[BEHAVIOR_ROW] = False
     asked[(registers == fresh).all(axis=1)] = False
     by_bank = np.where(blueprint.sources.policy[:, None] == GREEDY, True, asked[blueprint.sources.policy])
+    by_bank &= blueprint.banks.excluded[:, None] >> np.minimum(np.arange(len(fresh)), 63) & 1 == 0
     never = rest.constant[fresh] & (rest.values[fresh] == 0)
     at_times = ~never & ~_surely_positive(blueprint, rest)[fresh]
     for missing, when in ((never, "never takes"), (at_times, "has a rule or an option that leaves out")):
@@ -110,19 +112,20 @@ def _idle_learners(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
 
 
 def _free_waits(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
-    """Where standing still costs nothing it ties with the best action, and any error can make it win.
-
-    Reversing stands still too, once the safety layer vetoes it.
-    """
-    actions = zip(blueprint.actions, blueprint.wheel_speeds, strict=True)
-    waits = [name for name, speeds in actions if speeds == (0, 0) or sum(speeds) < 0]
-    if not blueprint.environment.is_robot or not waits:
-        return
-    r = blueprint.sources.r[blueprint.banks.first_target]
-    free = (rest.beta == 0) & (r >= 0) & (rest.values[np.maximum(r, 0)] == 0)
-    for _, name, location in _by_family(blueprint, free & (blueprint.sources.policy == GREEDY)):
+    waits = [blueprint.actions[action] for action in waiting_actions(blueprint)]
+    for _, name, location in _by_family(blueprint, waits_for_free(blueprint) & ~_leaves_out(blueprint)):
         cause = f"the greedy demon '{name}' may learn to wait for ever, since its beta is 0 at rest"
         yield Advice(location, f"{cause}. Leave out the actions that can stand still: {', '.join(waits)}.")
+
+
+def _leaves_out(blueprint: Blueprint) -> Mask:
+    return np.asarray(blueprint.banks.excluded != 0)
+
+
+def exclusion_notes(blueprint: Blueprint) -> Iterator[str]:
+    waits = " or ".join(blueprint.actions[action] for action in waiting_actions(blueprint))
+    for _, name, _ in _by_family(blueprint, _leaves_out(blueprint)):
+        yield f"'{name}' never chooses {waits}: its beta is 0 at rest, so it could wait for ever"
 
 
 def _capped_speeds(blueprint: Blueprint) -> Iterator[Advice]:

@@ -28,6 +28,7 @@ from robotd.compiler.method import shared_value
 from robotd.compiler.option_models import with_model_demons
 from robotd.compiler.patterns import Matchable, with_targets_listed
 from robotd.compiler.scope import ACTION, Scope, Shares
+from robotd.compiler.waiting import excluded_actions
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
 from robotd.hashing import key_of, mix
@@ -208,6 +209,8 @@ def compile_agent(written: ConfigFile, environment: Environment) -> Blueprint:
         identity=identity,
         lasting_identity=lasting,
     )
+    banks.excluded = excluded_actions(blueprint)
+    read_demons.excluded[:] = banks.excluded[banks.bank_of(read_demons.slots)]
     banks.essential = _essential_banks(blueprint)
     banks.period[_late_banks(blueprint)] = min(MOST_TICKS_LATE, max(1, MOST_LATE_NS // blueprint.period_ns))
     return blueprint
@@ -308,7 +311,7 @@ def _read_demons(scope: Scope, banks: Banks, slot_of: Indices, n_actions: int) -
         values[row_of[demon], n_actions if action is None else action] = register
     slots = slot_of[indices(demons)]
     policy = indices(banks.policy[banks.bank_of(slots)])
-    return ReadDemons(slots, policy, greedy, values)
+    return ReadDemons(slots, policy, np.zeros(len(slots), np.int64), greedy, values)
 
 
 def _essential_banks(blueprint: Blueprint) -> Mask:

@@ -132,6 +132,7 @@ class ReadDemons(NamedTuple):
 
     slots: Indices
     policy: Indices
+    excluded: Integers  # as in Banks
     greedy_registers: Indices  # [demon, action], or UNUSED
     value_registers: Indices  # [demon, each action and then the state], or UNUSED
 
@@ -167,22 +168,23 @@ def fill_policies(policies: Policies, values: Floats, behavior: Floats, out: Flo
 
 
 @njit(cache=True)
-def greedy_shares(action_values: Floats, out: Floats) -> None:
-    """Ties split evenly, so that an untrained demon tries everything."""
+def greedy_shares(action_values: Floats, excluded: int, out: Floats) -> None:
+    """The policy that a greedy bank learns about. Ties split evenly, so an untrained demon tries them all."""
     best, ties = -np.inf, 0
-    for value in action_values:
-        if value > best:
-            best, ties = value, 0
-        ties += value == best
     for a in range(len(out)):
-        out[a] = (action_values[a] == best) / ties if ties else 1 / len(out)
+        out[a] = -np.inf if np.isnan(action_values[a]) or excluded >> min(a, 63) & 1 else action_values[a]
+        if out[a] > best:
+            best, ties = out[a], 0
+        ties += out[a] == best
+    for a in range(len(out)):
+        out[a] = (out[a] == best) / ties
 
 
 @njit(cache=True)
 def load_greedy(read_demons: ReadDemons, action_values: Floats, values: Floats, scratch: Floats) -> None:
     for k in range(len(read_demons.slots)):
         if read_demons.greedy_registers[k, 0] != UNUSED:
-            greedy_shares(action_values[k], scratch)
+            greedy_shares(action_values[k], read_demons.excluded[k], scratch)
             for a in range(len(scratch)):
                 values[read_demons.greedy_registers[k, a]] = scratch[a]
 
@@ -200,7 +202,7 @@ def fill_values(
     n_actions = len(scratch)
     for k in range(len(read_demons.slots)):
         if read_demons.policy[k] == GREEDY:
-            greedy_shares(action_values[k], scratch)
+            greedy_shares(action_values[k], read_demons.excluded[k], scratch)
         else:
             policy_shares(policies, read_demons.policy[k], values, scratch)
         out[k, n_actions] = 0.0

@@ -7,6 +7,7 @@ import numpy as np
 from robotd.arrays import Floats, Indices, Mask, Singles
 from robotd.binding import bind
 from robotd.compiler.blueprint import Blueprint
+from robotd.compiler.horde_inputs import greedy_shares
 from robotd.compiler.layout import BEHAVIOR_ROW
 from robotd.curiosity.weeding import Weeding
 from robotd.horde.banks import GREEDY
@@ -89,6 +90,8 @@ class Tap:
         self._off_policy = bool((self.policy_rows != BEHAVIOR_ROW).any())
         self.reads_weights = len(self._greedy) > 0
         self._action_values = np.zeros((len(self._greedy), len(blueprint.actions)))
+        self._excluded = blueprint.banks.excluded[self.places[:, BANK]].tolist()
+        self._shares = np.zeros(len(blueprint.actions))
         self._steps = -1 if after_a_step and agent.steps else agent.steps
         self._weeding = agent.part(Weeding)
         self._questions = self._read_questions()
@@ -134,5 +137,7 @@ class Tap:
         mark_strays(self.tracks, at, self.policy_rows, horde.policies, action)
         if len(values := self._action_values):
             horde.action_values(self.slots[self._greedy], values)
-            for k in self._greedy[(values >= values[:, action, None]).sum(axis=1) > 1].tolist():
-                _stray.py_func(self.tracks, k, at)
+            for k, own in zip(self._greedy.tolist(), values, strict=True):
+                greedy_shares.py_func(own, self._excluded[k], self._shares)
+                if self._shares[action] < 1:
+                    _stray.py_func(self.tracks, k, at)

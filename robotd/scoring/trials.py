@@ -62,6 +62,7 @@ class Trial:
         self._places = places_of(blueprint, demons)
         self._slots = self._places[:, SLOT].copy()
         self._policy = int(blueprint.sources.policy[self._places[0, BANK]])
+        self._excluded = int(blueprint.banks.excluded[self._places[0, BANK]])
         self._action_values = np.zeros((len(demons), len(blueprint.actions)))
 
     def steer(self, horde: Horde, values: Floats, behavior: Floats) -> None:
@@ -70,7 +71,7 @@ class Trial:
             behavior[:] = 1 / len(behavior)
         elif self._policy == GREEDY:
             horde.action_values(self._slots, self._action_values)
-            horde_inputs.greedy_shares(self._action_values[0], behavior)
+            horde_inputs.greedy_shares(self._action_values[0], self._excluded, behavior)
         elif self._policy != BEHAVIOR_ROW:
             horde_inputs.policy_shares(self._policies, self._policy, values, behavior)
 
@@ -170,7 +171,7 @@ class Excursions(Part):
     def warm_up(cls, agent: AgentView) -> None:
         horde = agent.horde
         _advance(np.zeros((0, len(OUTCOME_FIELDS))), np.zeros((0, 3), np.int32), horde.beta, horde.r, horde.z)
-        horde_inputs.greedy_shares(np.zeros(1), np.zeros(1))
+        horde_inputs.greedy_shares(np.zeros(1), 0, np.zeros(1))
         Score.of(np.zeros(1), np.zeros(1))
 
     @property

@@ -166,7 +166,6 @@ def test_a_table_without_actions_answers_only_for_the_behavior():
             "demons: {d: {pi: forward, beta: 0.1, z: bump}}",
             "a rule or an option that leaves out forward",
         ),
-        ("demons: {d: {pi: greedy, beta: bump + 0.01 * (wheel_left > 0), z: bump}}", "wait for ever"),
         ("actions: {dash: [400, 400]}", "slowed to 300"),
     ],
 )

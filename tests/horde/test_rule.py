@@ -76,7 +76,7 @@ def test_every_path_follows_the_rule(
     shape = make_shape(shared=shared)
     alpha = 0.01 / (shape.n_active * (1 + shared**2))
     method = {"rule": rule, "alpha": 0 if adapts else alpha, "eta": eta, "baseline": baseline, "clips": clips}
-    method |= {"sets_lambda": adapts and seed % 2, "horizon": 3 * (seed % 3)}
+    method |= {"sets_lambda": adapts and seed % 2, "horizon": 3 * (seed % 3), "excluded": seed % 7}
     horde = Horde(make_banks([size], policy=policy, first_target=5, **method), shape)
     stream = Stream(shape, seed, hold=hold, real_values=real_values, long_traces=long_traces)
     oracles = {slot: OracleDemon(horde, slot) for slot in {0, size - 1}}

@@ -113,6 +113,7 @@ class OracleDemon:
             return self.horde.policies[self.policy], self.horde.behavior
         own = len(now.all_x) * self.horde.shape.n_features
         values = now.all_x[:, :own] @ self.w[:own]
+        values[self.horde.banks.excluded[self.bank] >> np.arange(len(values)) & 1 == 1] = -np.inf
         best = values == values.max()
         self.closest_call = min([self.closest_call, *(values.max() - values[~best])])
         return best / best.sum(), self.horde.behavior

@@ -7,7 +7,7 @@ from robotd.horde.banks import Banks, Baseline, Rule, Shape
 
 def make_banks(
     sizes, *, policy=0, rule=Rule.BOUNDED, alpha=0.01, eta=0.1, first_target=0, essential=False, key=None,
-    baseline=Baseline.ZERO, clips=False, sets_lambda=False, horizon=0, period=1,
+    baseline=Baseline.ZERO, clips=False, sets_lambda=False, horizon=0, period=1, excluded=0,
 ):  # fmt: skip
     def each(value, kind):
         return np.broadcast_to(np.asarray(value, kind), len(sizes)).copy()
@@ -24,7 +24,7 @@ def make_banks(
         sets_lambda=each(sets_lambda, np.bool_),
         horizon=each(horizon, np.float64),
         period=each(period, np.int32),
-        excluded=each(0, np.int64),
+        excluded=each(excluded, np.int64),
         essential=each(essential, np.bool_),
         key=each(np.arange(len(sizes)) if key is None else key, np.uint64),
     )

@@ -10,7 +10,7 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from robotd.compiler.advice import AtRest, advise
+from robotd.compiler.advice import AtRest, advise, exclusion_notes
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_robot, build_for_table
 from robotd.compiler.catalog import Family, label_of
@@ -193,6 +193,7 @@ def print_check(blueprint: Blueprint, state_dir: Path | None, console: Console) 
         f"Features:  {shape.n_features:,}, of which {shape.n_active:,} are active",
         *range_lines(blueprint),
         f"Actions:   {actions}",
+        *(f"           {note}" for note in exclusion_notes(blueprint)),
         *cost_lines(blueprint),
     ]
     warnings = [str(advice) for advice in advise(blueprint)]
