@@ -3,6 +3,7 @@
 A weeded demon's present question is in its agent's blueprint, not in the one that the config compiled to.
 """
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ from robotd.compiler.scope import BEHAVIOR, GREEDY
 from robotd.config.agent import Generator
 
 _KEYS = ("pi", "goal", "beta", "horizon_s", "r", "z")
+_ENDS_ON = re.compile(r"1 if ((?:(?!\bif\b).)+) else (\d*\.?\d+)")
 _LEAST_NAMED_SHARE = 0.1  # of a generated policy's actions
 
 
@@ -141,6 +143,8 @@ def _ending(blueprint: Blueprint, key: str, text: str) -> str:
     try:
         number = float(text)
     except ValueError:
+        if found := _ENDS_ON.fullmatch(text):
+            return f"once {found[1]}, or else {_ending(blueprint, key, found[2])}"
         return f"when it ends by β = {text}"
     beta = number if key == "beta" else beta_of_horizon(number, blueprint.config.value.loop.rate_hz)
     if not 0 < beta < 1:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from robotd import api
+from robotd.compiler.questions import question_of
 from robotd.offline.knowledge import maps
 from robotd.offline.knowledge.command import MapRequest, draw_map
 from robotd.offline.replay.command import Replay, replay
@@ -107,6 +108,24 @@ def test_no_signal_is_assumed_and_a_given_one_replaces_its_formula(table, tmp_pa
     remembered, held = known.features(step), known.features(step | {"smooth": 1500})
     assert remembered[1].tolist() != held[1].tolist() == remembered[-1].tolist()
     assert known.features(step).tolist() == remembered.tolist()
+
+
+def test_a_checkpoint_keeps_a_tables_automatic_ranges(table):
+    (table / "auto.yaml").write_text("demons: {next: {beta: 1, z: {each: 'l*'}}}")
+    replay(Replay([table / "log.csv"], table / "auto.yaml", save_checkpoint=table / "auto.npz"))
+    (predicted,) = (
+        api.load_checkpoint(table / "auto.npz").predict({"a<b>": CYCLE, "lamp": CYCLE == 7}).values()
+    )
+    assert predicted[-6:] == pytest.approx([0, 0, 1, 0, 0, 0], abs=0.2)
+
+
+def test_a_checkpoint_tells_what_its_weeded_demons_have_come_to_ask(tmp_path):
+    pool = "{beta: 0.5, z: {random: 3, of: {cliff: [0, 1], wheel_drop: [0, 1]}}, weed: true}"
+    run = Run(tmp_path, f"weeding: {{round_s: 2}}\ndemons: {{pool: {pool}}}")
+    first = [question_of(run.core.blueprint, demon).caption for demon in range(3)]
+    run.run(14).close()
+    last = [question_of(run.core.blueprint, demon).caption for demon in range(3)]
+    assert list(api.load_checkpoint(tmp_path).questions().values()) == last != first
 
 
 def test_a_version_1_checkpoint_says_how_to_open_it():

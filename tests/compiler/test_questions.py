@@ -19,6 +19,10 @@ demons:
     ("demon", "words"),
     [
         ("beta: 0.02, z: bump", USUAL + "what will bump be in about 0.5 s (β = 0.02)?"),
+        (
+            "beta: 1 if bump else 0.01, z: bump",
+            USUAL + "what will bump be once bump, or else in about 1 s (β = 0.01)?",
+        ),
         ("beta: 1, z: wall", USUAL + "what will wall be on the next tick (β = 1)?"),
         ("beta: bump, r: 1", USUAL + "what is the sum of 1 from now to the end, when it ends by β = bump?"),
         (

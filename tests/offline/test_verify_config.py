@@ -1,9 +1,10 @@
 import pytest
 
 from robotd import api
+from robotd.config.loader import PACKAGED
 from robotd.offline.replay.command import Replay, replay
 from robotd.robot.devices import Control
-from tests.support.recordings import AGENT, Run
+from tests.support.recordings import AGENT, LARGE, Run
 
 CONFIG = f"""{AGENT}
 policies:
@@ -91,6 +92,24 @@ def test_whole_runs_with_pauses_and_rotations_verify_and_an_unsampled_edit_is_fo
     config.write_text(text.replace("beta: 0.25", "beta: 0.26"))
     with pytest.raises(api.DifferenceError, match="the demon odd asks another question"):
         api.verify(tmp_path, config)
+
+
+@pytest.mark.parametrize("name", ["default", "planner", "weed", "greedy"])
+def test_a_clip_passes_with_its_own_config_whatever_parts_it_has(tmp_path, name):
+    text = LARGE if name == "greedy" else (PACKAGED / f"{name}.yaml").read_text()
+    (tmp_path / "my.yaml").write_text(text := text.replace("round_s: 200", "round_s: 2"))
+    replay(Replay(Run(tmp_path, text).run(8).close().files, cut=tmp_path / "clip.mcap", from_s=4.03))
+    assert api.verify(tmp_path / "clip.mcap", tmp_path / "my.yaml")["compared_decisions"] >= 39
+
+
+def test_each_side_of_a_reload_is_compared_with_the_config(tmp_path):
+    wider = CONFIG + "  later: {beta: 0.2, z: wheel_left}\n"
+    Run(tmp_path, CONFIG).run(2.5).reload(CONFIG + "# a remark\n").run(0.5).reload(wider).run(0.5).close()
+    (tmp_path / "my.yaml").write_text(wider)
+    assert api.verify(tmp_path, tmp_path / "my.yaml")["verified"] == "exact"
+    (tmp_path / "my.yaml").write_text(CONFIG)
+    with pytest.raises(api.DifferenceError, match=r"tick 3\d\d: the config has no demon later"):
+        api.verify(tmp_path, tmp_path / "my.yaml")
 
 
 def test_a_table_cannot_be_verified(tmp_path):

@@ -58,7 +58,7 @@ def saved_config(file: CheckpointFile) -> ConfigFile:
         raise InputError("this checkpoint is too old to describe itself", next_step, Location(str(file.path)))
     config, body = parse_config(header.config, f"the config in {file.path}"), header.body
     value = config.value
-    sections = {
+    sections: dict[str, object] = {
         "loop": value.loop.model_copy(update={"rate_hz": body.rate_hz}),
         "weeding": value.weeding.model_copy(update={"paused": True}),
         "excursions": None,
