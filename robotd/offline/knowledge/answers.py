@@ -23,7 +23,8 @@ class Answers:
         slots, n_actions = blueprint.slot_of[horde_inputs.indices(demons)], len(blueprint.actions)
         self.policies = horde_inputs.indices(blueprint.banks.policy[blueprint.banks.bank_of(slots)])
         unused = np.full((len(slots), n_actions + 1), horde_inputs.UNUSED, np.int32)
-        self._demons = horde_inputs.ReadDemons(slots, self.policies, unused, unused)
+        excluded = blueprint.banks.excluded[blueprint.banks.bank_of(slots)]
+        self._demons = horde_inputs.ReadDemons(slots, self.policies, excluded, unused, unused)
         self._targets = blueprint.banks.target_of(slots)
         self._by_action, self._scratch = np.zeros((len(slots), n_actions)), np.zeros(n_actions)
         agent.horde.catch_up()
