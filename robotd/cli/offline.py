@@ -100,8 +100,14 @@ def replay_command(
     demon: Annotated[
         list[str] | None, _option("Export only this demon or family. Repeatable.", "NAME")
     ] = None,
+    scores: Annotated[
+        Path | None, _option("Write each demon's error beside the baselines'.", "FILE.csv")
+    ] = None,
+    curves: Annotated[Path | None, _option("Write the learning curves by time scale.", "FILE.csv")] = None,
     cut: Annotated[Path | None, _option("Write the span as a recording of its own.", "FILE.mcap")] = None,
-    from_s: Annotated[float, _option("Where the export or the cut begins.", "SECONDS", "--from")] = 0.0,
+    from_s: Annotated[
+        float, _option("Where the export, the cut or the scores begin.", "SECONDS", "--from")
+    ] = 0.0,
     to_s: Annotated[float | None, _option("Where the replay ends.", "SECONDS", "--to")] = None,
     start_from: Annotated[Path | None, _option("Start from this checkpoint's weights.", "FILE.npz")] = None,
     save_checkpoint: Annotated[Path | None, _option("Save the weights at the end.", "FILE.npz")] = None,
@@ -117,7 +123,7 @@ def replay_command(
     replay(
         Replay(
             inputs, config, verify, export, demon or (), cut, from_s, to_s, start_from, save_checkpoint,
-            TableOptions(time_column, time_unit, decimal, columns),
+            TableOptions(time_column, time_unit, decimal, columns), scores, curves,
         )
     )  # fmt: skip
 

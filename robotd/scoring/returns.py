@@ -137,6 +137,12 @@ class Score:
         )
 
 
+def explained_by(squared_errors: Floats, returns: Floats) -> Floats:
+    """As `Score.explained`, for mean squared errors on these returns."""
+    variance = returns.var()
+    return 1 - squared_errors / (variance if variance > _LEAST_VARIANCE * np.mean(returns**2) else np.nan)
+
+
 def for_log(**figures: float) -> dict[str, float]:
     """To four digits, and without those that have no value."""
     return {name: float(f"{value:.4g}") for name, value in figures.items() if math.isfinite(value)}

@@ -4,9 +4,9 @@ import numpy as np
 
 from robotd.offline.evaluate.rollouts import evaluate
 from robotd.offline.simulate import Simulation
+from robotd.scoring import ridge
 from robotd.scoring.returns import true_returns
 from robotd.scoring.tap import demons_named
-from scripts.experiments.support import ridge
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import run, simulation_of, ticks
 

@@ -14,7 +14,7 @@ import numpy as np
 from robotd.compiler.blueprint import Blueprint
 from robotd.offline.evaluate.rollouts import sample_starts
 from robotd.offline.simulate import Simulation
-from scripts.experiments.support import ridge
+from robotd.scoring import ridge
 from scripts.experiments.support.detectors import always
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.streams import Exam, Notebook, Question, Stream, asking, drive, teach

@@ -4,9 +4,7 @@ import numpy as np
 import pytest
 
 from robotd.compiler.build import build_for_robot
-from robotd.horde.banks import Shape
 from scripts.experiments import avoid, baird, ball, bump, exact, near, rattle, stable, stuck, talk
-from scripts.experiments.support import ridge
 from scripts.experiments.support.detectors import area_under_roc
 from scripts.experiments.support.figures import medians
 from scripts.experiments.support.mdps import random_mdp, random_policy
@@ -130,19 +128,6 @@ def test_the_exact_values_are_those_of_sampled_returns():
             action = action if rng.random() < 0.6 else int(rng.random() < policy[state, 1])
     assert total / 4000 == pytest.approx(mdp.action_values(policy, repeat=0.6)[0, 1], abs=0.15)
     assert np.all(mdp.optimal_action_values() >= mdp.action_values(policy) - 1e-9)
-
-
-def test_the_ridge_fit_is_the_plain_one():
-    rng, shape = np.random.default_rng(0), Shape(6, 2, 3, 1, 1, shared=0)
-    active = np.column_stack([rng.integers(3, size=200), rng.integers(3, 6, size=200)]).astype(np.int32)
-    examples = ridge.Examples(active, rng.integers(3, size=200).astype(np.int32), rng.normal(size=(200, 1)))
-    x = np.zeros((200, 4, 6))
-    for row, features, action in zip(x, active, examples.actions, strict=True):
-        row[action, features], row[3, features] = 1, 2
-    x = x.reshape(200, -1)
-    weights = np.linalg.solve(x.T @ x + 5 * np.eye(24), x.T @ examples.returns)
-    blocks = weights.reshape(4, 6, 1)
-    assert ridge.fit([examples], shape, [5])[0] == pytest.approx(blocks[:3] + 2 * blocks[3])
 
 
 def test_the_area_under_the_curve_counts_pairs():

@@ -15,6 +15,7 @@ from robotd.offline.replay.files import find_inputs
 from robotd.offline.sweep.run import Sweep, sweep
 from robotd.store.table.log import Log, TableOptions
 from robotd.web.report.command import Report, report
+from tests.support.dashboards import data_of
 
 START_NS = 1_700_000_000 * 10**9
 CONFIG = "features: [{tiles: {lamp.data: [0, 1]}}]\ndemons: {next: {beta: 1, z: 2 * lamp.data}}\n"
@@ -198,3 +199,13 @@ def test_a_real_bag_gives_each_tick_the_latest_message(shared):
     assert len(read) == 39_532 and np.isnan(read[:2]).all()
     for tick in range(2, len(read), 97):
         assert read[tick] == max(fix for fix in fixes if fix[0] <= tick / 100 + 1e-6)[1]
+
+
+@pytest.mark.parametrize("storage", ["ROS1", "MCAP", "SQLITE3"])
+def test_a_bag_becomes_a_report_with_baselines(tmp_path, storage):
+    path = write_bag(tmp_path, blinking(ROS1 if storage == "ROS1" else ROS2), storage)
+    (tmp_path / "ask.yaml").write_text('demons:\n  next:\n    {beta: 1, z: {each: "*"}}')
+    report(Report([path], tmp_path / "report.html", tmp_path / "ask.yaml"))
+    (row,) = data_of(tmp_path / "report.html")["ranking"]
+    # The lamp is always about to be the opposite of its reading.
+    assert [row["reading"], row["mean"], row["ridge"]] == pytest.approx([-3, 0, 1], abs=0.02)

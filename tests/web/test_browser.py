@@ -9,8 +9,10 @@ import subprocess
 import sys
 from urllib.parse import urlencode, urlsplit
 
+import numpy as np
 import pytest
 
+from robotd.compiler.questions import question_of
 from robotd.daemon.control.client import ControlClient
 from robotd.robot.devices import Control
 from robotd.web.report.command import Report, report
@@ -117,7 +119,7 @@ def test_the_report_stands_alone_and_names_stay_text(browser, tmp_path):
     page = tmp_path / "report.html"
     report(Report(run.run(20).close().files, page, events=["wheel_left"]))
     browser.open(page.as_uri())
-    for section in ("#predictions h3", "#curves .label", "#ranking .name"):
+    for section in ("#predictions h3", "#curves .label", "#demons .name"):
         assert {MARKUP, ENDING_A_SCRIPT} < set(browser.texts(section))
     assert MARKUP in browser.texts("#events h3") and "stale sensors" in browser.texts("#faults .pill")
 
@@ -192,3 +194,66 @@ def test_the_page_follows_its_address_and_keeps_rows_under_the_pointer(browser, 
         assert browser.run(SMALLEST_BUTTON) >= 44 and not browser.complaints()
         browser.open("data:text/html,")
     loop.close()
+
+
+def test_sorting_finds_the_best_and_the_worst_of_a_weeded_pool(browser, tmp_path):
+    def first_row_is(demon):
+        return browser.texts("#demons .name")[:1] == [blueprint.catalog.name(demon)]
+
+    text = (ROOT / "config" / "weed.yaml").read_text()
+    loop = VirtualLoop(tmp_path, text.replace("round_s: 200 ", "round_s: 20 "))
+    agent = loop.core.agent
+    blueprint = agent.blueprint
+    while not agent.weeding.last_round:
+        loop.run.run(1)
+    loop.run.run(15).step([Control("pause", ("user",))])
+    loop.run.run(1)
+    explained = agent.scoreboard.figures(blueprint.slot_of)[0]
+    assert np.nanmax(explained) > 0.5 > np.nanmin(explained)
+    with serving(tmp_path) as server:
+        browser.open(server.url)
+        loop.run_until(lambda: "Its last round" in browser.texts("#weeding")[0], "the pool")
+        for demon in (int(np.nanargmax(explained)), int(np.nanargmin(explained))):
+            browser.click("#by-explained")
+            loop.run_until(lambda: first_row_is(demon), "the sorted table")  # noqa: B023
+            assert browser.texts("#demons .question")[0] == question_of(blueprint, demon).caption
+            shown = browser.texts("#demons .explained")[0].replace("−", "-").strip("< %")
+            assert float(shown) == pytest.approx(max(100 * explained[demon], -999), abs=0.51)
+
+        replaced = np.flatnonzero(agent.weeding.questions.targets[blueprint.slot_of]).tolist()
+        asked = {blueprint.catalog.name(demon): question_of(blueprint, demon).caption for demon in replaced}
+        wanted = {name: question for name, question in asked.items() if "static" in question}
+        browser.click("#search")
+        browser.call("Input.insertText", text="new STATIC")
+        loop.run_until(lambda: f"of {len(wanted)} found" in browser.texts("#found")[0], "the search")
+        found = dict(zip(browser.texts("#demons .name"), browser.texts("#demons .question"), strict=True))
+        assert found and found.items() <= wanted.items()
+        assert all(remark.startswith("new: the last was") for remark in browser.texts("#demons .remark"))
+        assert not browser.complaints()
+        browser.open("data:text/html,")
+    loop.close()
+
+
+def test_a_report_owns_up_to_losing_and_can_be_searched_sorted_and_zoomed(browser, tmp_path):
+    ticks, page = np.arange(6000), tmp_path / "report.html"
+    columns = np.column_stack([np.sin(ticks / 200), np.random.default_rng(0).normal(size=len(ticks))])
+    np.savetxt(tmp_path / "log.csv", columns, "%.4f", ",", header="drift,hiss", comments="")
+    (tmp_path / "ask.yaml").write_text(
+        "features: [{tiles: {drift: [-1, 1]}, tilings: 1, bins: 2}]\nwatch: [a]\n"
+        "demons: {a: {beta: 0.1, z: drift, rate: 0.001}, b: {beta: 0.2, z: drift, rate: 0.002},"
+        " c: {beta: 0.1, z: hiss, rate: 0.9}}"
+    )
+    report(Report([tmp_path / "log.csv"], page, tmp_path / "ask.yaml"))
+    browser.open(page.as_uri())
+    assert browser.texts("#verdict strong")[0].startswith("Most demons lose to the present reading")
+    assert browser.texts("#predictions h3") == ["a", "c"] and browser.texts("#demons .name")[-1] == "c"
+    browser.click("#by-explained")
+    wait_for(lambda: browser.texts("#demons .name")[0] == "c", "the worst first")
+    browser.click("#search")
+    browser.call("Input.insertText", text="Drift 0.05")
+    wait_for(lambda: browser.texts("#demons .name") == ["b"], "the search")
+    assert browser.texts("#curves h3")[:2] == ["0.05 s ahead", "0.1 s ahead"]
+    browser.click("#curves [aria-label='Zoom in']")
+    assert browser.run("curveAxis.range") == pytest.approx([18, 42])
+    browser.resize(390, 800)
+    assert browser.run(FITS) and browser.run(SMALLEST_BUTTON) >= 44 and holds_no_markup(browser)

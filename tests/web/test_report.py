@@ -55,11 +55,12 @@ def test_its_lines_are_the_exported_predictions_and_the_defined_returns(recordin
     np.testing.assert_allclose(returns[200 : 200 + len(expected)], expected, atol=0.02)
     assert np.isnan(returns[1200:1290]).all()
 
-    known = np.isfinite(returns)
-    explained = 1 - np.mean((table["speed[beta=0.1]"] - returns)[known] ** 2) / returns[known].var()
-    rows = data["ranking"]["best"] + data["ranking"]["worst"][::-1]
-    assert [row[1] for row in rows] == sorted((row[1] for row in rows), reverse=True) and len(rows) == 3
-    assert {row[0]: row[1] for row in rows}["speed[beta=0.1]"] == pytest.approx(explained, abs=0.02)
+    known = np.isfinite(returns) & np.isfinite(table["wheel_left"])
+    rows = {row["name"]: row for row in data["ranking"]}
+    assert list(rows) == list(lines) and "wheel_right" in rows["late"]["question"]
+    for key, ticks in (("whole", known), ("explained", known & (np.arange(len(known)) >= len(known) // 2))):
+        explained = 1 - np.mean((table["speed[beta=0.1]"] - returns)[ticks] ** 2) / returns[ticks].var()
+        assert rows["speed[beta=0.1]"][key] == pytest.approx(explained, abs=0.02)
     (fault,) = [row for row in data["faults"]["rows"] if row["kind"] == "stale_sensors"]
     assert fault["time"] == pytest.approx(12.1, abs=0.1) and fault["seconds"] > 0.8
     assert data["timing"] is None
@@ -104,6 +105,9 @@ def test_predictions_are_averaged_around_the_events_of_a_table(tmp_path):
     np.testing.assert_allclose(values_of(around["prediction"])[290:298], rise[:8], atol=0.15)
     curve = values_of(data["demons"][0]["curve"])
     assert curve[-1] > max(curve[0], 0.8)
+    (drawn,) = data["maps"]
+    assert drawn["signals"] == ["phase"] and drawn["ranges"] == [[0, 99]]
+    assert 74 < np.argmax(drawn["values"][0]) / len(drawn["values"][0]) * 99 < 83
 
 
 def test_an_hour_of_the_most_lines_stays_small_and_keeps_its_spikes(tmp_path):
@@ -196,7 +200,7 @@ def test_a_demon_is_drawn_and_scored_on_its_last_question_only(tmp_path):
     assert np.isfinite(values_of(weeded["lines"]["z"])).argmax() == changed[-1] + 1
     assert "asked from" in weeded["caption"]
     # Each of its targets is a constant, so only a score that mixes them sees any variance.
-    assert weeded["explained"] is None
+    assert weeded["standing"]["whole"] is None
 
 
 def test_a_span_inside_a_fault_and_a_pause_lists_both_with_their_whole_lengths(tmp_path):

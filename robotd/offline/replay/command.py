@@ -13,10 +13,12 @@ from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
 from robotd.offline.progress import PROGRESS_EVERY_NS, progress_bar
 from robotd.offline.replay.blocks import Block, Reader, Span
+from robotd.offline.replay.comparison import Comparison, curves_as_csv, scores_as_csv
 from robotd.offline.replay.export import CsvExport, McapExport, is_mcap_export
 from robotd.offline.replay.files import Kinds, Output, find_inputs, logs_beside
 from robotd.offline.replay.playback import Playback, open_playback, play, require_demons
 from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.offline.replay.sample import Sample
 from robotd.offline.replay.scores import Scores
 from robotd.offline.replay.verify import Clipper, verifying
 from robotd.persistence.checkpoints import save_now, start_from
@@ -30,6 +32,8 @@ _OUTPUT_KINDS: dict[str, Kinds] = {
     "export": {".csv": has_receipt, ".mcap": is_mcap_export},
     "cut": {".mcap": None},
     "save_checkpoint": {".npz": None},
+    "scores": {".csv": has_receipt},
+    "curves": {".csv": has_receipt},
 }
 
 
@@ -46,6 +50,12 @@ class Replay:
     start_from: Path | None = None
     save_checkpoint: Path | None = None
     table: TableOptions | None = None
+    scores: Path | None = None
+    curves: Path | None = None
+
+    @property
+    def compares(self) -> bool:
+        return bool(self.scores or self.curves)
 
     @property
     def span(self) -> Span:
@@ -73,7 +83,7 @@ def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output
             request.table,
             as_recorded=request.start_from is None,
             from_ns=0 if request.save_checkpoint else request.span.from_ns,
-            demons=request.demons if request.export else None,
+            demons=request.demons if request.export and not request.compares else None,
         )
     )
     recorded = playback if isinstance(playback, RecordingPlayback) else None
@@ -92,8 +102,19 @@ def _replay(request: Replay, paths: Sequence[Path], outputs: Mapping[str, Output
             if recorded and request.cut:
                 clip = drafts.enter_context(outputs["cut"].opened())
                 clipper = Clipper(recorded, clip, request.span.from_ns)
-            measured = _run(playback, export, request)
+            sample = Sample() if request.compares else None
+            measured = _run(playback, export, sample, request)
             fields = measured.fields
+            if sample:
+                comparison = Comparison(sample)
+                fields["baselines"] = comparison.losses()
+                standings = comparison.standings(comparison.others())
+                for option, lines in (
+                    ("scores", scores_as_csv(standings)),
+                    ("curves", curves_as_csv(comparison)),
+                ):
+                    if option in outputs:
+                        drafts.enter_context(outputs[option].opened()).writelines(map(str.encode, lines))
             for output in filter(None, (export, clipper)):
                 output.finish()
             fields |= verifier.result() if verifier else {}
@@ -120,8 +141,10 @@ def _check(request: Replay) -> None:
         raise InputError(cause, "Leave one of them out.")
     if request.demons and not request.export:
         raise InputError("--demon chooses the columns of an export", "Add --export FILE.csv.")
-    if request.span.from_ns and not (request.export or request.cut):
-        raise InputError("--from says where an export or a cut begins", "Add --export or --cut.")
+    if request.span.from_ns and not (request.export or request.cut or request.compares):
+        raise InputError(
+            "--from says where an export, a cut or scores begin", "Add --export, --cut or --scores."
+        )
 
 
 def _outputs(request: Replay, paths: Sequence[Path]) -> dict[str, Output]:
@@ -160,19 +183,21 @@ class _Progress:
                 require_stdout()
 
 
-def _run(playback: Playback, export: CsvExport | McapExport | None, request: Replay) -> Event:
+def _run(
+    playback: Playback, export: CsvExport | McapExport | None, sample: Sample | None, request: Replay
+) -> Event:
     if isinstance(playback, RecordingPlayback):
         meter = Meter(playback.core)
         playback.after_tick = meter.see_robot
     else:
         meter = Meter(playback.agent)
     scores = Scores(playback.agent.watch.names)
-    only_logs = not (request.export or request.cut or request.save_checkpoint or request.verify)
+    only_logs = not (request.export or request.cut or request.save_checkpoint or request.verify or sample)
     playback.agent.warm_up()
     with progress_bar("Replaying") as show:
         readers: list[Reader] = [
             scores,
-            *([export] if export else []),
+            *(reader for reader in (export, sample) if reader),
             _Progress(playback, meter, show, only_logs=only_logs),
         ]
         elapsed_ns = play(playback, readers, request.span, None if export else ())

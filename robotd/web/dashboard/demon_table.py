@@ -83,7 +83,7 @@ class DemonTable:
         return {"rows": rows, "first": first, "page_rows": PAGE_ROWS, **counts}
 
     def _mentioning(self, word: str) -> Mask:
-        judged = np.array([word in remark.split() for remark in _REMARKS])[self._verdicts]
+        judged = np.array([word in re.findall(r"\w+", remark) for remark in _REMARKS])[self._verdicts]
         found: Mask = mentioning(self._blueprint, word) | (judged & (self._members >= 0))
         return found
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from robotd.arrays import Floats, Slots
 from robotd.compiler.questions import Question
-from robotd.scoring.returns import Score, true_returns
+from robotd.scoring.returns import true_returns
 from robotd.web.report.collect import TrackFiles
 
 # Of all time lines together. Each takes 8/3 bytes of the page.
@@ -18,8 +18,6 @@ BEFORE_EVENT_S, AFTER_EVENT_S = 3.0, 2.0
 # A contact that chatters is one event.
 QUIET_BEFORE_EVENT_S = 0.5
 MOST_EVENTS = 2000
-RANKED = 10
-_CURVE_POINTS = 30
 _TIMING_POINTS = 600
 _HISTOGRAM_BINS = 80
 _LEVELS, _GAP = 65_000, 65_535
@@ -121,15 +119,6 @@ class Charts:
             ],
         }
 
-    def curve(self, score: Score) -> Line | None:
-        """Each span's error against the whole run's variance, since a span's own may be nil."""
-        if not math.isfinite(score.explained):
-            return None
-        spans = score.curve(_CURVE_POINTS)
-        step_s = min(spans[0][0], self._stored.ticks * self._period_s)
-        explained = np.array([1 - span.mse / score.variance for _, span in spans])
-        return line(np.maximum(explained, -10), self._start_s + step_s / 2, step_s)
-
     def timing(self) -> dict[str, Any] | None:
         tick_ms, missed = self._stored.read("tick_ms"), self._stored.read("missed")
         if not len(measured := tick_ms[np.isfinite(tick_ms)]):
@@ -162,19 +151,3 @@ class Charts:
             for part in around(values, ticks, before, after)
         )
         return mean | {"spread": error}
-
-
-def ranking(scores: Mapping[str, Score], length_s: float) -> dict[str, Any]:
-    explained = {name: score.explained for name, score in scores.items() if math.isfinite(score.explained)}
-    rows = [
-        [name, explained[name], scores[name].after(length_s / 2).explained, scores[name].error]
-        for name in sorted(explained, key=lambda name: -explained[name])
-    ]
-    half = (len(rows) + 1) // 2
-    return {
-        "best": rows[:half][:RANKED],
-        "worst": rows[half:][::-1][:RANKED],
-        "scored": len(rows),
-        "unscorable": len(scores) - len(rows),
-        "median": np.median(list(explained.values())) if rows else None,
-    }

@@ -17,14 +17,13 @@ from robotd.core.agent import Agent
 from robotd.events import Event
 from robotd.offline.replay.blocks import Block
 from robotd.offline.replay.recordings import RecordingPlayback
-from robotd.offline.replay.scores import Scores
+from robotd.offline.replay.sample import Sample
 from robotd.robot.devices import SECOND
-from robotd.scoring.returns import TRACKS, Score
+from robotd.scoring.returns import TRACKS
 from robotd.scoring.tap import demons_named
 from robotd.store.recording.format import Tick
 
 MOST_PLOTTED = 12
-MOST_SCORED = 256
 
 
 class TrackFiles:
@@ -73,16 +72,18 @@ class TickTimes:
 
 
 class Collector:
-    """Reads the blocks of the span. Call `finish` at the end."""
+    """Reads the blocks of the span."""
 
-    def __init__(self, stored: TrackFiles, tick_times: TickTimes, demons: Sequence[str]) -> None:
+    def __init__(
+        self, stored: TrackFiles, tick_times: TickTimes, demons: Sequence[str], events: Sequence[str]
+    ) -> None:
         self.stored = stored
         self.questions: dict[str, Question] = {}
         self.asked_from: dict[str, int] = {}  # the tick of a question's last change, by reload or weeding
         self.events: list[str] = []
         self.start_ns: int | None = None
-        self._tick_times, self._wanted_demons = tick_times, demons
-        self._scores: list[Scores] = []
+        self._tick_times, self._wanted_demons, self._wanted_events = tick_times, demons, events
+        self.sample = Sample()
 
     def follow(self, block: Block) -> None:
         if not block.in_span:
@@ -102,12 +103,8 @@ class Collector:
                 if self.questions.get(name, question) != question:
                     self.asked_from[name] = self.stored.ticks
                 self.questions[name] = question
-        if not self._scores:
-            self._scores.append(Scores(most=MOST_SCORED))
-            if blueprint.n_demons > MOST_SCORED and self._plotted:  # The sample may miss them.
-                self._scores.append(Scores(list(self._plotted)))
-        for scores in self._scores:
-            scores.follow(block)
+        self.sample.wanted = self._plotted.values()
+        self.sample.follow(block)
         self.events = list(dict.fromkeys([*self.events, *block.signal_names]))
         self._places = block.keep_tracks(self._plotted.values())
 
@@ -116,8 +113,7 @@ class Collector:
         if not block.in_span:
             return
         self.start_ns = block.start_ns if self.start_ns is None else self.start_ns
-        for scores in self._scores:
-            scores.add(block)
+        self.sample.add(block)
         for place in block.weeded(self._places):
             name = list(self._plotted)[place]
             self.asked_from[name] = self.stored.ticks + block.count - 1
@@ -125,15 +121,11 @@ class Collector:
         learning, skipped = block.stepped[: block.count], block.rows.skipped[: block.count]
         tracks["learning"] = learning
         tracks["skipped"] = np.where(learning, skipped / max(1, block.agent.blueprint.n_demons), np.nan)
-        tracks |= {
-            f"signal/{name}": row for name, row in zip(block.signal_names, block.signals.T, strict=True)
-        }
+        signals = zip(block.signal_names, block.signals.T, strict=True)
+        tracks |= {f"signal/{name}": row for name, row in signals if name in self._wanted_events}
         for name, history in zip(self._plotted, block.tracks(self._places), strict=True):
             tracks |= {f"{track}/{name}": row for track, row in zip(TRACKS, history, strict=True)}
         self.stored.append(block.count, tracks)
-
-    def finish(self) -> dict[str, Score]:
-        return {name: score for scores in self._scores for name, score in scores.finish().items()}
 
 
 def _by_default(agent: Agent) -> list[int]:

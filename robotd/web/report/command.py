@@ -15,6 +15,7 @@ from robotd.config.loader import load_config
 from robotd.console import log, plain
 from robotd.errors import InputError, Location, RobotdError
 from robotd.events import Event
+from robotd.offline.knowledge.maps import Visits
 from robotd.offline.progress import progress_bar
 from robotd.offline.replay.blocks import Block, Span
 from robotd.offline.replay.files import Output, find_inputs, logs_beside
@@ -28,8 +29,9 @@ from robotd.offline.replay.playback import (
 from robotd.offline.replay.recordings import RecordingPlayback
 from robotd.store.table.log import TableOptions
 from robotd.web.pages import STATIC, STRICT_POLICY
-from robotd.web.report.charts import AFTER_EVENT_S, BEFORE_EVENT_S, Charts, ranking
+from robotd.web.report.charts import AFTER_EVENT_S, BEFORE_EVENT_S, Charts
 from robotd.web.report.collect import MOST_PLOTTED, Collector, FaultLog, TickTimes, TrackFiles
+from robotd.web.report.scores import maps_of, scores_of
 
 DEFAULT_EVENTS = ("bump", "cliff", "wheel_drop")
 MOST_EVENT_KINDS = 6
@@ -99,10 +101,12 @@ def _study(request: Report, playback: Playback, paths: Sequence[Path], stored: T
         playback.listeners.append(tick_times.before)
         faults.watch(playback)
         setup = playback.setup
-    collector, signals = Collector(stored, tick_times, request.demons), request.events or DEFAULT_EVENTS
+    signals, visits = request.events or DEFAULT_EVENTS, Visits()
+    collector = Collector(stored, tick_times, request.demons, signals)
+    kept = {*signals, *playback.blueprint.readings, *playback.blueprint.signals}
     with progress_bar("Replaying") as show_progress:
         timeline = _Timeline(playback, faults, show_progress)
-        end_s = play(playback, [collector, timeline], request.span, signals) / 1e9 - period_s
+        end_s = play(playback, [collector, visits, timeline], request.span, kept) / 1e9 - period_s
     if collector.start_ns is None:
         cause = f"the input has no tick in the span asked for; it ends at {max(end_s, 0):g} s"
         raise InputError(
@@ -111,7 +115,6 @@ def _study(request: Report, playback: Playback, paths: Sequence[Path], stored: T
     for event in playback.events:
         faults.add(event, end_s)
     start_s = collector.start_ns / 1e9
-    scores = collector.finish()
     if request.demons and not collector.questions:
         raise InputError(f"no demon is named '{request.demons[0]}' in this span", "See `robotd check`.")
 
@@ -122,9 +125,6 @@ def _study(request: Report, playback: Playback, paths: Sequence[Path], stored: T
         charts.demon(name, question, stride, collector.asked_from.get(name, 0))
         for name, question in collector.questions.items()
     ]
-    for demon in demons:
-        if score := scores.get(demon["name"]):
-            demon |= {"explained": score.explained, "curve": charts.curve(score)}
     return {
         "version": __version__,
         "files": [paths[0].name, len(paths)],
@@ -142,7 +142,8 @@ def _study(request: Report, playback: Playback, paths: Sequence[Path], stored: T
         "demons": demons,
         "events": events,
         "event_span": [-BEFORE_EVENT_S, AFTER_EVENT_S],
-        "ranking": ranking(scores, stored.ticks * period_s),
+        **scores_of(collector.sample, demons),
+        "maps": maps_of(visits, collector.sample.agent.blueprint.catalog, collector.questions),
         "timing": charts.timing(),
         "faults": faults.summary(),
     }
@@ -166,7 +167,7 @@ class _Timeline:
         self._show_progress(self._playback.progress)
 
 
-_SCRIPTS = ("page.js", "axes.js", "shapes.js", "plot.js", "report.js")
+_SCRIPTS = ("page.js", "axes.js", "shapes.js", "plot.js", "demon-table.js", "report-scores.js", "report.js")
 _MARK = b'<meta name="generator" content="robotd report">'
 
 

@@ -57,10 +57,35 @@ function tableOf(columns, rows) {
   );
 }
 
+function zoomButtons(axis) {
+  const button = (text, ariaLabel, shift, factor) => {
+    const onclick = () => {
+      const [from, to] = axis.range;
+      axis.show((from + to) / 2 + shift * (to - from), factor * (to - from));
+    };
+    return element("button", { ariaLabel, onclick }, text);
+  };
+  const [earlier, closer, wider, later, whole] = [
+    button("←", "Earlier", -0.7, 1),
+    button("+", "Zoom in", 0, 0.4),
+    button("−", "Zoom out", 0, 2.5),
+    button("→", "Later", 0.7, 1),
+    button("Whole run", "Whole run", 0, Infinity),
+  ];
+  const enable = () => {
+    whole.disabled = wider.disabled = !axis.zoomed;
+    earlier.disabled = axis.range[0] <= axis.whole[0];
+    later.disabled = axis.range[1] >= axis.whole[1] - 1e-6;
+  };
+  axis.listeners.add(enable);
+  enable();
+  return element("div.controls", {}, earlier, closer, wider, later, whole);
+}
+
 function showOverview() {
   const {
     files: [file, files],
-    ranking,
+    losses,
     timing,
     faults,
     events,
@@ -94,7 +119,7 @@ function showOverview() {
     {
       label: "Horde",
       value: counted(data.horde, "demon"),
-      detail: ranking.scored ? `median ${percent(ranking.median)} explained` : "none could be scored",
+      detail: losses.tested ? `median ${percent(losses.median)} explained` : "none could be scored",
     },
     { label: "Events", value: first ?? "None", detail: listed(...others) },
     timing
@@ -118,15 +143,15 @@ function showOverview() {
 function showTimeLines(axis) {
   const marked = data.events.find((event) => event.count);
   byId("predictions").append(
-    ...data.demons.map((demon) => {
-      const score = Number.isFinite(demon.explained) && `explains ${percent(demon.explained)}`;
-      return demonPlot(
-        axis,
-        demon,
-        demon.lines,
-        listed(demon.caption, score, !demon.on_policy && OFF_POLICY),
-        marked?.times,
-      );
+    ...[...data.demons, ...data.sampled_demons].map((demon) => {
+      const { standing, caption, on_policy: onPolicy } = demon;
+      const beside = Object.keys(BASELINES).filter((key) => Number.isFinite(standing?.[key]));
+      const scored =
+        Number.isFinite(standing?.explained) &&
+        `explains ${percent(standing.explained)} (${beside.map((key) => `${key} ${percent(standing[key])}`).join(", ")})`;
+      const plot = demonPlot(axis, demon, demon.lines, listed(caption, scored, !onPolicy && OFF_POLICY), marked?.times);
+      if (demon.name === data.worst) plot.querySelector("h3").after(element("span.remark", {}, "the worst on-policy demon"));
+      return plot;
     }),
   );
   if (!data.demons.length) byId("predictions").append(empty("The config declares no demons."));
@@ -140,37 +165,9 @@ function showTimeLines(axis) {
       .filter(Boolean)
       .join(" "),
   );
-  const move = (shift, factor) => () => {
-    const [from, to] = axis.range;
-    axis.show((from + to) / 2 + shift * (to - from), factor * (to - from));
-  };
-  const moves = {
-    earlier: move(-0.7, 1),
-    later: move(0.7, 1),
-    closer: move(0, 0.4),
-    wider: move(0, 2.5),
-    whole: move(0, Infinity),
-  };
-  for (const [id, onclick] of Object.entries(moves)) byId(id).onclick = onclick;
-  axis.listeners.add(() => {
-    byId("whole").disabled = byId("wider").disabled = !axis.zoomed;
-    byId("earlier").disabled = axis.range[0] <= axis.whole[0];
-    byId("later").disabled = axis.range[1] >= axis.whole[1] - 1e-6;
-  });
+  byId("time-lines").querySelector("header").append(zoomButtons(axis));
   // It opens on the end, where most has been learned.
   axis.show(data.span[1], isNarrow ? FIRST_SHOWN_S / 3 : FIRST_SHOWN_S);
-}
-
-function showCurves() {
-  const series = data.demons
-    .filter((demon) => demon.curve)
-    .map((demon, place) => ({ ...lineOf(demon.curve), label: demon.name, color: nthColor(place), width: 2 }));
-  const options = { size: "large", holds: [0, 1], limits: [-0.4, 1], format: percent };
-  byId("curves").append(
-    series.length
-      ? new Plot(new XAxis(UNITS.clock, data.span), options).set(series).node
-      : empty("No plotted demon is on-policy and has a true return that is known and varies."),
-  );
 }
 
 function showEvents() {
@@ -198,42 +195,6 @@ function showEvents() {
       card("Around events", "", empty("Nothing happened to average around. Name a signal with --event.")),
     );
   }
-}
-
-function showRanking() {
-  const { best, worst, scored, unscorable } = data.ranking;
-  for (const [heading, rows] of [
-    ["Best", best],
-    ["Worst", worst],
-  ].filter(([, each]) => each.length)) {
-    byId("ranking").append(
-      tableOf(
-        [
-          [heading, "name"],
-          ["Explained", "number"],
-          ["2nd half", "number"],
-          ["RMS error", "number"],
-        ],
-        rows.map(([name, whole, late, error]) => [
-          setName(element("span"), name),
-          percent(whole),
-          percent(late),
-          figure(error),
-        ]),
-      ),
-    );
-  }
-  setText(
-    byId("ranking-note"),
-    [
-      `${count(scored)} of ${counted(data.horde, "demon")} scored against true returns.`,
-      unscorable && `For ${count(unscorable)} more, the return never varied or never became known.`,
-      scored + unscorable < data.horde &&
-        "Only on-policy demons can be, and of a large horde an even sample is; robotd evaluate scores the off-policy ones.",
-    ]
-      .filter(Boolean)
-      .join(" "),
-  );
 }
 
 function showTiming() {
@@ -283,7 +244,13 @@ function showFaults(axis) {
     [["When", "number"], ["What"], ["Lasted", "number"]],
     rows.map((row) => [
       jump(row.time),
-      element("span", {}, element(`span.pill.${row.level}`, {}, spaced(row.kind)), " ", row.message),
+      element(
+        "span",
+        {},
+        element(`span.pill.${row.level}`, {}, spaced(row.kind)),
+        " ",
+        setMessage(element("span"), row.message),
+      ),
       Number.isFinite(row.seconds) ? `${row.at_least ? "at least " : ""}${figure(row.seconds)} s` : "",
     ]),
   );
@@ -297,8 +264,10 @@ function showFaults(axis) {
 const timeAxis = Object.assign(new XAxis(UNITS.clock, data.span), { zoomable: true });
 showOverview();
 showTimeLines(timeAxis);
-showCurves();
+showVerdict(data.losses);
+showRanking(data);
+const curveAxis = showCurves(data);
+showMaps(data.maps);
 showEvents();
-showRanking();
 showTiming();
 showFaults(timeAxis);
