@@ -41,6 +41,24 @@ def true_returns(r: Floats, z: Floats, beta: Floats) -> Floats:
 
 
 @njit(cache=True)
+def baselines(r: Floats, z: Floats, beta: Floats, so_far: Floats) -> Floats:
+    """What the present reading, z + r/β, and the running mean, Σ(r + βz) / Σβ, predict on each tick.
+
+    `so_far` has those two sums for the ticks before, and is brought up to date.
+    """
+    guesses = np.empty((2, len(r)))
+    for t in range(len(r)):
+        gain = r[t] + beta[t] * z[t]
+        if np.isfinite(gain):
+            so_far[0] += gain
+            so_far[1] += beta[t]
+        reading = z[t] + (r[t] / beta[t] if beta[t] > 0 else 0.0)
+        guesses[1, t] = so_far[0] / so_far[1] if so_far[1] else (reading if np.isfinite(reading) else 0.0)
+        guesses[0, t] = reading if np.isfinite(reading) else guesses[1, t]
+    return guesses
+
+
+@njit(cache=True)
 def _add(sums: Floats, prediction: float, actual: float, memory_ticks: float) -> None:
     error = prediction - actual
     for column, term in enumerate((1.0, actual, actual**2, error, error**2)):

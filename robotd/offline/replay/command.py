@@ -192,13 +192,13 @@ def _run(
     else:
         meter = Meter(playback.agent)
     scores = Scores(playback.agent.watch.names)
-    only_logs = not (request.export or request.cut or request.save_checkpoint or request.verify or sample)
+    only_logs = not (request.export or request.cut or request.save_checkpoint or request.verify)
     playback.agent.warm_up()
     with progress_bar("Replaying") as show:
         readers: list[Reader] = [
             scores,
             *(reader for reader in (export, sample) if reader),
-            _Progress(playback, meter, show, only_logs=only_logs),
+            _Progress(playback, meter, show, only_logs=only_logs and not sample),
         ]
         elapsed_ns = play(playback, readers, request.span, None if export else ())
     if not elapsed_ns:
