@@ -1,7 +1,6 @@
 """A status or a summary in words, for the log and `robotd status`. A run over a table has no robot."""
 
 from collections.abc import Mapping
-from statistics import median
 from typing import Any
 
 Fields = Mapping[str, Any]
@@ -83,9 +82,8 @@ def travel(status: Fields) -> str:
 
 def learning(status: Fields) -> str:
     parts = [f"{count(status['demons'], 'demon')} learning"]
-    scores = [each.get("explained") for each in status.get("predictions", {}).values()]
-    if (typical := median([score for score in scores if score is not None] or [0])) > 0:
-        parts.append(f"the watched explain {typical:.0%}")
+    if scores := status.get("scores"):
+        parts.append(knowledge(scores))
     if skipped := status.get("skipped_share"):
         alarm = "OVERLOADED: " if skipped > OVERLOADED_ABOVE else ""
         parts.append(f"{alarm}{brief_number(100 * skipped)}% of updates skipped")
@@ -96,18 +94,30 @@ def learning(status: Fields) -> str:
     return "; ".join(parts)
 
 
+def knowledge(scores: Fields) -> str:
+    if "explained" not in scores:
+        return "none is tested yet"
+    tested = f"{100 * scores['tested_share']:.3g}% are tested"
+    own, reading = (share_explained(scores[name]) for name in ("explained", "reading"))
+    return f"{tested}, and their median explains {own} over {scores['span_s']:.0f} s (the reading: {reading})"
+
+
+def share_explained(value: float) -> str:
+    """What predicts worse than a constant explains none."""
+    return f"{value:.0%}" if value > 0 else "none"
+
+
 def prediction_table(predictions: Mapping[str, Fields]) -> list[str]:
-    """A header, and a line for each watched demon. One that predicts worse than a constant explains none."""
+    """A header, and a line for each watched demon."""
     if not predictions:
         return []
     columns = list(dict.fromkeys(column for report in predictions.values() for column in report))
     rows = [["demon", *columns]]
     for name, report in predictions.items():
         rows.append([name, *(_cell(column, report.get(column)) for column in columns)])
-    name_width = max(len(row[0]) for row in rows)
+    name_width, *widths = (max(map(len, cells)) for cells in zip(*rows, strict=True))
     return [
-        "  ".join([name.ljust(name_width), *(cell.rjust(10) for cell in cells)]).rstrip()
-        for name, *cells in rows
+        "  ".join([name.ljust(name_width), *map(str.rjust, cells, widths)]).rstrip() for name, *cells in rows
     ]
 
 
@@ -130,11 +140,11 @@ def _idleness(summary: Fields) -> str:
 
 
 def _cell(column: str, value: Any) -> str:
+    if value is None and column == "explained":
+        return "untested"
     if not isinstance(value, float):
         return "" if value is None else str(value)
-    if column == "explained":
-        return f"{value:.0%}" if value > 0 else "none"
-    return brief_number(value)
+    return share_explained(value) if column in ("explained", "reading", "mean") else brief_number(value)
 
 
 def status_lines(status: Fields) -> list[str]:

@@ -16,7 +16,7 @@ VERBS = {
     "run": "live", "check": "offline", "ask": "offline", "replay": "offline", "evaluate": "offline",
     "sweep": "offline", "sim": "live", "stop": "control", "status": "control", "pause": "control",
     "resume": "control", "reload": "control", "drive": "control", "doctor": "live",
-    "dashboard": "dashboard", "report": "offline", "map": "offline", "bench": "offline",
+    "dashboard": "dashboard", "scores": "scores", "report": "offline", "map": "offline", "bench": "offline",
 }  # fmt: skip
 _INTERRUPTED = 130
 _REPEAT_AFTER_S = 0.05

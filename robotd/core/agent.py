@@ -23,21 +23,10 @@ from robotd.hashing import uniform
 from robotd.horde.horde import Horde
 from robotd.parts import AgentView, Arrays, Deadline, Part, SomePart, States
 from robotd.scoring.scoreboard import Scoreboard
-from robotd.scoring.scorers import Watch
 from robotd.scoring.trials import Excursions
 
 # In the order in which they are built, called and stored.
-PARTS: list[type[Part]] = [
-    Training,
-    Curiosity,
-    Weeding,
-    Excursions,
-    Scoreboard,
-    Watch,
-    Learners,
-    Health,
-    Ranges,
-]
+PARTS: list[type[Part]] = [Training, Curiosity, Weeding, Excursions, Scoreboard, Learners, Health, Ranges]
 
 
 class Inheritance(NamedTuple):
@@ -111,7 +100,7 @@ class Agent(AgentView):
         # For those who report on the agent.
         self.training, self.health = self._required(Training), self._required(Health)
         self.curiosity, self.weeding = self._required(Curiosity), self.part(Weeding)
-        self.watch, self.scoreboard = self._required(Watch), self._required(Scoreboard)
+        self.scoreboard = self._required(Scoreboard)
         self.learners = self.part(Learners) or Learners(self)
         self.listen(reading_names, readings)
 

@@ -28,10 +28,9 @@ from robotd.horde.calls import call_at, kernel_address, look_address, step_call
 from robotd.jit import njit
 from robotd.scoring import stretches
 from robotd.scoring.scoreboard import Scoreboard
-from robotd.scoring.scorers import Watch
 from robotd.scoring.tap import Tap, copy_tracks, mark_strays
 
-_PARTS = {Training, Curiosity, Scoreboard, Watch, Health, Ranges}
+_PARTS = {Training, Curiosity, Scoreboard, Health, Ranges}
 _INPUTS = ("last_action", "ticks_to_decision", ACTION)
 
 
@@ -99,7 +98,7 @@ class ManyTicks:
                 agent.scoreboard.arguments,
             ),
             (*agent.health.arrays, ranges.arrays),
-            (agent.watch.tap.tracks, agent.watch.tap.places, tap.tracks, tap.places, tap.policy_rows),
+            (tap.tracks, tap.places, tap.policy_rows),
         )
 
     def run(self, first: int, end: int) -> Iterator[int]:
@@ -110,14 +109,13 @@ class ManyTicks:
             quiet_ticks = min(quiet_ticks, self._ranges.quiet_ticks(agent.steps))
             count, countdown, decisions, non_finite_ticks, looks, level = _run(
                 first, min(end, first + quiet_ticks + 1), agent.choice.action, agent.ticks_to_decision,
-                heeds_non_finite, agent.curiosity.quiet_steps, agent.watch.at, agent.steps, *self._arguments,
+                heeds_non_finite, agent.curiosity.quiet_steps, agent.steps, *self._arguments,
             )  # fmt: skip
             behavior = rows.behavior[last := first + count - 1]
             choice = Choice(int(rows.actions[last]), None if np.isnan(behavior[0]) else behavior.copy())
             self._ranges.count_quiet_ticks(agent.steps, count - 1)
             follows_on = agent.count_steps(count, choice, countdown)
             agent.curiosity.count_steps(looks, level)
-            agent.watch.count_steps(count, follows_on)
             self._tap.count_steps(agent, first, follows_on)
             agent.health.count_quiet_ticks(count - 1, decisions, non_finite_ticks)
             agent.health.after_step(agent)
@@ -130,7 +128,7 @@ class ManyTicks:
 @njit(cache=True, nogil=True, _nrt=False)
 def _run(
     first: int, end: int, action: int, countdown: int, heeds_non_finite: bool, quiet_steps: int,
-    watch_at: int, steps: int, rows: Any, wiring: Any, inputs: Any, program: Any, questions: Any, horde: Any,
+    steps: int, rows: Any, wiring: Any, inputs: Any, program: Any, questions: Any, horde: Any,
     posed: Any, stepping: Any, curiosity: Any, scoring: Any, checks: Any, taps: Any,
 ) -> tuple[int, int, int, int, int, float]:  # fmt: skip
     """Health and Ranges are left to look at the last tick that ran."""
@@ -145,7 +143,7 @@ def _run(
     look, history, surprised = curiosity
     score, scoreboard = scoring
     used_registers, uncovered, ranges = checks
-    watch_tracks, watch_places, tracks, places, policy_rows = taps
+    tracks, places, policy_rows = taps
     count = decisions = non_finite_ticks = looks = 0
     level = 0.0
     for row in range(first, end):
@@ -175,8 +173,6 @@ def _run(
         call_at(score, 0, (*scoreboard, horde_address, action, np.int64(decision)))
         context[0].follows &= learns
 
-        at = (watch_at + count) % watch_tracks.shape[2]
-        copy_tracks(watch_tracks, watch_places, predictions, r, z, beta, at)
         copy_tracks(tracks, places, predictions, r, z, beta, row)
         if decision:
             mark_strays(tracks, row, policy_rows, policies, action)

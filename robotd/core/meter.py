@@ -151,6 +151,6 @@ class Meter:
             "bad_frames": subject.robot.bad_frames if isinstance(subject, Core) else 0,
             **(self._travel.fields(total.ticks) if self._travel else {}),
             "scores": agent.scoreboard.summary(),
-            "predictions": agent.watch.report(),
+            "predictions": agent.scoreboard.report(),
             **({"learners": agent.learners.status()} if agent.blueprint.learners else {}),
         }

@@ -1,12 +1,8 @@
 """The sums that a demon's score consists of, and what may be concluded from them."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from robotd.arrays import Singles
+from robotd.arrays import Floats, Singles
 
 # Weighted sums over the stretches that were followed to their end, but for `begun`, which is over all, and
 # the last three. `spread` is of the returns about their `mean`. A `root` is that of the sum of the squared
@@ -40,9 +36,10 @@ def figures_of(sums: Singles) -> Singles:
         return np.vstack([explained, total[SPAN_S]]).astype(np.float32)
 
 
-def sums_in(traits: Mapping[str, NDArray[Any]], count: int) -> Singles:
-    """Of a checkpoint's demons. One that was saved without a score is untested."""
-    return np.stack([traits.get(name, np.zeros(count)) for name in TRAITS], axis=1, dtype=np.float32)
+def moments_of(sums: Singles) -> Floats:
+    """The mean squared errors, and the variances of the returns. They mean little for an untested demon."""
+    with np.errstate(all="ignore"):
+        return sums[:, [ERROR, SPREAD]].T.astype(np.float64) / sums[:, WEIGHT]
 
 
 def summary_of(figures: Singles) -> dict[str, float]:

@@ -14,11 +14,9 @@ PREDICTION, R, Z, BETA = range(4)
 # A return counts as known once no more than this share of it lies beyond the data.
 UNKNOWN_SHARE = 0.01
 WINDOW_S = 10.0
-SUMS = _COUNT, _RETURN, _RETURN_SQUARED, _ERROR, _ERROR_SQUARED = range(5)
+SUMS = _COUNT, _RETURN, _RETURN_SQUARED, _ERROR, _ERROR_SQUARED, _READING_MISS, _MEAN_MISS = range(7)
 # A variance below this share of the mean square may be only the rounding of the sums.
 _LEAST_VARIANCE = 1e-11
-# Sums that forget, so as to show progress, span a quarter of the run so far, within these bounds.
-SHORTEST_SCORE_TICKS, LONGEST_SCORE_TICKS = 500, 6000
 
 
 @njit(cache=True)
@@ -48,8 +46,7 @@ def baselines(r: Floats, z: Floats, beta: Floats, so_far: Floats) -> Floats:
     """
     guesses = np.empty((2, len(r)))
     for t in range(len(r)):
-        gain = r[t] + beta[t] * z[t]
-        if np.isfinite(gain):
+        if np.isfinite(gain := r[t] + beta[t] * z[t]):
             so_far[0] += gain
             so_far[1] += beta[t]
         reading = z[t] + (r[t] / beta[t] if beta[t] > 0 else 0.0)
@@ -59,16 +56,17 @@ def baselines(r: Floats, z: Floats, beta: Floats, so_far: Floats) -> Floats:
 
 
 @njit(cache=True)
-def _add(sums: Floats, prediction: float, actual: float, memory_ticks: float) -> None:
+def _add(sums: Floats, actual: float, prediction: float, reading: float, mean: float) -> None:
     error = prediction - actual
-    for column, term in enumerate((1.0, actual, actual**2, error, error**2)):
-        sums[column] += term - (sums[column] / memory_ticks if memory_ticks else 0.0)
-        if abs(sums[column]) < 1e-100:  # It would decay into denormals.
-            sums[column] = 0.0
+    terms = (1.0, actual, actual**2, error, error**2, (reading - actual) ** 2, (mean - actual) ** 2)
+    for column, term in enumerate(terms):
+        sums[column] += term
 
 
 @njit(cache=True)
-def add_known_returns(ring: Floats, first: int, end: int, sums: Floats, windows: Slots, forgets: bool) -> int:
+def add_known_returns(
+    ring: Floats, first: int, end: int, sums: Floats, windows: Slots, so_far: Floats
+) -> int:
     """Scores the ticks from `first` whose return is known, and returns the first that is still to be scored.
 
     ring[:, at] has a demon's TRACKS, and windows[at] the row of `sums`, where at = tick % len(windows).
@@ -78,14 +76,15 @@ def add_known_returns(ring: Floats, first: int, end: int, sums: Floats, windows:
         for tick in range(first, end):
             tracks[track, tick - first] = ring[track, tick % len(windows)]
     returns = true_returns(tracks[R], tracks[Z], tracks[BETA])
-    unscored = first
-    for tick in range(first, end):
-        actual = returns[tick - first]
-        if np.isfinite(actual):
-            memory_ticks = min(max(tick / 4, SHORTEST_SCORE_TICKS), LONGEST_SCORE_TICKS) if forgets else 0.0
-            _add(sums[windows[tick % len(windows)]], tracks[PREDICTION, tick - first], actual, memory_ticks)
-            unscored = tick + 1
-    return unscored
+    count = len(returns)
+    while count and not np.isfinite(returns[count - 1]):
+        count -= 1
+    reading, mean = baselines(tracks[R, :count], tracks[Z, :count], tracks[BETA, :count], so_far)
+    for t in range(count):
+        if np.isfinite(returns[t]):
+            row = sums[windows[(first + t) % len(windows)]]
+            _add(row, returns[t], tracks[PREDICTION, t], reading[t], mean[t])
+    return first + count
 
 
 @dataclass
@@ -93,12 +92,13 @@ class Score:
     """How one demon's predictions compare with its known returns."""
 
     windows: Floats = field(default_factory=lambda: np.zeros((1, len(SUMS))))  # SUMS for each WINDOW_S
+    so_far: Floats = field(default_factory=lambda: np.zeros(2))  # for `baselines`
 
     @classmethod
     def of(cls, predictions: Floats, returns: Floats) -> "Score":
         score = cls()
         for prediction, actual in zip(predictions.tolist(), returns.tolist(), strict=True):
-            _add(score.windows[0], prediction, actual, 0.0)
+            _add(score.windows[0], actual, prediction, math.nan, math.nan)
         return score
 
     @property
@@ -131,7 +131,20 @@ class Score:
     @property
     def explained(self) -> float:
         """1 is perfect, and 0 no better than the best constant. NaN if the return never varied."""
-        return 1 - self.mse / self.variance if self.variance else math.nan
+        return self.explained_with(self.mse)
+
+    @property
+    def reading_mse(self) -> float:
+        """Of the present reading, on the same returns."""
+        return self._mean(_READING_MISS)
+
+    @property
+    def mean_mse(self) -> float:
+        """Of the running mean."""
+        return self._mean(_MEAN_MISS)
+
+    def explained_with(self, mse: float) -> float:
+        return 1 - mse / self.variance if self.variance else math.nan
 
     def after(self, seconds: float) -> "Score":
         """Without the windows that begin earlier."""
@@ -147,7 +160,11 @@ class Score:
         return [(end * WINDOW_S, Score(self.windows[at:end])) for at, end in ends]
 
     def fields(self) -> dict[str, float]:
-        return {**for_log(error=self.error, bias=self.bias, explained=self.explained), "ticks": self.ticks}
+        own = for_log(error=self.error, bias=self.bias, explained=self.explained)
+        beside = for_log(
+            reading=self.explained_with(self.reading_mse), mean=self.explained_with(self.mean_mse)
+        )
+        return {**own, **beside, "ticks": self.ticks}
 
     def _mean(self, column: int) -> float:
         return (

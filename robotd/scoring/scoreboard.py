@@ -1,6 +1,7 @@
 """A score for every demon, from whatever the robot does. A large horde is scored in rotation."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,21 +11,30 @@ from robotd.compiler.blueprint import Blueprint
 from robotd.horde.banks import GREEDY
 from robotd.parts import AgentView, Part
 from robotd.scoring import record, stretches
+from robotd.scoring.returns import for_log
+from robotd.scoring.trials import Excursions
 
-# So many demons are scored at once: one in `share`, within the bounds. A greedy one costs more, since its
-# policy is read from its weights at every decision.
-_TESTERS = {"fewest": 256, "share": 128, "most": 8192}
-_GREEDY_TESTERS = {"fewest": 64, "share": 32, "most": 256}
+
+class Quota(NamedTuple):
+    """So many demons of a kind are scored at once: one in `share`, within the bounds."""
+
+    fewest: int
+    share: int
+    most: int
+
+    def testers(self, first: int, count: int) -> Records:
+        """For `count` places of the rota."""
+        size = min(count, max(self.fewest, count // self.share), self.most)
+        testers = np.zeros(size, stretches.TESTER)
+        testers["place"] = testers["first"] = first + np.arange(size)
+        testers["end"], testers["stride"], testers["slot"], testers["open"] = first + count, size, -1, 1
+        return testers
+
+
+# A greedy demon costs more, since its policy is read from its weights at every decision.
+_PLAIN, _GREEDY, _WATCHED = Quota(256, 128, 8192), Quota(64, 32, 256), Quota(0, 1, 2**31)
 _SUMMARIZED = 1000
 _COPIED_AT_ONCE = 4096
-
-
-def _testers(first: int, count: int, *, fewest: int, share: int, most: int) -> Records:
-    """For `count` places of the rota."""
-    testers = np.zeros(min(count, max(fewest, count // share), most), stretches.TESTER)
-    testers["place"] = testers["first"] = first + np.arange(len(testers))
-    testers["end"], testers["stride"], testers["slot"], testers["open"] = first + count, len(testers), -1, 1
-    return testers
 
 
 class Scoreboard(Part):
@@ -37,15 +47,20 @@ class Scoreboard(Part):
         banks = np.zeros(len(blueprint.banks), stretches.BANK)
         for field in stretches.BANK.names or ():
             banks[field] = getattr(blueprint.banks, field)
-        greedy = np.repeat(banks["policy"] == GREEDY, blueprint.banks.size)
-        self._rota = np.concatenate([np.flatnonzero(~greedy), np.flatnonzero(greedy)], dtype=np.int32)
-        others = len(greedy) - int(greedy.sum())
-        self._testers = np.concatenate(
-            [_testers(0, others, **_TESTERS), _testers(others, len(greedy) - others, **_GREEDY_TESTERS)]
-        )
+        kinds = np.repeat(banks["policy"] == GREEDY, blueprint.banks.size).astype(np.int8)
+        self._watched, self._excursions = blueprint.slot_of[blueprint.watched], agent.part(Excursions)
+        self.watched_names = [blueprint.catalog.name(demon) for demon in blueprint.watched.tolist()]
+        self._predictions, kinds[self._watched] = horde.predictions, 2
+        horde.make_prompt(self._watched)
+        groups = [np.flatnonzero(kinds == kind) for kind in range(3)]
+        self._rota, testers, first = np.concatenate(groups, dtype=np.int32), [], 0
+        for quota, group in zip((_PLAIN, _GREEDY, _WATCHED), groups, strict=True):
+            testers.append(quota.testers(first, len(group)))
+            first += len(group)
+        self._testers = np.concatenate(testers)
         # At random, since an even step could keep meeting the same member of each family.
-        count = min(len(greedy), _SUMMARIZED)
-        self._summarized = np.sort(np.random.default_rng(0).choice(len(greedy), count, replace=False))
+        count = min(len(kinds), _SUMMARIZED)
+        self._summarized = np.sort(np.random.default_rng(0).choice(len(kinds), count, replace=False))
         self.arguments = (
             self._testers, np.zeros((len(self._testers), stretches.STRETCHES), stretches.STRETCH), self.sums,
             self._rota, banks, np.zeros((1, len(blueprint.actions))), horde.learned_steps, horde.predictions,
@@ -65,6 +80,19 @@ class Scoreboard(Part):
     def summary(self) -> dict[str, float]:
         """Of a sample, if the horde is large."""
         return record.summary_of(self.figures(self._summarized))
+
+    def report(self) -> dict[str, dict[str, float]]:
+        """Each watched demon's latest prediction, and its score: by excursions, if it is tested so."""
+        by_excursions, report = self._excursions.report() if self._excursions else {}, {}
+        errors = np.sqrt(record.moments_of(self.sums[self._watched])[0])
+        columns = self._predictions[self._watched], errors, *self.figures(self._watched)
+        for name, (prediction, error, *figures) in zip(
+            self.watched_names, np.transpose(columns).tolist(), strict=True
+        ):
+            own = dict(zip(record.FIGURES, figures, strict=True))
+            score = for_log(error=error, **own) if np.isfinite(own["explained"]) else {}
+            report[name] = {"prediction": float(f"{prediction:.4g}"), **by_excursions.get(name, score)}
+        return report
 
     def after_step(self, agent: AgentView) -> None:
         self._step(agent.horde.live_address(), agent.choice.action, agent.choice.behavior is not None)

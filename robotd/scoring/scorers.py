@@ -1,18 +1,15 @@
-"""Scores on-policy demons on what the behavior did: a few as the agent runs, or many over a whole run."""
+"""Scores on-policy demons on every tick of a whole run."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from robotd.arrays import Floats, Integers, Slots
+from robotd.arrays import Floats, Integers
 from robotd.compiler.catalog import spread
-from robotd.parts import AgentView, Part
-from robotd.scoring.returns import BETA, PREDICTION, SUMS, TRACKS, WINDOW_S, Score, add_known_returns
+from robotd.parts import AgentView
+from robotd.scoring.returns import SUMS, WINDOW_S, Score, add_known_returns
 from robotd.scoring.tap import Tap, demons_named, is_on_policy
-from robotd.scoring.trials import Excursions
 
-# Long enough for the return to become known at β = 0.001.
-WATCHED_TICKS = 8192
 MOST_DEMONS = 64
 # A Scorer's ring holds about this many ticks in all.
 _BUFFER_TICKS = 2**21
@@ -22,8 +19,8 @@ _FEWEST_TICKS, _MOST_TICKS = 2**14, 2**18
 class _Ring:
     """A tap's latest ticks, which wait here until their returns are known, and each demon's score."""
 
-    def __init__(self, tap: Tap, scores: list[Score], *, forgets: bool) -> None:
-        self.tap, self.scores, self._forgets = tap, scores, forgets
+    def __init__(self, tap: Tap, scores: list[Score]) -> None:
+        self.tap, self.scores = tap, scores
         self.length, self.ticks = tap.tracks.shape[2], 0
         self.windows = np.zeros(self.length, np.intp)  # the window of a score that each tick belongs to
         self.unscored = [0] * len(scores)  # by demon, the first tick that is still to be scored
@@ -34,64 +31,15 @@ class _Ring:
 
     def restart(self, k: int) -> None:
         """The demon now asks another question, of which its score says nothing."""
-        self.scores[k].windows[:], self.unscored[k] = 0, self.ticks
+        self.scores[k].windows[:], self.scores[k].so_far[:], self.unscored[k] = 0, 0, self.ticks
 
-    def settle(self, k: int) -> Score:
+    def settle(self, k: int) -> None:
         first, score = max(self.unscored[k], self.ticks - self.length), self.scores[k]
         if (lacking := self.windows[self.at - 1] + 1 - len(score.windows)) > 0:
             score.windows = np.vstack([score.windows, np.zeros((lacking, len(SUMS)))])
         self.unscored[k] = add_known_returns(
-            self.tap.tracks[k], first, self.ticks, score.windows, self.windows, self._forgets
+            self.tap.tracks[k], first, self.ticks, score.windows, self.windows, score.so_far
         )
-        return score
-
-
-class Watch(Part):
-    """The config's watched demons, for status lines. Their scores forget, so that they show progress."""
-
-    def __init__(self, agent: AgentView) -> None:
-        blueprint, self._excursions = agent.blueprint, agent.part(Excursions)
-        demons = blueprint.watched.tolist()
-        self.names = [blueprint.catalog.name(demon) for demon in demons]
-        self._on_policy = is_on_policy(blueprint)[demons]
-        self.tap = Tap(agent, demons, WATCHED_TICKS)
-        self._ring = _Ring(self.tap, [Score() for _ in demons], forgets=True)
-
-    @property
-    def at(self) -> int:
-        return self._ring.at
-
-    @classmethod
-    def warm_up(cls, agent: AgentView) -> None:
-        add_known_returns(np.zeros((len(TRACKS), 1)), 0, 0, Score().windows, np.zeros(1, np.intp), True)
-
-    def after_step(self, agent: AgentView) -> None:
-        ring = self._ring
-        ring.tap.copy(ring.ticks % WATCHED_TICKS, agent.follows_on)
-        ring.ticks += 1
-
-    def count_steps(self, count: int, follows_on: bool) -> None:
-        """Compiled code has filled so many ticks of the tap, from `at` on."""
-        if not follows_on:
-            self.tap.tracks[:, BETA, self.at] = np.nan
-        self._ring.ticks += count
-
-    def forget(self, slots: Slots, *, replaced: bool) -> None:
-        if replaced:
-            for k in np.flatnonzero((self._ring.tap.slots[:, None] == slots).any(axis=1)).tolist():
-                self._ring.restart(k)
-
-    def report(self) -> dict[str, dict[str, float]]:
-        """Each demon's latest prediction, and how well it has lately predicted its true returns."""
-        report, ring, tested = {}, self._ring, self._excursions.report() if self._excursions else {}
-        for k, name in enumerate(self.names):
-            figures = {"prediction": float(f"{ring.tap.tracks[k, PREDICTION, ring.at - 1]:.4g}")}
-            if self._on_policy[k] and (score := ring.settle(k)).ticks:
-                figures["error"] = float(f"{score.error:.4g}")
-                if score.variance:
-                    figures["explained"] = round(score.explained, 3)
-            report[name] = figures | tested.get(name, {})
-        return report
 
 
 class Scorer:
@@ -165,7 +113,7 @@ class Scorer:
         # The spare ticks keep the demons from all falling into the same cache sets.
         self._full_at = min(max(_BUFFER_TICKS // max(1, len(demons)), _FEWEST_TICKS), _MOST_TICKS) + 8
         tap = Tap(agent, demons, self._full_at, after_a_step=True)
-        self._ring = _Ring(tap, [self._scores[name] for name in names], forgets=False)
+        self._ring = _Ring(tap, [self._scores[name] for name in names])
 
     def _settle(self) -> None:
         """Scores the ticks whose returns are known, and keeps the others, up to 7/8 of the ring."""

@@ -99,12 +99,6 @@ class Tap:
         sources = horde.predictions, horde.r, horde.z, horde.beta
         self._copy = bind(copy_tracks, self.tracks, self.places, *sources, whole_numbers=1)
 
-    def copy(self, at: int, follows_on: bool) -> None:
-        """The part of `note` that is cheap enough for the agent's own step. It heeds only breaks."""
-        self._copy(at)
-        if not follows_on:
-            self.tracks[:, BETA, at] = np.nan
-
     def note(self, agent: AgentView, at: int) -> bool:
         """After every tick. False, and NaN, if the agent did not step on it."""
         tracks, earlier = self.tracks, self._questions
@@ -113,7 +107,9 @@ class Tap:
         if agent.steps == self._steps:
             tracks[:, :, at] = np.nan
             return False
-        self.copy(at, agent.follows_on and self._steps >= 0)
+        self._copy(at)
+        if not (agent.follows_on and self._steps >= 0):
+            tracks[:, BETA, at] = np.nan
         self._steps = agent.steps
         if agent.choice.behavior is not None and self._off_policy:
             self._mark_strays(agent.horde, agent.choice.action, at)

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from robotd.scoring.returns import LONGEST_SCORE_TICKS, SHORTEST_SCORE_TICKS, true_returns
+from robotd.scoring.returns import true_returns
 from tests.support.agents import Rig
 
 ONE_FEATURE = "features: []\n"
@@ -192,21 +192,3 @@ def test_true_returns_match_the_defining_sum():
         alive = np.cumprod(np.append(1, 1 - beta[t + 1 : end - 1]))
         assert returns[t] == pytest.approx(alive @ (r + beta * z)[t + 1 : end])
     assert np.isnan(returns[[20, 59]]).all()
-
-
-def test_the_online_score_is_that_of_the_true_returns():
-    rig = Rig("features: [{tiles: {wall: [-1, 1], ir_left: [-1, 1]}}]\ndemons: {d: {beta: 0.05, z: wall}}")
-    wave, predictions = np.sin(np.arange(40_000) / 30), []
-    for tick, value in enumerate(wave):
-        rig.step(wall=value, ir_left=np.cos(tick / 30) if tick % 4000 < 2000 else 0)
-        predictions.append(rig.prediction("d"))
-        if tick % 500 == 499:
-            report = rig.agent.watch.report()["d"]
-    returns = true_returns(np.zeros_like(wave), wave, np.full_like(wave, 0.05))
-    known = np.flatnonzero(np.isfinite(returns))
-    kept = 1 - 1 / np.clip(known / 4, SHORTEST_SCORE_TICKS, LONGEST_SCORE_TICKS)
-    weights = np.append(np.cumprod(kept[:0:-1])[::-1], 1)
-    mse = np.average((np.array(predictions) - returns)[known] ** 2, weights=weights)
-    variance = np.cov(returns[known], aweights=weights, ddof=0)
-    assert (report["error"], report["explained"]) == pytest.approx((mse**0.5, 1 - mse / variance), abs=0.002)
-    assert report["explained"] > 0.7

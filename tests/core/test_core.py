@@ -11,16 +11,16 @@ from tests.support.agents import blueprint_of
 
 def test_the_default_config_drives_and_learns_its_true_returns():
     simulation = Simulation(build_for_robot(load_config(None)), seed=1)
-    truth, watch = simulation.emulator.truth, simulation.core.agent.watch
+    truth, scoreboard = simulation.emulator.truth, simulation.core.agent.scoreboard
     simulation.run(30)
-    assert watch.report()["speed_soon[beta=0.02]"]["explained"] > 0.6
+    assert scoreboard.report()["speed_soon[beta=0.02]"]["explained"] > 0.6
     pressed = 0
     for _ in range(6000):
         simulation.step()
         pressed += truth.bumped
     assert (truth.metres > 8, truth.bumps > 10, pressed < 1000) == (True, True, True)
-    assert watch.report()["ir_soon"]["explained"] > 0.7
-    assert watch.report()["bump_soon[beta=0.1]"]["explained"] > 0.25
+    assert scoreboard.report()["ir_soon"]["explained"] > 0.7
+    assert scoreboard.report()["bump_soon[beta=0.1]"]["explained"] > 0.25
 
 
 def test_warming_up_changes_nothing():

@@ -56,10 +56,10 @@ def test_a_replaced_demon_is_not_scored_by_the_question_before():
     for tick, noise in enumerate(np.random.default_rng(0).random(ROUND_TICKS)):
         rig.step(wall=tick % 100, ir_left=noise)
         if tick == 1400:
-            assert all("error" in scores for scores in rig.agent.watch.report().values())
+            assert all("error" in scores for scores in rig.agent.scoreboard.report().values())
         if replaced(rig, "own") == replaced(rig, "other") == [True]:
             break
-    assert not any("error" in scores for scores in rig.agent.watch.report().values())
+    assert not any("error" in scores for scores in rig.agent.scoreboard.report().values())
 
 
 def test_each_kind_of_weed_is_told_and_retired():

@@ -57,6 +57,9 @@ STATUS = {
     [
         ({}, "Driving (forward) at 200, 200 mm/s. On time (p99 0.50 ms). 3 demons learning. Battery 82%."),
         ({"recently_missed": 1, "skipped_share": 0.25}, "LATE: 1 tick missed. 3 demons learning; OVERLOADED"),
+        ({"scores": {"tested_share": 0.0}}, "3 demons learning; none is tested yet."),
+        ({"scores": {"tested_share": 0.5, "explained": 0.9, "reading": -1.0, "span_s": 61.2}},
+         "50% are tested, and their median explains 90% over 61 s (the reading: none)."),
         ({"skipped_share": 0.01}, "3 demons learning; 1% of updates skipped."),
         ({"skipped_share": 0.0004}, "3 demons learning; 0.04% of updates skipped."),
         ({"skipped_share": 0.011}, "3 demons learning; OVERLOADED: 1.1% of updates skipped."),
@@ -82,7 +85,7 @@ def test_a_status_fits_a_terminal_and_lists_the_predictions(monkeypatch):
     lines = render(Event("status", "info", STATUS), 0).splitlines()
     assert max(map(len, lines)) <= 80
     table = [["demon", "prediction", "explained"], ["near", "1234", "90%"], ["new", "0", "none"]]
-    assert [line.split() for line in lines[-4:]] == [*table, ["if_left", "0.25"]]
+    assert [line.split() for line in lines[-4:]] == [*table, ["if_left", "0.25", "untested"]]
 
 
 @pytest.mark.parametrize(("is_journal", "opening"), [(True, "<4>{"), (False, "{")])

@@ -71,7 +71,7 @@ def outcome(opened):
         "tracks": np.concatenate(tracks.seen, axis=2),
         "learned": [array.tobytes() for array in agent.horde.read_weights(slots)],
         "kept": [agent.snapshot(), agent.states.arrays(transient=True), agent.read_traits(slots)],
-        "watched": agent.watch.report(),
+        "watched": agent.scoreboard.report(),
     }
 
 

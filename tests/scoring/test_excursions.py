@@ -35,7 +35,7 @@ def test_an_excursion_follows_the_policy_with_its_exact_b_and_learns_nothing():
     assert (len(told), away) == (12, 12 * 50)  # the return is known after 44 ticks; then the hold runs out
     assert {fields["actual"] for fields in told} == {10}
     assert [fields["predicted"] for fields in told] == [10] * 12
-    report = rig.agent.watch.report()["ticks"]
+    report = rig.agent.scoreboard.report()["ticks"]
     assert (report["trials"], report["actual"]) == (12, 10)
     assert rig.events("policy_not_covered") == []
 
@@ -49,7 +49,7 @@ def test_a_greedy_demon_is_also_tried_against_a_random_policy():
     """)
     for _ in range(15_000):
         rig.step()
-    report = rig.agent.watch.report()["seek"]
+    report = rig.agent.scoreboard.report()["seek"]
     assert (report["success"], report["random_success"] < 0.4) == (1, True)
 
 
@@ -67,7 +67,7 @@ def test_the_safety_layer_rules_an_excursion_and_a_pause_voids_it():
     simulation.step([Control("resume")])
     simulation.run(0.5)
     assert (core.learning, core.agent.frozen) == (True, False)
-    assert core.agent.watch.report()["d"]["trials"] == 0
+    assert core.agent.scoreboard.report()["d"]["trials"] == 0
 
 
 def test_a_recording_with_excursions_verifies_across_a_reload(tmp_path):

@@ -33,6 +33,9 @@ def test_an_on_policy_demon_and_its_baselines_score_as_on_the_true_returns():
         for guess in (np.array(predictions), wall, 0 * wall)
     ]
     assert figures(rig, "d")[:3] == pytest.approx(expected, abs=0.06)
+    report = rig.agent.scoreboard.report()["d"]
+    assert report["explained"] == pytest.approx(expected[0], abs=0.06)
+    assert report["error"] ** 2 == pytest.approx((1 - expected[0]) * returns.var(), rel=0.15)
     assert 30 < figures(rig, "d")[3] < 60
 
 
@@ -76,7 +79,7 @@ def test_no_return_runs_across_a_break_and_a_reset_demon_is_untested():
 
 
 def test_late_banks_are_scored_in_rotation_on_fresh_predictions(monkeypatch):
-    monkeypatch.setattr(scoreboard, "_TESTERS", {"fewest": 2, "share": 128, "most": 2})
+    monkeypatch.setattr(scoreboard, "_PLAIN", scoreboard.Quota(2, 128, 2))
     config = "loop: {rate_hz: 20}\nwatch: []\ndemons: {d: {beta: [0.5, 0.4, 0.3], z: wall}}"
     prompt, late = Rig(FEATURES + config), Rig(FEATURES + config)
     for rig in (prompt, late):

@@ -91,5 +91,18 @@ def test_every_score_agrees_on_whether_a_return_varied(ripple):
         rig.step(wall=value)
         scorer.add(rig.agent)
     outcomes = np.stack([pascals, pascals], axis=1)
-    assert ("explained" in rig.agent.watch.report()["d"]) == bool(ripple)
+    assert ("explained" in rig.agent.scoreboard.report()["d"]) == bool(ripple)
     assert bool(scorer.finish()["d"].variance) == bool(score_of(outcomes).variance) == bool(ripple)
+
+
+def test_the_baselines_are_scored_on_the_same_returns_and_see_only_the_past(monkeypatch):
+    monkeypatch.setattr(scoring, "_MOST_TICKS", 700)
+    rig, scorer, wave = Rig(CONFIG), Scorer(), np.sin(np.arange(3000) / 80)
+    for value in wave:
+        rig.step(wall=value)
+        scorer.add(rig.agent)
+    score, returns = scorer.finish()["d[beta=0.2]"], true_returns(0 * wave + 0.1, wave, 0 * wave + 0.2)
+    reading = wave + 0.1 / 0.2
+    mean = np.cumsum(reading) / np.arange(1, 3001)
+    assert score.reading_mse == pytest.approx(np.nanmean((reading - returns) ** 2), rel=1e-3)
+    assert score.mean_mse == pytest.approx(np.nanmean((mean - returns) ** 2), rel=1e-3)

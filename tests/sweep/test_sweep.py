@@ -190,13 +190,18 @@ def test_without_dask_the_message_says_how_to_get_it(monkeypatch):
         swept(RATES, serial=False)
 
 
-def test_off_policy_demons_are_scored_on_the_emulator_and_named_as_unscored_on_a_recording(capsys):
+def test_off_policy_demons_and_greedy_ones_are_ranked_or_named_as_unscored(capsys):
     greedy = "  fastest: {pi: greedy, beta: 0.1, z: wheel_left}"
     Path("robot.yaml").write_text(SMALL.replace("pi: forward", "pi: left") + greedy)
     best, worst = swept("demons.ahead.rate=1e-6,0.1", config="robot.yaml", inputs=[], seeds=1, seconds=60)
     assert best["demons.ahead.rate"] == "0.1"
     assert float(best["of ahead"]) < float(worst["of ahead"]) / 5
-    assert logged(capsys, "demons_not_scored")[0]["demons"] == ["fastest"]
+    assert float(best["of fastest"]) > 0
+    assert not logged(capsys, "demons_not_scored")
+    Run(Path("day"), SMALL + "behavior: {policy: uniform, repeat: 0.7}").run(90).close()
+    best, worst = swept("demons.fastest.rate=1e-6,0.1", config="robot.yaml", inputs=["day"])
+    assert float(best["of fastest"]) < float(worst["of fastest"]) / 2
+    capsys.readouterr()
     Run(Path("night")).run(4).close()
     swept("learning.rate=0.1", config="robot.yaml", inputs=["night"])
     assert logged(capsys, "demons_not_scored")[0]["demons"] == ["ahead", "fastest"]

@@ -12,6 +12,8 @@ from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.questions import Formulas, question_of
 from robotd.config.agent import Generator
 from robotd.config.loader import ConfigFile
+from robotd.config.schema import CheckpointConfig
+from robotd.core.agent import Agent
 from robotd.errors import InputError, suggest
 from robotd.offline.check.summary import build_for_check
 from robotd.persistence.description import wanted_by
@@ -19,7 +21,7 @@ from robotd.persistence.state import Loader, unused_agent
 from robotd.scoring.tap import demons_named
 from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.checkpoint.folder import CheckpointStore, copy_weights
-from robotd.store.checkpoint.matching import FRESH
+from robotd.store.checkpoint.matching import FRESH, Match
 from robotd.store.state_dir import Lineage, known_state_dirs
 
 MOST_DEMONS = 1024
@@ -31,15 +33,10 @@ def ask(
     blueprint = build_for_check(config)
     demons, heading = _demons_to_ask(blueprint, names), ""
     if blueprint.pool is not None:
-        files = [CheckpointFile(checkpoint)] if checkpoint else _newest_files(blueprint, state_dir)
-        agent = unused_agent(blueprint)
-        loader = Loader(agent)
-        found = copy_weights(
-            files,
-            wanted_by(blueprint),
-            lambda slots, _, traits: loader.traits(slots, traits),
+        files = (
+            [CheckpointFile(checkpoint)] if checkpoint else newest_files(config.value.checkpoints, state_dir)
         )
-        loader.finish({})
+        agent, found = as_saved(blueprint, files)
         if len(used := np.setdiff1d(found.source[blueprint.pool.slots], FRESH)):
             heading = f"# The pool is as it was saved in {str(files[used[0]].path)!r}.\n"
         else:
@@ -48,9 +45,16 @@ def ask(
     return heading + as_yaml(config, blueprint, demons, brief=brief)
 
 
-def _newest_files(blueprint: Blueprint, state_dir: Path | None) -> list[CheckpointFile]:
+def as_saved(blueprint: Blueprint, files: Sequence[CheckpointFile]) -> tuple[Agent, Match]:
+    """An agent with the questions and scores of these files, but no weights."""
+    loader = Loader(agent := unused_agent(blueprint))
+    found = copy_weights(files, wanted_by(blueprint), lambda slots, _, traits: loader.traits(slots, traits))
+    loader.finish({})
+    return agent, found
+
+
+def newest_files(config: CheckpointConfig, state_dir: Path | None) -> list[CheckpointFile]:
     """The checkpoints of whichever ran last: the robot, the emulator or a table."""
-    config = blueprint.config.value.checkpoints
     stores = [
         CheckpointStore(folder, lineage, config, read_only=True).sources()
         for folder in known_state_dirs(state_dir)

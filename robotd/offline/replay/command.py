@@ -191,7 +191,7 @@ def _run(
         playback.after_tick = meter.see_robot
     else:
         meter = Meter(playback.agent)
-    scores = Scores(playback.agent.watch.names)
+    scores = Scores(playback.agent.scoreboard.watched_names)
     only_logs = not (request.export or request.cut or request.save_checkpoint or request.verify)
     playback.agent.warm_up()
     with progress_bar("Replaying") as show:

@@ -10,17 +10,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from robotd.arrays import Slots
+from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_hardware
 from robotd.compiler.catalog import spread
 from robotd.config.loader import ConfigFile
 from robotd.errors import RobotdError
-from robotd.horde.banks import GREEDY
 from robotd.offline.evaluate.rollouts import STARTS, evaluate, resume_if_paused
 from robotd.offline.replay.playback import open_playback, play
 from robotd.offline.replay.scores import Scores
 from robotd.offline.simulate import Simulation
 from robotd.persistence.build_id import build_id, code_id
 from robotd.robot.driver import Hardware
+from robotd.scoring.record import moments_of
 from robotd.scoring.returns import WINDOW_S, Score
 from robotd.scoring.scorers import Scorer
 from robotd.scoring.tap import demons_named, is_on_policy
@@ -29,6 +31,7 @@ from robotd.store.table.log import TableOptions
 
 # Following policies costs several times what learning does, so the effort keeps pace with the run's length.
 SECONDS_PER_START, FEWEST_STARTS, MOST_OFF_POLICY = 5, 10, 16
+MOST_FROM_A_RECORDING = 256
 
 # By demon, the mean squared error and the variance of the return.
 ErrorsByDemon = dict[str, tuple[float, float]]
@@ -105,9 +108,17 @@ def run_job(job: Job, files: Files) -> JobResult:
 def _score_recorded(
     config: ConfigFile, source: Recorded, paths: Sequence[Path], names: Sequence[str]
 ) -> ErrorsByDemon:
-    scores = Scores(names)
-    elapsed_ns = play(open_playback(paths, config, source.table), [scores])
-    return _late_errors(scores.finish(), elapsed_ns / 1e9)
+    scores, playback = Scores(names), open_playback(paths, config, source.table)
+    elapsed_ns = play(playback, [scores])
+    errors = _late_errors(scores.finish(), elapsed_ns / 1e9)
+    blueprint, scoreboard = playback.agent.blueprint, playback.agent.scoreboard
+    demons = _off_policy(blueprint, names)
+    # The first ones, since an even sample of those tested would differ between settings.
+    demons = demons[np.isfinite(scoreboard.figures(blueprint.slot_of[demons])[0])][:MOST_FROM_A_RECORDING]
+    moments = moments_of(scoreboard.sums[blueprint.slot_of[demons]]).tolist()
+    for demon, mse, variance in zip(demons.tolist(), *moments, strict=True):
+        errors[blueprint.catalog.name(demon)] = mse, variance
+    return errors
 
 
 def _score_emulated(config: ConfigFile, source: Emulated, world: Path, names: Sequence[str]) -> ErrorsByDemon:
@@ -132,12 +143,14 @@ def _late_errors(scores: dict[str, Score], seconds: float) -> ErrorsByDemon:
     return {name: (score.mse, score.variance) for name, score in late.items() if score.ticks}
 
 
-def _score_off_policy(simulation: Simulation, names: Sequence[str], learned_s: float) -> ErrorsByDemon:
-    """By following each policy from sampled states. A greedy demon's policy differs with every setting."""
-    blueprint = simulation.core.blueprint
+def _off_policy(blueprint: Blueprint, names: Sequence[str]) -> Slots:
     wanted = [demon for name in names for demon in demons_named(blueprint, name)] or range(blueprint.n_demons)
-    greedy = np.repeat(blueprint.sources.policy == GREEDY, blueprint.banks.size)[blueprint.slot_of]
-    candidates = np.intersect1d(wanted, np.flatnonzero(~(greedy | is_on_policy(blueprint))))
+    return np.intersect1d(wanted, np.flatnonzero(~is_on_policy(blueprint))).astype(np.intp)
+
+
+def _score_off_policy(simulation: Simulation, names: Sequence[str], learned_s: float) -> ErrorsByDemon:
+    """By following each policy from sampled states."""
+    candidates = _off_policy(simulation.core.blueprint, names)
     demons, starts = spread(candidates, MOST_OFF_POLICY), min(int(learned_s / SECONDS_PER_START), STARTS)
     if not demons or starts < FEWEST_STARTS:
         return {}

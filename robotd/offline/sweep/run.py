@@ -217,10 +217,7 @@ def _require_a_winner(rows: Sequence[RankedSetting]) -> None:
         (failure, status), _ = failures.most_common(1)[0]
         kind = InputError if status == InputError.exit_status else RobotdError
         raise kind("no setting could be ranked", failure)
-    next_step = (
-        "Give it data long enough for returns to vary. A recording scores only `pi: behavior`, "
-        "and `pi: greedy` is for `robotd evaluate`."
-    )
+    next_step = "Give it data long enough for returns to vary, in which the demons' policies are followed."
     raise InputError("no demon could be scored", next_step)
 
 
@@ -235,7 +232,9 @@ def _log_results(
         if not any(name == family or name.startswith(f"{family}[") for name in scored)
     ]
     if unscored:
-        message = "These are greedy, weeded, off-policy on a recording, unsampled, or short of varied returns"
+        message = (
+            "These are weeded, unsampled, too seldom followed in a recording, or short of varied returns"
+        )
         log(Event("demons_not_scored", "warning", {"message": message, "demons": unscored[:20]}))
     if rows[-1].group > 1:
         message = (
