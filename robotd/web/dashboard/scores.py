@@ -1,4 +1,4 @@
-"""Every demon's score at one moment: from the daemon's feed, read as a dashboard does, or from its checkpoint."""
+"""Every demon's score from the daemon's feed, read as a dashboard does, or from its checkpoint."""
 
 import contextlib
 import socket
@@ -56,16 +56,16 @@ def read_scores(config: ConfigFile | None, state_dir: Path | None) -> HordeScore
         with contextlib.suppress(FileNotFoundError, NotADirectoryError, ConnectionError):
             (_, about, text), *messages = _one_sweep(folder)
             if config is None or config.text == text.decode():
-                mirror = Mirror(folder, about, text)
-                for message in messages:
-                    mirror.take(*message)
-                table = mirror.demon_table
-                figures = table.columns[[DEMON_COLUMNS.index(name) for name in FIGURES]]
-                question = table.question
-                return HordeScores(
-                    "the running daemon", table.catalog, figures, lambda d: question(d).caption
-                )
+                return _from_feed(Mirror(folder, about, text), messages)
     return _from_checkpoint(config, state_dir)
+
+
+def _from_feed(mirror: Mirror, messages: list[_Message]) -> HordeScores:
+    for message in messages:
+        mirror.take(*message)
+    table = mirror.demon_table
+    figures = table.columns[[DEMON_COLUMNS.index(name) for name in FIGURES]]
+    return HordeScores("the running daemon", table.catalog, figures, lambda d: table.question(d).caption)
 
 
 def _one_sweep(state_dir: Path) -> list[_Message]:
