@@ -35,8 +35,9 @@ STRETCHES = 6  # a tester
 
 # The behavior seldom keeps to another policy until 99% of a question has passed.
 OFF_POLICY_UNKNOWN_SHARE = 0.125
-# One rare action must not outweigh all the rest. What this cuts from a stretch counts as not seen.
-LARGEST_RATIO = 25.0
+# A few rare stretches must not outweigh all the rest. The first bound leans a score towards the states in
+# which the behavior takes the policy's actions. What the second cuts off counts as not seen.
+LARGEST_OFFER, LARGEST_WEIGHT = 60.0, 240.0
 # An on-policy demon need not heed decisions, which may come on every tick.
 _ON_POLICY_TICKS = 10
 # The sums forget over half of the time for which the demon has been tested, within these bounds.
@@ -106,7 +107,7 @@ def _move_on(tester: Any, stretches: Records, sums: Singles, ratio: float, tick_
         if stretch.open <= unknown:
             _add_return(tester, stretch, sums)
             stretch.weight = 0
-        stretch.weight *= ratio
+        stretch.weight = min(stretch.weight * ratio, max(stretch.weight, LARGEST_WEIGHT))
         any_left |= stretch.weight > 0
     tester.turn_ticks = min(tester.turn_ticks + tester.ticks, 2**30)
     tester.gain, tester.open, tester.ticks = 0.0, 1.0, 0
@@ -175,7 +176,7 @@ def step(
                 pi = _greedy_share(values[0], banks[bank].excluded, action)
             else:
                 pi = policies[tester.policy, action]
-            ratio = min(pi / behavior[action], LARGEST_RATIO) if pi > 0 and behavior[action] > 0 else 0.0
+            ratio = pi / behavior[action] if pi > 0 and behavior[action] > 0 else 0.0
         any_left = _move_on(tester, stretches, sums, ratio, tick_s)
         moved += 1
         if tester.first + tester.stride < tester.end and tester.turn_ticks * tick_s > TURN_S:
@@ -184,7 +185,7 @@ def step(
                 following = tester.place + tester.stride
                 tester.place, tester.slot = following if following < tester.end else tester.first, -1
         elif decides:
-            tester.offer = ratio
+            tester.offer = min(ratio, LARGEST_OFFER)
         if predicted and tester.offer > 0:
             reading = z[target] + (r[target] / ending if ending > 0 else 0.0)
             if ending < 1 and interest[bank] > 0 and math.isfinite(reading + predictions[tester.slot]):
