@@ -46,7 +46,8 @@ def baselines(r: Floats, z: Floats, beta: Floats, so_far: Floats) -> Floats:
     """
     guesses = np.empty((2, len(r)))
     for t in range(len(r)):
-        if np.isfinite(gain := r[t] + beta[t] * z[t]):
+        gain = r[t] + beta[t] * z[t]
+        if np.isfinite(gain):
             so_far[0] += gain
             so_far[1] += beta[t]
         reading = z[t] + (r[t] / beta[t] if beta[t] > 0 else 0.0)
