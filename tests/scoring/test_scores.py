@@ -43,7 +43,9 @@ def test_scores_are_those_of_the_whole_series_however_small_the_buffer(monkeypat
         returns, score = np.concatenate([*halves])[1000:], whole.after(10)
         errors = predicted[1000:] - returns
         assert score.ticks == np.isfinite(returns).sum()
-        assert (score.mse, score.bias) == pytest.approx((np.nanmean(errors**2), np.nanmean(errors)), rel=0.01)
+        assert score.mse == pytest.approx(np.nanmean(errors**2), rel=0.01)
+        # The bias is near 0, and a return at the buffer's end is known only to 1%.
+        assert score.bias == pytest.approx(np.nanmean(errors), abs=0.001 * score.error)
         assert score.variance == pytest.approx(np.nanvar(returns), rel=0.01)
         assert score.after(40).mse == pytest.approx(np.nanmean(errors[3000:] ** 2), rel=0.01)
         assert [end_s for end_s, _ in score.curve(3)] == [20, 40, 60]
