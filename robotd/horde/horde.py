@@ -181,7 +181,8 @@ class Horde:
             n_threads,
             len(self.frames),
         )
-        context["grain"] = max(1, min(_BATCH_ROWS // rows_per_demon, self.full_limit // n_threads))
+        batch = _BATCH_ROWS // rows_per_demon * int(np.median(self.periods) if len(self.periods) else 1)
+        context["grain"] = max(1, min(batch, self.full_limit // n_threads))
         return context
 
     def __setattr__(self, name: str, value: Any) -> None:

@@ -70,7 +70,7 @@ FRAME_NUMBERS = [name for name in FRAME.names or () if name not in FRAME_ARRAYS.
 VISITS = _record("", "unit total staleness usual_staleness ticks")
 # One thread's scratch: the numbers that a bank's demons share in one step. The first four are addresses.
 PLAN = _record(
-    "pi others exits entries n_others n_exits n_entries reopens learns updated fetched",
+    "pi others exits entries n_others n_exits n_entries reopens learns updated",
     singles="beta gamma horizon inverse_beta slack eta early_eta g q exit_ratio trace_x open_x"
     " trace_x_bar open_x_bar"
     " pi_taken correction correction_taken correction_x e_dot_e e_dot_x decay interest weight last_weight"

@@ -18,6 +18,7 @@ from robotd.horde.native import (
     int64s,
     kernel,
     monotonic_ns,
+    prefetch,
     restore_float_mode,
     sem_post,
     sem_trywait,
@@ -27,6 +28,7 @@ from robotd.horde.native import (
     uint8s,
 )
 from robotd.horde.records import (
+    BANK,
     bank_at,
     feed_at,
     frame_of,
@@ -41,7 +43,7 @@ from robotd.horde.turns import BANK_OVERHEAD, arrange, banks_within, end_tick
 NO_DEADLINE = 2**62
 BAD_INPUT = -1
 PLAN_SPACING = 2  # records between the threads' plans, which must not share a cache line
-_MOST_FETCHED_BYTES = 2048
+_MOST_FETCHED_BYTES, _BANK_BYTES = 2048, BANK.itemsize
 _SPIN_NS = 100_000  # waking from a sleep would take longer than the others' last banks
 
 
@@ -53,45 +55,58 @@ def _is_due(horde: Record, index: int) -> bool:
 
 
 @inlined
-def _fetch(start: int, count: int) -> int:
-    total = 0
-    for address in range(start & -CACHE_LINE_BYTES, start + count, CACHE_LINE_BYTES):
-        total += int32s(address)[0]
-    return total
+def _next_due(horde: Record, place: int, end: int) -> int:
+    """The first place of the order from this one on whose bank is due, or `end`. Fetches its record."""
+    while place < end and not _is_due(horde, int64s(horde.order)[place]):
+        place += 1
+    if place < end:
+        record = horde.banks + _BANK_BYTES * int64s(horde.order)[place]
+        for offset in range(0, _BANK_BYTES + CACHE_LINE_BYTES - 8, CACHE_LINE_BYTES):
+            prefetch(record + offset)
+    return place
 
 
 @inlined
-def _fetch_ahead(horde: Record, bank: Record, index: int) -> int:
-    """Loads what a small late bank will need, all at once. A prefetch may be dropped, but not these loads."""
-    span, decided = horde.n_blocks * bank.row_stride, False
-    total = _fetch(bank.head, min(bank.rows - bank.head, _MOST_FETCHED_BYTES))
-    for stamp in range(horde.stamp + 1 - bank.reach, horde.stamp + 1):
-        frame, previous = frame_of(horde, stamp), frame_of(horde, stamp - 1)
-        decided |= frame.decision != 0
-        for by_bank in (frame.beta, frame.lam, frame.interest):
-            total += int32s(by_bank + 8 * index)[0]
-        total += int32s(frame.r)[bank.first_target] + int32s(frame.z)[bank.first_target]
-        for k in range(frame.n_changed):
-            i, rows = int32s(frame.changed)[k], bank.rows + frame.action * bank.row_stride
-            total += int32s(rows + int32s(previous.features)[i] * span)[0]
-            total += int32s(rows + int32s(frame.features)[i] * span)[0]
-    for i in range(horde.n_active if decided else 0):
-        rows = bank.rows + int32s(frame_of(horde, horde.stamp).features)[i] * span
-        total += int32s(rows)[0] + int32s(rows + span - 4)[0]
-    return int(total)
+def _fetch_ahead(horde: Record, index: int, stamp: int) -> None:
+    """A share of what a small late bank will need. Fetched all at once, it would hold up the arithmetic."""
+    bank, frame, previous = bank_at(horde.banks, index), frame_of(horde, stamp), frame_of(horde, stamp - 1)
+    if bank.width > 2 or bank.reach == 1:
+        return
+    span, share, line = horde.n_blocks * bank.row_stride, horde.stamp - stamp, bank.head
+    line, end = line + share * CACHE_LINE_BYTES, min(bank.rows, bank.head + _MOST_FETCHED_BYTES)
+    while line < end:
+        prefetch(line)
+        line += bank.reach * CACHE_LINE_BYTES
+    for by_bank in (frame.beta, frame.lam, frame.interest):
+        prefetch(by_bank + 8 * index)
+    prefetch(frame.r + 4 * bank.first_target)
+    prefetch(frame.z + 4 * bank.first_target)
+    rows = bank.rows + frame.action * bank.row_stride
+    for k in range(frame.n_changed):
+        i = int32s(frame.changed)[k]
+        prefetch(rows + int32s(previous.features)[i] * span)
+        prefetch(rows + int32s(frame.features)[i] * span)
+    while share < horde.n_active:  # for the decision, of which a turn usually has one
+        rows = bank.rows + int32s(frame.features)[share] * span
+        prefetch(rows)
+        prefetch(rows + span - 4)
+        share += bank.reach
 
 
 @inlined
-def _catch_up(horde: Record, bank: Record, index: int, plan: Record) -> int:
-    """Steps a bank through the ticks that it has yet to see. Gives how many it learned from."""
+def _catch_up(horde: Record, index: int, following: int, plan: Record) -> int:
+    """Steps a bank through the ticks that it has yet to see. Gives the updates that it made."""
+    bank = bank_at(horde.banks, index)
     head, learned = head_at(bank.head, 0), 0
     # A bank that sat out its last turn starts its trace a tick earlier, and so loses no further update.
     for stamp in range(max(head.stamp + 1, horde.stamp - bank.reach), horde.stamp + 1):
         frame = frame_of(horde, stamp)
         if frame.stamp == stamp:
+            if following >= 0:
+                _fetch_ahead(horde, following, stamp)
             follows = frame.follows != 0 and head.stamp == stamp - 1 and stamp > horde.stamp - bank.reach
             learned += step_bank(horde, bank, index, frame, plan, follows)
-    return learned
+    return int(bank.size * learned)
 
 
 @kernel
@@ -112,13 +127,12 @@ def _run_banks(horde: Record, thread: int) -> None:
                 break
         if compare_and_swap(horde.next_bank, first, end) != first:
             continue
-        for place in range(first, end):
-            index = int64s(horde.order)[place]
-            if _is_due(horde, index):
-                bank = bank_at(horde.banks, index)
-                if bank.width <= 2 and bank.reach > 1:
-                    plan.fetched = _fetch_ahead(horde, bank, index)
-                updated += bank.size * _catch_up(horde, bank, index, plan)
+        place = _next_due(horde, first, end)
+        following = _next_due(horde, place + 1, end)
+        while place < end:
+            later, order = _next_due(horde, following + 1, end), int64s(horde.order)
+            updated += _catch_up(horde, order[place], order[following] if following < end else -1, plan)
+            place, following = following, later
         done += work
     plan.updated = updated
 

@@ -50,7 +50,9 @@ def baselines(r: Floats, z: Floats, beta: Floats, so_far: Floats) -> Floats:
         if np.isfinite(gain):
             so_far[0] += gain
             so_far[1] += beta[t]
-        reading = z[t] + (r[t] / beta[t] if beta[t] > 0 else 0.0)
+        # After a break, the mark of which is in β, the next tick's stands in.
+        ending = beta[t + 1] if np.isnan(beta[t]) and t + 1 < len(r) else beta[t]
+        reading = z[t] + (r[t] / ending if ending > 0 else 0.0)
         guesses[1, t] = so_far[0] / so_far[1] if so_far[1] else (reading if np.isfinite(reading) else 0.0)
         guesses[0, t] = reading if np.isfinite(reading) else guesses[1, t]
     return guesses

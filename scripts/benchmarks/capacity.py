@@ -26,6 +26,7 @@ from scripts.experiments.support.robots import ticks
 BUDGET_MS, ENOUGH, TARGET = 8.5, 0.99, 4
 POLICIES = ["behavior", "forward", "back", "left", "right"]
 CLOSE = 1.1  # The search ends when a horde that is too large is within this factor of one that fits.
+MOST_SINGLE_UNITS = 500  # A range has at most 10,000 values.
 STREAM_S, STREAMED_BYTES = 30, 512 << 20
 
 
@@ -96,7 +97,7 @@ def bytes_per_step(kind):
 def compare(kind, given, memory_gb_s):
     unit, first_units, _ = KINDS[kind]
     room = int(0.85 * available_bytes() * 20 / demon_bytes(blueprint_of(kind, 20)))
-    most_units = min(room, given.most // unit)
+    most_units = min(room, given.most // unit, MOST_SINGLE_UNITS if kind == "single" else room)
     ours = search(HERE, kind, first_units, most_units, given)
     theirs = search(given.against, kind, ours["demons"] / unit / TARGET, most_units, given)
     figures = {"ours": ours, "other": theirs}

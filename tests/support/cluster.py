@@ -27,19 +27,18 @@ def _worker(folder, address, fatal_job):
 
     from robotd.offline.sweep import job as sweep_job
 
-    score = sweep_job._score_on_policy
+    late_errors = sweep_job._late_errors
 
-    def doomed(ticks):
+    def doomed(scores, seconds):
         for number in itertools.count():
             with contextlib.suppress(FileExistsError):
                 Path(f"../started-{number}").mkdir()
                 break
-        for tick, agent in enumerate(ticks):
-            if (number, tick) == (fatal_job, 100):
-                os.kill(os.getpid(), signal.SIGKILL)
-            yield agent
+        if number == fatal_job:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return late_errors(scores, seconds)
 
-    sweep_job._score_on_policy = lambda ticks, names: score(doomed(ticks), names)
+    sweep_job._late_errors = doomed
     folder.mkdir()
     os.chdir(folder)
     main([address, *LOOPBACK, "--no-nanny", "--nthreads", "1", "--local-directory", "."])
