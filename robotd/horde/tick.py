@@ -68,9 +68,9 @@ def _next_due(horde: Record, place: int, end: int) -> int:
 
 @inlined
 def _fetch_ahead(horde: Record, index: int, stamp: int) -> None:
-    """A share of what a small late bank will need. Fetched all at once, it would hold up the arithmetic."""
+    """A share of what a small bank will need. Fetched all at once, it would hold up the arithmetic."""
     bank, frame, previous = bank_at(horde.banks, index), frame_of(horde, stamp), frame_of(horde, stamp - 1)
-    if bank.width > 2 or bank.reach == 1:
+    if bank.width > 2:
         return
     span, share, line = horde.n_blocks * bank.row_stride, horde.stamp - stamp, bank.head
     line, end = line + share * CACHE_LINE_BYTES, min(bank.rows, bank.head + _MOST_FETCHED_BYTES)
@@ -86,7 +86,8 @@ def _fetch_ahead(horde: Record, index: int, stamp: int) -> None:
         i = int32s(frame.changed)[k]
         prefetch(rows + int32s(previous.features)[i] * span)
         prefetch(rows + int32s(frame.features)[i] * span)
-    while share < horde.n_active:  # for the decision, of which a turn usually has one
+    # A late bank's turn usually has one decision.
+    while share < horde.n_active and (bank.reach > 1 or frame.decision):
         rows = bank.rows + int32s(frame.features)[share] * span
         prefetch(rows)
         prefetch(rows + span - 4)
