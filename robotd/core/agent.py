@@ -243,7 +243,7 @@ class Agent(AgentView):
         before, interrupted = self.snapshot(), self._interrupted
         kept = {name: array.copy() for name, array in self.states.arrays(transient=True).items()}
         self.horde.read_weights([])
-        self.read_predictions()
+        self.horde.action_values(self.blueprint.read_demons.slots, self._action_values)
         self.ticks_to_decision = 0
         self.act()
         self.pose_questions()

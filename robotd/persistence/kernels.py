@@ -15,8 +15,17 @@ from robotd.horde import handover
 def spare_warm_ups(agent: Agent) -> Iterator[Callable[[], None]]:
     """Each compiles or loads some of them, and changes nothing."""
     yield partial(handover.warm_up, agent.horde)
+    yield partial(_read_predictions, agent)
     yield from (partial(part.warm_up, agent) for part in PARTS)
     yield from (partial(run_toy, kind) for kind in KEYS)
+
+
+def _read_predictions(agent: Agent) -> None:
+    before = agent.snapshot()
+    try:
+        agent.read_predictions()
+    finally:
+        agent.restore(before)
 
 
 def load_spare_kernels(agent: Agent) -> None:

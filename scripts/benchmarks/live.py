@@ -7,6 +7,7 @@ import resource
 import subprocess
 import tempfile
 import time
+from itertools import takewhile
 from pathlib import Path
 
 from scripts.benchmarks._checkouts import HERE, PYTHON, environment_of
@@ -17,6 +18,7 @@ CONFIGS = {
     "nexting": lambda: configured("nexting"),
     "half-million": lambda: configured("million", demons={"ahead": {"beta": {"count": 100}}}),
     "million": lambda: configured("million"),
+    "million-saving": lambda: configured("million", checkpoints={"every_s": 5}),
 }
 
 
@@ -38,8 +40,11 @@ def events_of(config_text, seconds, *options, root=HERE):
 
 
 def run(name, seconds, *options):
-    """The last event of each kind."""
-    return {event["event"]: event for event in events_of(CONFIGS[name]().text, seconds, *options)}
+    """The last event of each kind, and the `saves` that ended before the run did."""
+    events = events_of(CONFIGS[name]().text, seconds, *options)
+    running = takewhile(lambda event: event["event"] != "stopping", events)
+    saves = [event for event in running if event["event"] == "checkpoint"]
+    return {event["event"]: event for event in events} | {"saves": saves}
 
 
 def cpu_s():
@@ -78,6 +83,7 @@ def main() -> None:
         "updates_made": round(summary["demon_updates"] / (summary["demons"] * due), 4),
         "updates_skipped": summary["skipped_share"],
         "demon_resets": summary["demon_resets"],
+        "saves_gb_and_s": [(round(save["bytes"] / 1e9, 1), save["seconds"]) for save in events["saves"]],
         "first_tick_s": round(events["started"]["after_s"], 2),
         "exit_s": round(events["ended"]["after_s"] - events["stopping"]["after_s"], 2),
         "real_time": events["started"]["real_time"],

@@ -41,6 +41,7 @@ COMPARED = [
 FILLED = [Workload(*_USUAL, 1, 1000, hold=HOLD), Workload(*_LARGE, 1, 250, hold=HOLD)]
 
 _WARM_TICKS = 60  # until the traces have their usual length
+_SETTLING_TICKS = 1000  # At first, the horde's rows also reopen because their rarity keeps changing.
 _SPAN = 20
 _PLAIN_DEMONS = 40
 _DENSE_TICKS = 6
@@ -49,7 +50,8 @@ _STREAMED_BYTES = 512 << 20  # far more than any cache
 
 def compare(workload: Workload, ticks: int = 160) -> Figures:
     """CPU nanoseconds per demon-step on one thread, all on the same stream."""
-    horde_ns = usual_ns(step_times_ns(workload.horde(threads=1), workload.stream(ticks))[_WARM_TICKS:], _SPAN)
+    times_ns = step_times_ns(workload.horde(threads=1), workload.stream(_SETTLING_TICKS + ticks))
+    horde_ns = usual_ns(times_ns[_SETTLING_TICKS + _WARM_TICKS :], _SPAN)
     # The plain kernels share nothing between demons, so they get 200 in any case: that only suits the caches.
     few = replace(workload, n_banks=N_ACTIONS, bank_size=_PLAIN_DEMONS)
     stream = few.stream(ticks)
