@@ -15,8 +15,9 @@ from robotd import __version__
 VERBS = {
     "run": "live", "check": "offline", "ask": "offline", "replay": "offline", "evaluate": "offline",
     "sweep": "offline", "sim": "live", "stop": "control", "status": "control", "pause": "control",
-    "resume": "control", "reload": "control", "drive": "control", "doctor": "live",
-    "dashboard": "dashboard", "scores": "scores", "report": "offline", "map": "offline", "bench": "offline",
+    "resume": "control", "reload": "control", "drive": "control", "set": "programs", "watch": "programs",
+    "doctor": "live", "dashboard": "dashboard", "scores": "scores", "report": "offline", "map": "offline",
+    "bench": "offline",
 }  # fmt: skip
 _INTERRUPTED = 130
 _REPEAT_AFTER_S = 0.05

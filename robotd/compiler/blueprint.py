@@ -14,6 +14,8 @@ from robotd.compiler.horde_inputs import Policies, ReadDemons, Sources
 from robotd.compiler.identity import Identity
 from robotd.compiler.layout import Pool
 from robotd.compiler.learners import LearnerSpec
+from robotd.compiler.scope import AGENT_SIGNALS
+from robotd.config.inputs import InputConfig
 from robotd.config.loader import ConfigFile
 from robotd.expressions.program import Program
 from robotd.features.derived import Interval
@@ -66,6 +68,7 @@ class RobotEnvironment(Environment):
     """A real, emulated or recorded robot. The sensors of a recorded one are those that were streamed."""
 
     hardware: Hardware
+    inputs: Mapping[str, InputConfig]  # They are among the sensors.
 
     is_robot = True
 
@@ -79,6 +82,7 @@ class RobotEnvironment(Environment):
 
     def ranges_of(self, readings: Mapping[str, int]) -> dict[int, Interval]:
         ranges = self.hardware.ranges
+        ranges |= {name: (one.range[0], one.range[1]) for name, one in self.inputs.items() if one.range}
         return {register: ranges[name] for name, register in readings.items() if name in ranges}
 
     @property
@@ -153,6 +157,11 @@ class Blueprint:
     @property
     def n_demons(self) -> int:
         return len(self.demon_at)
+
+    @cached_property
+    def computed_signals(self) -> dict[str, int]:
+        """The registers of all that can be shown besides readings and predictions."""
+        return {name: self.agent_inputs[name] for name in AGENT_SIGNALS} | self.signals
 
     @cached_property
     def budget_ns(self) -> int:

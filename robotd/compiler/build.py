@@ -79,14 +79,21 @@ def build_for_recording(config: ConfigFile, recorded: Blueprint, streamed: Seque
         was, asked = getattr(getattr(then, section), key), getattr(now, section)
         if key in asked.model_fields_set and getattr(asked, key) != was:
             raise config.error((section, key), f"the recording was made with {was:g}", "Leave the key out.")
+    own_names = {*now.signals, *now.demons, *now.actions}
     config = _with(
         config,
+        inputs={name: one for name, one in then.inputs.items() if name not in own_names} | now.inputs,
         actions=now.actions if "actions" in given else then.actions,
         loop=now.loop.model_copy(update={"rate_hz": then.loop.rate_hz}),
         behavior=now.behavior.model_copy(update={"decide_every": recorded.decide_every}),
         excursions=None,
     )
-    return compile_agent(config, _robot(config, recorded.hardware, streamed))
+    blueprint = compile_agent(config, _robot(config, recorded.hardware, streamed))
+    for name in now.inputs:
+        if name in blueprint.readings and name not in then.inputs:
+            cause = f"the recording was made without the input '{name}'"
+            raise config.error(("inputs", name), cause, "Record with a config that has it.")
+    return blueprint
 
 
 def build_for_table(
@@ -110,7 +117,10 @@ def build_for_table(
 def _robot(config: ConfigFile, hardware: Hardware, sensors: Sequence[str]) -> RobotEnvironment:
     ordered = sorted(config.value.actions.items(), key=lambda action: (action[1], action[0]))
     actions = {name: (left, right) for name, (left, right) in ordered}
-    return RobotEnvironment(sensors, actions, config.value.behavior.decide_every, hardware)
+    inputs = config.value.inputs
+    return RobotEnvironment(
+        [*sensors, *inputs], actions, config.value.behavior.decide_every, hardware, inputs
+    )
 
 
 def _with(config: ConfigFile, **sections: object) -> ConfigFile:
@@ -226,7 +236,12 @@ def _check_names(config: ConfigFile, environment: Environment, catalog: Catalog)
     policies = {*value.policies, *value.options}
     taken: dict[str, dict[str, Container[str]]] = {
         "actions": {"a keyword": keywords},
-        "signals": {"a built-in signal": built_in, "an action": environment.actions},
+        "inputs": {"a built-in signal": built_in, "an action": environment.actions, "a demon": value.demons},
+        "signals": {
+            "a built-in signal": built_in,
+            "an action": environment.actions,
+            "an input": value.inputs,
+        },
         "policies": {"a keyword": keywords, "an action": environment.actions},
         "options": {"a keyword": keywords, "an action": environment.actions, "a policy": value.policies},
         "learners": {"a keyword": keywords, "an action": environment.actions, "a policy": policies},

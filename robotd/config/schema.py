@@ -20,6 +20,7 @@ from robotd.config.agent import (
     WheelSpeeds,
 )
 from robotd.config.emulator import SimConfig
+from robotd.config.inputs import MOST_INPUTS, InputConfig
 from robotd.config.section import Positive, Section
 
 Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
@@ -148,6 +149,7 @@ class Config(Section):
         None, description="Marks a config for table logs, and names the columns that `check` may assume"
     )
     actions: dict[str, WheelSpeeds] = Field(DEFAULT_ACTIONS, min_length=1, max_length=64)
+    inputs: dict[str, InputConfig] = Field({}, max_length=MOST_INPUTS, description="Set by other programs")
     signals: dict[str, Formula] = {}
     features: list[FeatureEntry] | None = None
     policies: dict[str, Policy] = {}

@@ -1,11 +1,13 @@
 """The step function: (time, each device's bytes) to (bytes to send). It does not know whether it is live."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.core.agent import Agent
+from robotd.core.inputs import Inputs
 from robotd.core.stuck import LOOK_EVERY_TICKS, StuckWatch
 from robotd.events import Event
 from robotd.parts import Deadline
@@ -32,7 +34,8 @@ class Core:
 
     def __init__(self, blueprint: Blueprint, *, seed: int, started: bool) -> None:
         self.robot = Robot(blueprint.hardware, blueprint.readings, blueprint.period_ns, started=started)
-        self.agent = Agent(blueprint, self.robot.signal_names, self.robot.readings, seed)
+        self.inputs = Inputs(blueprint.config.value.inputs, self.robot)
+        self.agent = Agent(blueprint, self.inputs.signal_names, self.inputs.readings, seed)
         self.events: list[Event] = []
         self._stuck = StuckWatch(self.events)
         self._asked_mm_s = (0, 0)
@@ -52,8 +55,13 @@ class Core:
         controls: Sequence[Control] = (),
         follow: Choice | None = None,
     ) -> bytes:
-        self.robot.sense(time_ns, received, controls)
+        self.sense(time_ns, received, controls)
         return self.respond(time_ns, follow)
+
+    def sense(self, time_ns: int, received: Received, controls: Sequence[Control]) -> None:
+        self.robot.sense(time_ns, received, controls)
+        if controls:
+            self.inputs.obey(time_ns, controls)
 
     def respond(
         self, time_ns: int, follow: Choice | None, steps: bool | None = None, actor: Actor | None = None
@@ -67,11 +75,15 @@ class Core:
             steps = robot.fresh and (autonomous or (followed_on and self._was_autonomous))
         self.learning = steps
         self._was_autonomous = autonomous
+        gap_ns = math.inf if self._learned_ns is None else time_ns - self._learned_ns
+        follows_on = followed_on and gap_ns <= MAX_GAP_TICKS * blueprint.period_ns
+        # Nothing is learned across a gap, so a pulse waits for a step that follows on.
+        self.inputs.publish(time_ns, with_pulses=steps and follows_on)
         if not self.learning:
             return robot.command(0, 0)
-        if self._learned_ns is None or time_ns - self._learned_ns > LONG_BREAK_NS:
+        if gap_ns > LONG_BREAK_NS:
             agent.restart()
-        elif not followed_on or time_ns - self._learned_ns > MAX_GAP_TICKS * blueprint.period_ns:
+        elif not follows_on:
             agent.interrupt()
         self._learned_ns = time_ns
         left, right = self._asked_mm_s = blueprint.wheel_speeds[agent.act(follow)]
@@ -93,6 +105,11 @@ class Core:
                 self.events += events
                 events.clear()
 
+    def take_inputs(self, inputs: Inputs) -> None:
+        """Those of another config or robot, between two ticks. They keep what programs have set."""
+        inputs.restore(self.inputs.snapshot())
+        self.inputs = inputs
+
     def warm_up(self) -> None:
         self.agent.warm_up()
 
@@ -110,6 +127,7 @@ class Core:
             "was_autonomous": self._was_autonomous,
             "learned_ns": self._learned_ns,
             "robot": self.robot.snapshot(),
+            "inputs": self.inputs.snapshot(),
             "agent": self.agent.snapshot(),
         }
 
@@ -119,4 +137,5 @@ class Core:
         self._was_autonomous = snapshot["was_autonomous"]
         self._learned_ns = snapshot["learned_ns"]
         self.robot.restore(snapshot["robot"])
+        self.inputs.restore(snapshot.get("inputs", {}))
         self.agent.restore(snapshot["agent"])

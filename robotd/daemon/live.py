@@ -103,6 +103,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             reloader = cleanup.enter_context(contextlib.closing(Reloader(core, storage, background)))
             services = Services(ports, storage, log, run.startup, notifier, run.emulated, reloader)
             loop = Loop(core, services, [Control("pause", (held,))] if held else [])
+            cleanup.callback(loop.streams.close)
             for request in requests:
                 loop.handler.handle(request)
             telemetry = cleanup.enter_context(contextlib.closing(Telemetry(run.state_dir, loop)))
@@ -110,6 +111,7 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             _obey_signals(loop, reloader, terminals)
             loop.stop_reason = loop.stop_reason or run.startup.late_signal
             _drive(loop, services, run)
+            loop.streams.close()  # Saving can take minutes.
             if loop.stop_reason == _OTHER_LINEAGE:  # An absent port was taken for the robot's.
                 log.add(write_state_file(robots_port_file, robots_port.to_text() if robots_port else None))
             reloader.close()

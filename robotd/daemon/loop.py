@@ -9,7 +9,9 @@ from typing import Any
 from robotd.core.core import Core
 from robotd.core.meter import Meter
 from robotd.daemon import realtime
+from robotd.daemon.control.programs import DriveGate, InputSetter
 from robotd.daemon.control.server import RequestHandler, StartupHandler
+from robotd.daemon.control.streams import Streams
 from robotd.daemon.ports.devices import Ports
 from robotd.daemon.realtime import Notifier, Schedule
 from robotd.daemon.reload import Reloader
@@ -41,7 +43,15 @@ class Loop:
         self.core = core
         self.meter = Meter(core)
         self.handler = RequestHandler(services.startup.server, self.status, first_controls)
-        self.handler.handlers["reload"] = services.reloader.request
+        self.streams = Streams(services.startup.server, core)
+        gate = DriveGate(core, self.handler)
+        self.handler.handlers |= {
+            "pause": gate.pause,
+            "drive": gate.drive,
+            "set": InputSetter(core, self.handler).request,
+            "stream": self.streams.request,
+            "reload": services.reloader.request,
+        }
         # Called in the slack after each tick, with the time. None may block. Between two ticks, one may
         # read the core for an onlooker, or give it another agent.
         self.after_tick: list[Callable[[int], None]] = [self._save_hold, self._report]
@@ -62,14 +72,16 @@ class Loop:
         self._status_due_ns = self._started_ns + STATUS_EVERY_NS
         schedule = Schedule(self._started_ns, settings.period_ns, seconds)
         while self.stop_reason is None and not schedule.finished:
-            self._tick(schedule)
+            self.streams.send_tick(self._tick(schedule))
             self.handler.serve()
             now_ns = time.monotonic_ns()
             for task in self.after_tick:
                 task(now_ns)
             self._services.reloader.advance(schedule.next_due_ns)
+            self.streams.prepare()
             self._pass_on_events(now_ns)
             realtime.collect_garbage(schedule.next_due_ns - time.monotonic_ns())
+            self.handler.serve_until(schedule.next_due_ns)
             time.sleep(max(0, schedule.next_due_ns - time.monotonic_ns()) / 1e9)
 
     def status(self) -> dict[str, Any]:
@@ -87,10 +99,13 @@ class Loop:
             "uptime_s": round((time.monotonic_ns() - self._started_ns) / 1e9, 1),
             "rate_hz": self.core.blueprint.config.value.loop.rate_hz,
             "demons": self.core.blueprint.n_demons,
+            "inputs": self.core.inputs.status(),
+            "streams": len(self.streams),
             "recent": self._recent,
         }
 
-    def _tick(self, schedule: Schedule) -> None:
+    def _tick(self, schedule: Schedule) -> int:
+        """Gives the tick's time."""
         core, ports, storage = self.core, self._services.ports, self._services.storage
         began_ns = time.monotonic_ns()
         missed = schedule.begin_tick(began_ns)
@@ -109,6 +124,7 @@ class Loop:
         self.meter.tick(*self.latest_tick)
         if controls and self.real_time and Control("guard_stopped") in controls:
             realtime.raise_loop_priority()  # The guard took it away.
+        return time_ns
 
     def _save_hold(self, _now_ns: int) -> None:
         self._services.storage.keep(self._services.startup.hold_file, self.core.robot.latched)

@@ -106,7 +106,7 @@ class Feed:
         self._agent, blueprint = core.agent, core.blueprint
         signals = list(blueprint.signals)[:MOST_SIGNALS]
         self._registers = np.array([blueprint.signals[name] for name in signals], np.intp)
-        signals = [*core.robot.signal_names, *signals]
+        signals = [*core.inputs.signal_names, *signals]
         ticks = max(2, round(_BATCH_NS / blueprint.period_ns))
         self._robot = np.zeros((ticks, len(ROBOT_COLUMNS) + len(signals)), np.float32)
         self._rows = self._swept = self._sweep_due_ns = 0
@@ -141,7 +141,7 @@ class Feed:
                 missed,
                 core.agent.choice.action if core.learning else np.nan,
             )
-            row[first_reading:first_signal] = core.robot.readings
+            row[first_reading:first_signal] = core.inputs.readings
             row[first_signal:] = core.agent.machine.values[self._registers] if core.learning else np.nan
         self._tap.note(self._agent, self._rows)
         self._rows += 1

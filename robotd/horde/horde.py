@@ -102,6 +102,7 @@ class Horde:
         self.predictions = np.zeros(n_demons, np.float32)
 
         self.table, self.periods = _bank_table(banks, shape), np.array(banks.period, np.int32)
+        self.readers = np.zeros(n_banks, np.int64)  # how many need each bank to be prompt
         addresses = np.zeros(n_banks, np.int64) if adopted is None else adopted
         memory.place(self.table, np.arange(n_banks), addresses)
         self.chunks = memory.allocate(self.table, np.flatnonzero(addresses == 0))
@@ -247,7 +248,9 @@ class Horde:
         chosen = np.asarray(slots, np.int64)
         if chosen.size and not 0 <= chosen.min() <= chosen.max() < len(self.predictions):
             raise IndexError("no demon has this slot")
-        self.periods[self.banks.bank_of(chosen)] = 1
+        banks = self.banks.bank_of(chosen)
+        self.periods[banks] = 1
+        self.readers[banks] += 1  # once for a bank, however many of its demons are chosen
 
     @property
     def late(self) -> int:

@@ -84,6 +84,7 @@ def describe(blueprint: Blueprint) -> Description:
     config, environment = blueprint.config, blueprint.environment
     body = Body(
         hardware=blueprint.hardware.to_json() if environment.is_robot else None,
+        inputs=config.value.inputs,
         sensors=list(environment.sensors),
         usual=list(environment.usual),
         rate_hz=config.value.loop.rate_hz,

@@ -23,6 +23,7 @@ from robotd.config.schema import Config
 from robotd.core.agent import Agent, Inheritance
 from robotd.core.core import Core
 from robotd.core.health import Training
+from robotd.core.inputs import Inputs
 from robotd.errors import InputError, Location
 from robotd.events import Event
 from robotd.footprint import require_memory
@@ -97,9 +98,9 @@ class AgentSwap:
         )
 
     def build_agent(self) -> None:
-        robot = self._core.robot
+        self._inputs = inputs = Inputs(self._blueprint.config.value.inputs, self._core.robot)
         self.new = Agent(
-            self._blueprint, robot.signal_names, robot.readings, self.old.seed, self.handover.horde
+            self._blueprint, inputs.signal_names, inputs.readings, self.old.seed, self.handover.horde
         )
         self.loader = Loader(self.new)
 
@@ -128,6 +129,7 @@ class AgentSwap:
             converted = convert_learners(self.new, transfer.learners, states, transfer.conversion)
             self.loader.states({name: array for name, array in converted.items() if name not in self._saved})
         self._core.agent = self.new
+        self._core.take_inputs(self._inputs)
         self._core.robot.want(self.new.blueprint.readings)
         for load in loads:
             self.loader.demons(*load)
@@ -213,7 +215,7 @@ def plan_reload(running: Running, config: ConfigFile) -> ReloadPlan:
     earlier = parse_config(running.config_text, config.file)
     _refuse_what_needs_a_restart(earlier.value, config, running.hardware)
     old, new = (build_for_hardware(each, running.hardware) for each in (earlier, config))
-    if missing := [name for name in new.readings if name not in running.streamed]:
+    if missing := [name for name in new.readings if name not in (*running.streamed, *config.value.inputs)]:
         cause = f"the base is not streaming '{missing[0]}', so this edit needs a restart"
         raise InputError(cause, _RESTART, _first_mention(config, missing[0]))
 

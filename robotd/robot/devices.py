@@ -1,7 +1,7 @@
 """The robot's serial devices as their host sees them, and what passes between the two besides bytes."""
 
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 MS = 1_000_000
 SECOND = 1000 * MS
@@ -24,11 +24,11 @@ class Control(NamedTuple):
     """An input from outside, which a recording keeps.
 
     Kinds: port_opened, port_lost, imu_opened, imu_lost, guard_stopped, resume, pause (reason),
-    drive (left, right in mm/s; it expires unless repeated).
+    drive (left, right in mm/s; it expires unless repeated), set (an input's name, and its value or None).
     """
 
     kind: str
-    values: tuple[float | str, ...] = ()
+    values: tuple[Any, ...] = ()
 
 
 def port_change(device: str, *, opened: bool) -> Control:

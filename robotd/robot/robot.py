@@ -84,6 +84,10 @@ class Robot:
         return None if self.hold == NOT_STARTED else self.hold
 
     @property
+    def button_pressed_ns(self) -> int:
+        return self._holds.button_ns
+
+    @property
     def silent_since_rest(self) -> bool:
         """Whether it fell silent as a sleeping base does: at rest and released, with its port still there."""
         return self._safety.rested and not self._senses.is_current(self._safety.now_ns)

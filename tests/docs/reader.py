@@ -36,7 +36,7 @@ from tests.support.live import COLD_PATIENCE_S, PATIENCE_S, EmulatedBase, wait_f
 
 NOT_CODE = ("text", "json", "csv")
 OFFLINE = ("check", "replay", "report", "evaluate", "sweep", "map", "ask")
-NEED_A_DAEMON = ("status", "pause", "resume", "reload", "stop", "drive", "dashboard")
+NEED_A_DAEMON = ("status", "pause", "resume", "reload", "stop", "drive", "set", "watch", "dashboard")
 STATE_DIR, PORTS = "default-state", "emulated-ports"
 _DEVICE = re.compile(r"/dev/(?!null)[\w/.:-]+")
 

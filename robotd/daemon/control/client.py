@@ -2,13 +2,16 @@
 
 import contextlib
 import json
+import select
 import socket
 from pathlib import Path
 from typing import Any, Self
 
-from robotd.errors import RobotdError
+from robotd.errors import InputError, RobotdError, suggest
 from robotd.processes import socket_address
 from robotd.store.state_dir import CONTROL_SOCKET, known_state_dirs
+
+MAX_REQUEST_BYTES = 65_536
 
 
 class NotRunningError(RobotdError):
@@ -30,30 +33,58 @@ class ControlClient:
         except OSError as error:
             self._socket.close()
             raise self._explain(error) from None
-        self._replies = self._socket.makefile("rb")
+        self._unread = bytearray()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_exception: object) -> None:
-        self._replies.close()
+        self.close()
+
+    def close(self) -> None:
         self._socket.close()
 
     def set_patience(self, timeout_s: float) -> None:
         self._socket.settimeout(timeout_s)
 
     def ask(self, command: str, **arguments: Any) -> dict[str, Any]:
+        request = json.dumps({"command": command, **arguments}).encode() + b"\n"
+        if len(request) > MAX_REQUEST_BYTES:
+            raise InputError(f"a request may take {MAX_REQUEST_BYTES:,} bytes at most", "Give fewer names.")
         try:
-            self._socket.sendall(json.dumps({"command": command, **arguments}).encode() + b"\n")
-            line = self._replies.readline()
+            self._socket.sendall(request)
         except OSError as error:
             raise self._explain(error) from None
-        if not line.endswith(b"\n"):
-            raise self._explain(ConnectionResetError())
-        reply: dict[str, Any] = json.loads(line)
+        return self.read()
+
+    def read(self) -> dict[str, Any]:
+        """The daemon's next line."""
+        try:
+            while (end := self._unread.find(b"\n")) < 0:
+                if not (data := self._socket.recv(65_536)):
+                    raise ConnectionResetError
+                self._unread += data
+        except OSError as error:
+            raise self._explain(error) from None
+        reply: dict[str, Any] = json.loads(self._unread[:end])
+        del self._unread[: end + 1]
         if "error" in reply:
-            raise RobotdError(reply["error"], reply.get("next_step", ""))
+            # Comparing names takes too long for the loop.
+            next_step = (
+                suggest(reply["unknown"], reply["known"]) if "known" in reply else reply.get("next_step")
+            )
+            raise (InputError if reply.get("invalid") else RobotdError)(reply["error"], next_step or "")
         return reply
+
+    def has_more(self) -> bool:
+        """Whether the daemon has sent anything that is yet to be read, or has hung up."""
+        poller = select.poll()
+        poller.register(self._socket, select.POLLIN)
+        return bool(self._unread or poller.poll(0))
+
+    def is_idle(self) -> bool:
+        """Whether it is open at both ends, and ready for a request."""
+        return self._socket.fileno() >= 0 and not self.has_more()
 
     def _explain(self, error: OSError) -> RobotdError:
         if isinstance(error, PermissionError):

@@ -9,21 +9,23 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from robotd.console import plain, printable
+from robotd.daemon.control.client import MAX_REQUEST_BYTES
 from robotd.daemon.ports.serial_line import halt_port
 from robotd.daemon.state_files import SavedPort, is_saved, read_hold, write_state_file
 from robotd.processes import listen
 from robotd.robot.bare_port import UnseenStopError
-from robotd.robot.devices import Control
+from robotd.robot.devices import MS, Control
 from robotd.robot.protocols import PROTOCOLS
 from robotd.store.state_dir import CONTROL_SOCKET
 
 MAX_CLIENTS = 16
-MAX_REQUEST_BYTES = 4096
+_BYTES_PER_POLL = 4096
+_POLLS_WHILE_WAITING = 4  # a tick, so that a flood cannot keep a real-time loop from sleeping
 _FASTEST_MM_S = 500
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGQUIT)
 # An ordinary start is over sooner, and the loop then gives the real answer. Clients wait for 5 s.
@@ -34,6 +36,15 @@ _WARMING_UP = {
     "next_step": "Try again soon. The first start after an install compiles the learning code, "
     "which can take minutes.",
 }
+
+
+def encode_line(fields: dict[str, Any]) -> bytes:
+    return json.dumps(plain(fields)).encode() + b"\n"
+
+
+def refusal(cause: str, next_step: str = "", **more: Any) -> dict[str, Any]:
+    """The reply to a request that is wrong in itself."""
+    return {"error": cause, "next_step": next_step, "invalid": True, **more}
 
 
 class Request(NamedTuple):
@@ -50,7 +61,7 @@ class Request(NamedTuple):
         return bool(poller.poll(0))
 
     def reply(self, fields: dict[str, Any]) -> None:
-        line = json.dumps(plain(fields)).encode() + b"\n"
+        line = encode_line(fields)
         with contextlib.suppress(OSError):
             try:
                 whole = self.client.send(line) == len(line)
@@ -61,7 +72,7 @@ class Request(NamedTuple):
 
 
 class ControlServer:
-    """Polled between ticks. It never waits for a client."""
+    """Polled between ticks. It waits only as long as it is told to, and for no client in particular."""
 
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / CONTROL_SOCKET
@@ -71,15 +82,22 @@ class ControlServer:
         # By descriptor, with what each has sent so far; the one that spoke longest ago comes first.
         self._clients: dict[int, tuple[socket.socket, bytearray]] = {}
 
-    def poll(self) -> list[Request]:
+    def poll(self, patience_ms: int = 0, but: Container[socket.socket] = ()) -> list[Request]:
         """At most one request a client, so that a flood costs a tick no more than a trickle does."""
         requests = []
-        for descriptor, _ in self._poller.poll(0):
+        for descriptor, _ in self._poller.poll(patience_ms):
             if descriptor == self._listener.fileno():
                 descriptor = self._accept()
-            if descriptor in self._clients and (request := self._read(descriptor)):
+            heard = descriptor in self._clients and self._clients[descriptor][0] not in but
+            if heard and (request := self._read(descriptor)):
                 requests.append(request)
         return requests
+
+    def detach(self, client: socket.socket) -> bool:
+        """Its socket is the caller's from now on. False if it was dropped already."""
+        if found := self._clients.pop(client.fileno(), None) is not None:
+            self._poller.unregister(client)
+        return found
 
     def close(self) -> None:
         for descriptor in list(self._clients):
@@ -104,12 +122,14 @@ class ControlServer:
         client, line = self._clients[descriptor] = self._clients.pop(descriptor)
         try:
             # Later lines stay with the kernel, whose buffer then holds the client back.
-            waiting = client.recv(MAX_REQUEST_BYTES, socket.MSG_PEEK)
+            waiting = client.recv(_BYTES_PER_POLL, socket.MSG_PEEK)
             line += client.recv(waiting.find(b"\n") + 1 or len(waiting))
         except BlockingIOError:
             return None
         except OSError:
             waiting = b""
+        if len(line) > MAX_REQUEST_BYTES:
+            Request(client, {}).reply(refusal(f"a request may take {MAX_REQUEST_BYTES:,} bytes at most"))
         if not waiting or len(line) > MAX_REQUEST_BYTES:
             self._drop(descriptor)
             return None
@@ -145,42 +165,60 @@ class RequestHandler:
         }
         self._server = server
         self._status = status
-        self._controls = controls
-        self._unanswered: list[Request] = []
+        self.controls = controls  # for the next tick
+        self._unanswered: list[tuple[Request, Callable[[], dict[str, Any]]]] = []
 
     def take_controls(self) -> list[Control]:
-        controls, self._controls = self._controls, []
+        controls, self.controls = self.controls, []
         return controls
 
     def serve(self) -> None:
         """Call it after each tick."""
-        if self._unanswered:
-            status = self._status()
-            for request in self._unanswered:
-                request.reply(status)
-            self._unanswered.clear()
+        for request, answer in self._unanswered:
+            request.reply(answer())
+        self._unanswered.clear()
         for request in self._server.poll():
             self.handle(request)
+
+    def serve_until(self, due_ns: int) -> None:
+        """In place of most of the sleep, so that a request need not wait a tick to be read."""
+        for _ in range(_POLLS_WHILE_WAITING):
+            if (patience_ms := (due_ns - time.monotonic_ns()) // MS - 1) <= 0:
+                return
+            # Replies go out in the order of their requests.
+            for request in self._server.poll(
+                patience_ms, but=[request.client for request, _ in self._unanswered]
+            ):
+                self.handle(request)
 
     def handle(self, request: Request) -> None:
         if handler := self.handlers.get(str(request.fields.get("command"))):
             handler(request)
         else:
-            request.reply({"error": "unknown request", "next_step": f"Use {', '.join(self.handlers)}."})
+            commands = ", ".join(self.handlers)
+            request.reply(
+                refusal("unknown request", f"Send a JSON object whose command is one of {commands}.")
+            )
+
+    def apply(
+        self, request: Request, controls: Sequence[Control], answer: Callable[[], dict[str, Any]]
+    ) -> None:
+        """`answer` gives the reply, once the next tick has obeyed the controls."""
+        self.controls += controls
+        self._unanswered.append((request, answer))
 
     def _apply(self, request: Request, control: Control) -> None:
         # Whoever was told that the daemon does not answer is not expecting the robot to set off later.
         if control.kind != "pause" and request.abandoned:
             return
-        self._controls.append(control)
-        self._unanswered.append(request)
+        self.apply(request, [control], self._status)
 
     def _drive(self, request: Request) -> None:
         speeds: tuple[Any, ...] = (request.fields.get("left"), request.fields.get("right"))
-        if all(type(speed) is int and abs(speed) <= _FASTEST_MM_S for speed in speeds):
+        if all(type(speed) in (int, float) and abs(speed) <= _FASTEST_MM_S for speed in speeds):
             self._apply(request, Control("drive", speeds))
         else:
-            request.reply({"error": f"drive takes left and right, in whole mm/s up to {_FASTEST_MM_S}"})
+            request.reply(refusal(f"drive takes left and right, in mm/s up to {_FASTEST_MM_S}"))
 
 
 class StartupHandler:

@@ -82,6 +82,6 @@ def saved_blueprint(file: CheckpointFile) -> Blueprint:
     else:
         actions = {name: (left, right) for name, (left, right) in config.value.actions.items()}
         environment = RobotEnvironment(
-            body.sensors, actions, body.decide_every, hardware_from_json(body.hardware)
+            body.sensors, actions, body.decide_every, hardware_from_json(body.hardware), body.inputs
         )
     return compile_agent(config, environment)

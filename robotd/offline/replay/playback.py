@@ -103,7 +103,9 @@ def require_signals(playback: Playback, names: Sequence[str]) -> None:
         if name in playback.signal_names:
             continue
         later = [
-            each for blueprint in _blueprints(playback) for each in (*blueprint.signals, *blueprint.readings)
+            each
+            for blueprint in _blueprints(playback)
+            for each in (*blueprint.signals, *blueprint.readings, *blueprint.config.value.inputs)
         ]
         if name not in later:
             raise InputError(f"no signal is named '{name}'", suggest(name, playback.signal_names))

@@ -16,6 +16,7 @@ from robotd.compiler.version_1 import as_version_1
 from robotd.config.loader import ConfigFile, parse_config
 from robotd.core.agent import Agent
 from robotd.core.core import Core
+from robotd.core.inputs import Inputs
 from robotd.errors import InputError, Location
 from robotd.events import Event
 from robotd.footprint import require_memory
@@ -189,11 +190,11 @@ class RecordingPlayback:
         bad_frames = robot.bad_frames
         if isinstance(driver := robot.driver, RecordedDriver):
             driver.follow(tick.sent)
-            robot.sense(tick.time_ns, tick.received, controls)
+            core.sense(tick.time_ns, tick.received, controls)
             self._readings.mend(driver, tick.readings_crc, tick.learning)
             sent = core.respond(tick.time_ns, follow, tick.learning, actor)
         else:
-            robot.sense(tick.time_ns, tick.received, controls)
+            core.sense(tick.time_ns, tick.received, controls)
             sent = core.respond(tick.time_ns, follow, None, actor)
         if actor:
             core.end_tick()
@@ -251,13 +252,12 @@ class RecordingPlayback:
     def _install(self, robot: Robot) -> None:
         self.core.robot, self._rebuilt, self._other_behavior = robot, False, None
         robot.want(self._recorded_readings)  # The robot waited for the sensors that it used then.
-        self.core.agent.listen(robot.signal_names, robot.readings)
         blueprint = self.core.blueprint
-        computed = {name: blueprint.agent_inputs[name] for name in ("last_action", "ticks_to_decision")}
-        computed |= blueprint.signals
-        self.signal_names = (*robot.signal_names, *computed)
-        names = robot.signal_names
-        self._source = Source(self.core.agent, names, np.frombuffer(robot.readings), names, computed)
+        self.core.take_inputs(inputs := Inputs(blueprint.config.value.inputs, robot))
+        names, computed = inputs.signal_names, blueprint.computed_signals
+        self.core.agent.listen(names, inputs.readings)
+        self.signal_names = (*names, *computed)
+        self._source = Source(self.core.agent, names, np.frombuffer(inputs.readings), names, computed)
 
     def _goes_on(self, sync: Sync) -> bool:
         """Whether the core has run into this state by itself."""
@@ -335,7 +335,7 @@ def slots_named(blueprint: Blueprint, names: list[str]) -> Slots:
 def _start_fresh(core: Core) -> None:
     core.agent.horde.close()
     require_memory(core.blueprint)
-    core.agent = Agent(core.blueprint, core.robot.signal_names, core.robot.readings, core.agent.seed)
+    core.agent = Agent(core.blueprint, core.inputs.signal_names, core.inputs.readings, core.agent.seed)
 
 
 def _restore(agent: Agent, path: Path, setup: Setup, sync: Sync, *, same_run: bool) -> list[Event]:

@@ -52,7 +52,9 @@ class SubstitutePlayback(RecordingPlayback):
             hardware = replace(robot.hardware, safety=config.value.safety)
             robot = Robot(hardware, setup.streamed, recorded.period_ns, started=False)
         own = build_for_hardware(as_version_1(config) if setup.format == 1 else config, recorded.hardware)
-        if missing := [name for name in own.readings if name not in robot.signal_names]:
+        if missing := [
+            name for name in own.readings if name not in (*robot.signal_names, *config.value.inputs)
+        ]:
             raise config.error((), f"'{missing[0]}' was not streamed to {self.path}", "Record again.")
         self._recorded, self._own = recorded, own
         return robot, recorded

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from robotd.arrays import Floats, Keys
+from robotd.config.inputs import InputConfig
 from robotd.errors import InputError, Location
 from robotd.store.checkpoint.layout import Layout
 from robotd.store.files import sync_file, written_aside
@@ -66,6 +67,7 @@ class Body(BaseModel):
     """What the config was compiled for, so that it can be again without the robot or the table."""
 
     hardware: Any  # None for a table
+    inputs: dict[str, InputConfig] = {}  # A replay may have taken them from its recording.
     sensors: list[str]
     usual: list[str]
     rate_hz: float
