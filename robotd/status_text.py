@@ -9,6 +9,7 @@ Fields = Mapping[str, Any]
 OVERLOADED_ABOVE = 0.01
 # Connecting takes a few ticks of every run.
 _IDLE_TOLD_ABOVE = 0.05
+NO_WHEEL_SENSORS = "The base answers, but has no encoders to show that its wheels stopped. Look at them."
 SILENT_SINCE_REST = "The base was last seen at rest in Passive, and has been silent since, as when asleep."
 # By what the wheel sensors show. The dashboard says the same.
 _UNCONFIRMED_STOP = {
@@ -159,6 +160,7 @@ def status_lines(status: Fields) -> list[str]:
         *(("Fault", text) for text in faults if text != status["why"]),
         *([("Travel", travel(recent))] if "distance_m" in recent else []),
         ("Link", _link(status)),
+        *(("Device", _device(*pair)) for pair in status.get("devices", {}).items()),
         ("Timing", _timing(status)),
         ("Learning", _learning(status)),
         *(("", line) for line in prediction_table(watched)),
@@ -185,7 +187,13 @@ def _link(status: Fields) -> str:
     if status["link"] != "online":
         return f"not connected to {where}"
     imu = "" if status["imu_hz"] is None else f", IMU at {status['imu_hz']} Hz"
-    return f"connected to {where}, {status['mode']} mode, {status['bad_frame_share']:.1%} bad frames{imu}"
+    mode = f", {status['mode']} mode" if status["mode"] else ""
+    return f"connected to {where}{mode}, {status['bad_frame_share']:.1%} bad frames{imu}"
+
+
+def _device(name: str, device: Fields) -> str:
+    state = "fresh" if device["fresh"] else "VALUES UNKNOWN"
+    return f"{name}: {state}, {count(device['lines'], 'line')} read, {device['garbled']:,} garbled"
 
 
 def _timing(status: Fields) -> str:

@@ -15,6 +15,7 @@ from robotd.cli.options import StateDir
 from robotd.console import printable
 from robotd.daemon.control.client import ControlClient, connect
 from robotd.daemon.control.emergency import confirm_pause, stop_wheels
+from robotd.daemon.state_files import SavedPort
 from robotd.errors import InputError, RobotdError
 from robotd.status_text import motion, status_lines
 
@@ -31,10 +32,21 @@ _QUIT = (b"q", b"\x04")
 def stop_command(
     state_dir: StateDir = None,
     port: Annotated[str | None, typer.Option(help="The base's port; the last one used if unset.")] = None,
-    baud: Annotated[int | None, typer.Option(min=300, max=115200, help="Found if unset.")] = None,
+    baud: Annotated[int | None, typer.Option(min=300, max=4_000_000, help="Found if unset.")] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(help="With --port: the base's model or profile, if no run has used that port."),
+    ] = None,
 ) -> None:
     """Stop the wheels: pause the daemon, or write to the port if it is hung or gone."""
-    for line in stop_wheels(state_dir, port, baud):
+    named = None
+    if model:
+        if not port:
+            raise InputError("--model describes the base on --port", "Add --port.")
+        from robotd.robot.hardware import bare_hardware
+
+        named = SavedPort.of(port, bare_hardware(model))
+    for line in stop_wheels(state_dir, port, baud, named):
         print(printable(line))
 
 

@@ -16,7 +16,7 @@ from robotd.config.loader import load_config
 from robotd.config.schema import RobotConfig, SafetyConfig
 from robotd.console import printable
 from robotd.daemon.control.server import ControlServer, StartupHandler
-from robotd.daemon.ports.doctor import check_base, check_computer, check_imu
+from robotd.daemon.ports.doctor import check_base, check_board, check_computer, check_imu
 from robotd.daemon.state_files import SavedPort, claim_state_dir
 from robotd.errors import InputError, RobotdError
 from robotd.protocol.profile import load_profile
@@ -81,8 +81,7 @@ def _run(
         if not fast:
             base = None
             if real_port:
-                hardware = resolve_hardware(config_file)
-                base = SavedPort.of(real_port, hardware.baud, hardware.profile.protocol)
+                base = SavedPort.of(real_port, resolve_hardware(config_file))
             server = cleanup.enter_context(contextlib.closing(ControlServer(folder)))
             startup = StartupHandler(server, hold_file(folder, emulated=emulated), base)
             cleanup.callback(startup.close)
@@ -115,7 +114,7 @@ def sim_command(
         typer.Option("--dir", help="Where the ports `base` and `imu` appear; a temporary folder if unset."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(help="create1, create2, create-accel, or a profile's path.")
+        str | None, typer.Option(help="create1, create2, create-accel, waveshare-ugv, or a profile's path.")
     ] = None,
     world: Annotated[str | None, typer.Option(help="A packaged world's name, or a file's path.")] = None,
     fault: Annotated[
@@ -145,18 +144,23 @@ def doctor_command(
     model: Annotated[str | None, typer.Option(help="The base's model, as in a config.")] = None,
 ) -> None:
     """List the serial ports, and check a first hook-up without moving the robot."""
-    robot = load_config(config).value.robot if config else RobotConfig()
+    robot, safety, boards = RobotConfig(), SafetyConfig(), {}
+    if config:
+        config_file = load_config(config)
+        resolve_hardware(config_file)
+        robot, safety, boards = config_file.value.robot, config_file.value.safety, config_file.value.devices
     profile = load_profile(model or robot.model, config.parent if config and not model else Path())
     port, imu_port = port or robot.port, imu_port or (robot.imu.port if robot.imu else None)
     failed = False
     for finding in itertools.chain(
         check_computer(),
-        check_base(port, make_hardware(profile, robot, SafetyConfig())) if port else (),
+        check_base(port, make_hardware(profile, robot, safety)) if port else (),
         check_imu(imu_port, robot.imu) if imu_port else (),
+        *(check_board(name, board) for name, board in boards.items()),
     ):
         print(f"{finding.verdict:<5}{printable(finding.text)}", flush=True)
         failed |= finding.verdict == "fail"
-    if not port and not imu_port:
+    if not (port or imu_port or boards):
         print("No port was opened. Name one with --port to check the robot on it.")
     elif failed:
         raise RobotdError("the hook-up is not ready", "Mend what failed above, and run this again.")

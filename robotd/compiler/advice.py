@@ -58,7 +58,8 @@ def advice_events(blueprint: Blueprint) -> list[Event]:
 def advise(blueprint: Blueprint) -> list[Advice]:
     rest = AtRest(blueprint)
     checks = (_large_steps, _uncovered, _free_waits, _idle_learners)
-    return [*(advice for check in checks for advice in check(blueprint, rest)), *_capped_speeds(blueprint)]
+    found = [advice for check in checks for advice in check(blueprint, rest)]
+    return [*found, *_capped_speeds(blueprint), *_lost_protections(blueprint)]
 
 
 def _large_steps(blueprint: Blueprint, rest: AtRest) -> Iterator[Advice]:
@@ -135,6 +136,11 @@ def _capped_speeds(blueprint: Blueprint) -> Iterator[Advice]:
         if max(map(abs, speeds)) > cap:
             message = f"the action '{name}' is slowed to {cap} mm/s. Raise safety.max_speed_mm_s to allow it."
             yield Advice(config.locate("actions", name), message)
+
+
+def _lost_protections(blueprint: Blueprint) -> Iterator[Advice]:
+    for lost in blueprint.hardware.lost_protections() if blueprint.environment.is_robot else ():
+        yield Advice(blueprint.config.locate("robot", "model"), lost)
 
 
 def _by_family(blueprint: Blueprint, banks: Mask) -> Iterator[tuple[int, str, Location]]:

@@ -54,6 +54,11 @@ class Environment(ABC):
         return {}
 
     @property
+    def tiled_sensors(self) -> Sequence[str]:
+        """Those that the default features cover besides a Create's."""
+        return ()
+
+    @property
     def reserved_names(self) -> Collection[str]:
         """The readings whose names a config's own signals may not take."""
         return ()
@@ -84,6 +89,10 @@ class RobotEnvironment(Environment):
         ranges = self.hardware.ranges
         ranges |= {name: (one.range[0], one.range[1]) for name, one in self.inputs.items() if one.range}
         return {register: ranges[name] for name, register in readings.items() if name in ranges}
+
+    @property
+    def tiled_sensors(self) -> Sequence[str]:
+        return self.hardware.tiled_signals
 
     @property
     def reserved_names(self) -> Collection[str]:

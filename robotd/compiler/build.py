@@ -54,6 +54,9 @@ def build_for_robot(config: ConfigFile, *, port: str | None = None, emulated: bo
         if "robot" in config.value.model_fields_set:
             raise config.error(("robot", "imu"), "the IMU has no port", "Add 'port: /dev/...' to it.")
         robot = robot.model_copy(update={"imu": None})
+    for name, board in config.value.devices.items():
+        if not emulated and board.port is None:
+            raise config.error(("devices", name), "the device has no port", "Add 'port: /dev/...' to it.")
     config = _with(config, robot=robot)
     return build_for_hardware(config, resolve_hardware(config))
 

@@ -18,6 +18,9 @@ MAX_FEATURES = 10_000_000
 # Every demon pays for every group, so `default` adds no more than these.
 MOST_MEMORIES = 8
 MOST_COLUMNS = 128
+MOST_LINE_SIGNALS = 16
+# A signal of unknown range is tiled by its order of magnitude, in steps of about 15% up to 8,000 either way.
+_MAGNITUDE, _MAGNITUDES = "sign({0}) * log(1 + abs({0}))", (-9.0, 9.0)
 # A trend is a fast average less a slow one. Each moves by this share of the way in a tick.
 FAST, SLOW = 0.2, 0.03
 # On a robot, a trend's range is this share of its signal's on either side of 0.
@@ -67,6 +70,16 @@ class FeatureChooser:
             self._groups.append(Group((), 1))
         for group in with_sensors(MOTION_FEATURES, sensors) if with_motion else ():
             self._add_tiles(group, path, Origin.MOTION)
+        for name in self._environment.tiled_sensors[:MOST_LINE_SIGNALS] if with_motion else ():
+            self._add_line_signal(name, path)
+
+    def _add_line_signal(self, name: str, path: KeyPath) -> None:
+        register = self._scope.formula(f"`{name}`", path)
+        if interval := self._interval(register):
+            self._add_single(register, name, 4, 6, interval)
+        else:
+            magnitude = self._scope.formula(_MAGNITUDE.format(f"`{name}`"), path)
+            self._add_single(magnitude, _MAGNITUDE.format(name), 8, 16, _MAGNITUDES)
 
     def _add_tiles(self, group: TileGroup, path: KeyPath, origin: Origin) -> None:
         axes = []

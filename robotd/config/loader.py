@@ -62,6 +62,10 @@ def parse_yaml(text: str, file: str, model: type[M]) -> Document[M]:
 
 
 def load_yaml(path: Path, model: type[M]) -> Document[M]:
+    return parse_yaml(read_text(path), str(path), model)
+
+
+def read_text(path: Path) -> str:
     try:
         with path.open("rb") as source:
             data = source.read(MAX_BYTES + 1)
@@ -76,7 +80,7 @@ def load_yaml(path: Path, model: type[M]) -> Document[M]:
         raise InputError("the file is not UTF-8 text", "Save it with the UTF-8 encoding.", location) from None
     if not text.strip():  # What an interrupted save leaves must not pass for "all defaults".
         raise InputError("the file is empty", "Save it again.", Location(str(path)))
-    return parse_yaml(text, str(path), model)
+    return text
 
 
 def parse_config(text: str, file: str) -> ConfigFile:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from robotd.config.agent import (
     DEFAULT_ACTIONS,
@@ -21,28 +21,23 @@ from robotd.config.agent import (
 )
 from robotd.config.emulator import SimConfig
 from robotd.config.inputs import MOST_INPUTS, InputConfig
+from robotd.config.lines import Axes, DeviceConfig, DeviceName
 from robotd.config.section import Positive, Section
-
-Axis = Literal["x", "y", "z", "-x", "-y", "-z"]
-
-
-def _each_axis_once(axes: list[Axis]) -> list[Axis]:
-    if sorted(axis[-1] for axis in axes) != ["x", "y", "z"]:
-        raise ValueError("name each of the sensor's axes once, as in [y, -x, z]")
-    return axes
 
 
 class ImuConfig(Section):
     model: Literal["bno08x-rvc", "witmotion"] = "bno08x-rvc"
     port: str | None = None
     baud: int = Field(115200, ge=4800, le=921600, description="A new WitMotion WT901 runs at 9600")
-    axes: Annotated[list[Axis], AfterValidator(_each_axis_once)] = Field(
+    axes: Axes = Field(
         ["x", "y", "z"], description="The sensor's axes that point forward, left and up on the robot"
     )
 
 
 class RobotConfig(Section):
-    model: str = Field("create2", description="create1, create2, create-accel, or the path of a base profile")
+    model: str = Field(
+        "create2", description="create1, create2, create-accel, waveshare-ugv, or the path of a base profile"
+    )
     port: str | None = None
     imu: ImuConfig | None = None
     autostart: bool = Field(False, description="Drive once connected, without waiting for the button")
@@ -140,6 +135,7 @@ class ExcursionConfig(Section):
 class Config(Section):
     # With no hardware named, the emulated robot has an IMU. A real one needs a port for it.
     robot: RobotConfig = RobotConfig(imu=ImuConfig())
+    devices: dict[DeviceName, DeviceConfig] = Field({}, description="Boards that print lines of text")
     safety: SafetyConfig = SafetyConfig()
     loop: LoopConfig = LoopConfig()
     sim: SimConfig = SimConfig()
@@ -163,3 +159,9 @@ class Config(Section):
     weeding: WeedingConfig = WeedingConfig()
     watch: list[str] | None = Field(None, max_length=16, description="Demons that status lines report on")
     excursions: ExcursionConfig | None = None
+
+    @model_validator(mode="after")
+    def _board_replaces_default_imu(self) -> Self:
+        if "robot" not in self.model_fields_set and any(b.has_accelerometer for b in self.devices.values()):
+            return self.model_copy(update={"robot": RobotConfig()})
+        return self

@@ -16,6 +16,7 @@ import yaml
 from pydantic import AliasChoices, BaseModel
 
 from robotd.config.numbers import COMMA_NUMBER, PLAIN_NUMBER, both_readings, could_be_thousands
+from robotd.config.section import Verbatim
 from robotd.errors import InputError, Location, suggest
 
 MAX_BYTES = 4 * 2**20
@@ -269,6 +270,8 @@ class _Reader:
         raise self._error(place.line, path, "the value is missing", "Give one, or remove the line.")
 
     def _scalar(self, node: Node, forms: Forms, path: KeyPath) -> Any:
+        if Verbatim in forms:
+            return node.text
         text = node.text.strip()
         choices = [choice for form in forms if _origin(form) is Literal for choice in get_args(form)]
         for choice in choices:

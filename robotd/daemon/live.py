@@ -80,7 +80,12 @@ def run_live(blueprint: Blueprint, run: LiveRun) -> bool:
             if not run.emulated:
                 with run.startup.port_lock:
                     ports.stop_early(patient=run.wait_for_port)
-            log.add([_starting(blueprint, run, ports.base.path), *_save_port(run, ports)])
+            log.add(
+                [
+                    _starting(blueprint, run, ports.base.path),
+                    *_save_port(run, SavedPort.of(ports.base.path, hardware)),
+                ]
+            )
             started = run.emulated or (hardware.robot.autostart and run.startup.can_save_pause)
             if hardware.robot.autostart and not started:
                 log.add([_autostart_refused(run)])
@@ -195,10 +200,9 @@ def _obey_signals(loop: Loop, reloader: Reloader, terminals: list[int]) -> None:
     stop_if_hung_up()
 
 
-def _save_port(run: LiveRun, ports: Ports) -> list[Event]:
-    text = SavedPort.of(ports.base.path, ports.baud, ports.protocol).to_text()
+def _save_port(run: LiveRun, port: SavedPort) -> list[Event]:
     emulated = run.lineage == "emulator"
-    events = write_state_file(port_file(run.state_dir, emulated=emulated), text)
+    events = write_state_file(port_file(run.state_dir, emulated=emulated), port.to_text())
     return events if emulated else events + write_state_file(port_file(run.state_dir, emulated=True), None)
 
 
@@ -223,6 +227,9 @@ def _require_base(loop: Loop, ports: Ports, run: LiveRun) -> None:
     told_to_stop = run.wait_for_port and loop.stop_reason
     if ports.base.problem and not ports.base.ever_opened and not told_to_stop:
         raise ports.base.problem
+    if text := loop.core.status()["faults"].get("text_on_port"):
+        cause, _, next_step = text.rpartition(". ")
+        raise RobotdError(f"{cause[0].lower()}{cause[1:]}, and could not be stopped", next_step)
     if ports.unseen_stop:
         raise ports.unseen_stop
     if loop.ever_connected or run.emulated or told_to_stop:

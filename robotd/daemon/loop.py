@@ -115,6 +115,7 @@ class Loop:
 
         sent = core.act(time_ns, received, controls)
         ports.write(core.robot.line_requests, sent)
+        ports.write_to_boards(core.robot.for_boards)
 
         deadline_ns = schedule.learning_deadline_ns(time.monotonic_ns(), core.blueprint.budget_ns)
         limit = core.learn(Deadline(deadline_ns, time.monotonic_ns))

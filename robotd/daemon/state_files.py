@@ -6,25 +6,36 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from robotd.errors import InputError
 from robotd.events import Event
 from robotd.protocol import OPEN_INTERFACE
+from robotd.robot.bare_port import Stop
+from robotd.robot.protocols import PROTOCOLS
 from robotd.store.files import sync_folder
+
+if TYPE_CHECKING:
+    from robotd.robot.driver import Hardware
 
 
 class SavedPort(NamedTuple):
     path: str
     baud: int
     protocol: str = OPEN_INTERFACE
+    settings: dict[str, Any] = {}
 
     @classmethod
-    def of(cls, path: str, baud: int, protocol: str) -> "SavedPort":
-        return cls(str(Path(path).absolute()), baud, protocol)  # `robotd stop` runs in another folder.
+    def of(cls, path: str, hardware: "Hardware") -> "SavedPort":
+        absolute = str(Path(path).absolute())  # `robotd stop` runs in another folder.
+        return cls(absolute, hardware.baud, hardware.profile.protocol, hardware.stop_settings)
+
+    @property
+    def stop(self) -> Stop:
+        return PROTOCOLS[self.protocol].stop(self.settings)
 
     def to_text(self) -> str:
-        return json.dumps(self._asdict())
+        return json.dumps({key: value for key, value in self._asdict().items() if value})
 
 
 def read_port(file: Path) -> SavedPort | None:

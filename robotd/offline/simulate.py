@@ -26,7 +26,7 @@ class Simulation:
         self.controls: Sequence[Control] = ()
         self.limit = 0
         self._plugged = (False, False)
-        self._base_silence, self._imu_silence = SilenceTimer(), SilenceTimer()
+        self._base_silence, self._imu_silence = SilenceTimer(hardware.devices[0].patience_ns), SilenceTimer()
 
     def step(self, controls: Sequence[Control] = (), limit: int | None = None) -> None:
         """One tick. A `limit` stands in for a budget that runs out."""
@@ -39,6 +39,10 @@ class Simulation:
         self.time_ns += self.period_ns
         base, imu = emulator.advance(self.time_ns)
         self.received = {BASE: base, IMU: imu}
+        if emulator.boards:
+            self.received |= emulator.read_boards()
+            if self.time_ns == self.period_ns:
+                controls = [*(port_change(name, opened=True) for name in emulator.boards), *controls]
         if self._base_silence.calls_for_reopening(self.time_ns, base, expected=robot.driver.resting):
             emulator.open_port(BASE)
         if self._imu_silence.calls_for_reopening(self.time_ns, imu):
@@ -57,6 +61,8 @@ class Simulation:
             robot.line_requests.clear()
         if self.sent:
             emulator.receive(self.sent)
+        for name, board in emulator.boards.items():
+            board.receive(robot.for_boards.get(name, b""))
 
     def run(self, seconds: float) -> None:
         for _ in range(round(seconds * 1e9 / self.period_ns)):

@@ -21,6 +21,7 @@ from robotd.persistence.state import read_demons
 from robotd.robot.devices import BASE, IMU, SECOND, Control, Received
 from robotd.store.pieces import Outbox, Send
 from robotd.store.recording.format import (
+    DEVICES,
     FORMAT_VERSION,
     HOST_FAULTS,
     HordePart,
@@ -29,6 +30,7 @@ from robotd.store.recording.format import (
     Setup,
     Sync,
     Tick,
+    boards_bytes,
     frame,
 )
 from robotd.store.state_dir import Lineage
@@ -61,8 +63,8 @@ def horde_layout(blueprint: Blueprint, version: int = excerpt.VERSION) -> str:
     return f"{version}-{zlib.crc32(banks.key.tobytes() + banks.size.astype(np.int64).tobytes()):08x}"
 
 
-def input_crc(base: bytes, imu: bytes) -> int:
-    return zlib.crc32(imu, zlib.crc32(base))
+def input_crc(base: bytes, imu: bytes, notes: dict[str, Any]) -> int:
+    return zlib.crc32(b"".join([base, imu, *boards_bytes(notes).values()]))
 
 
 def encode_tick(values: TickValues) -> bytes:
@@ -70,7 +72,7 @@ def encode_tick(values: TickValues) -> bytes:
     readings, predictions, notes = rest
     return Tick(
         number, 0, base, imu, controls, sent, learning, action, behavior, limit, work_us,
-        input_crc(base, imu), zlib.crc32(readings), predictions, notes,
+        input_crc(base, imu, notes), zlib.crc32(readings), predictions, notes,
     ).encode()  # fmt: skip
 
 
@@ -140,6 +142,9 @@ class RecordMaker:
         notes = agent.notes.copy() if core.learning else {}
         if self.host_faults:
             notes[HOST_FAULTS], self.host_faults = self.host_faults, []
+        for name in core.robot.for_boards:
+            if data := received.get(name):
+                notes.setdefault(DEVICES, {})[name] = data.decode("latin-1")
         return (
             core.tick - 1, received.get(BASE, b""), received.get(IMU, b""), tuple(controls), sent,
             core.learning, action, b"" if behavior is None else behavior.tobytes(), limit, work_us,

@@ -53,7 +53,7 @@ from robotd.store.state_dir import Lineage
 
 # The link, the safety layer, the emulator and the disk writers are built once.
 READ_AT_START = (
-    "robot", "safety", "sim", "record", "loop.rate_hz",
+    "robot", "devices", "safety", "sim", "record", "loop.rate_hz",
     "checkpoints.enabled", "checkpoints.keep", "checkpoints.keep_unused_hours", "checkpoints.max_unused_mb",
 )  # fmt: skip
 _RESTART = "Restart robotd to apply it, or undo it and reload."
@@ -285,7 +285,7 @@ def _refuse_what_needs_a_restart(earlier: Config, config: ConfigFile, hardware: 
             before, after = before[key], after[key]
         if before != after:
             if isinstance(before, dict):
-                path.append(next(key for key in before if before[key] != after[key]))
+                path.append(next(key for key in before | after if before.get(key) != after.get(key)))
             raise config.error(tuple(path), "this is read only at the start, so it needs a restart", _RESTART)
     if resolve_hardware(config).profile != hardware.profile:
         raise config.error(("robot", "model"), "the profile has changed, which needs a restart", _RESTART)

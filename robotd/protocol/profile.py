@@ -8,20 +8,23 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, ValidationError
 
 from robotd.config.agent import Range
-from robotd.config.loader import Document, load_yaml
+from robotd.config.lines import Name
+from robotd.config.loader import Document, load_yaml, read_text
 from robotd.config.section import Positive, Section
+from robotd.config.yaml_reader import read_tree
 from robotd.errors import InputError, suggest
-from robotd.protocol import BAUD_RATES, OPEN_INTERFACE
+from robotd.protocol import BAUD_RATES, LINES, OPEN_INTERFACE
+from robotd.protocol.lines import LineTable
 
 TABLES = Path(__file__).parent / "tables"
 MODELS = ("create1", "create2", "create-accel")
+LINE_MODELS = ("ros-arduino-bridge", "waveshare-ugv")
 FRAMING_BYTES = 3
 _SHARED_TABLE = "open-interface"
 _STRUCT_CODES = {"u8": "B", "s8": "b", "u16": "H", "s16": "h"}
 _BITS_PER_BYTE_ON_THE_WIRE = 10
 
 Byte = Annotated[int, Field(ge=0, le=255)]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
 
 
 class Packet(Section):
@@ -114,15 +117,26 @@ class BaseProfile(_Table):
         return int(baud * self.frame_ms / 1000 / _BITS_PER_BYTE_ON_THE_WIRE)
 
 
+class LineProfile(LineTable, BaseProfile):
+    """It has no packets and no opcodes. `frame_ms` is how soon its motors take up a command."""
+
+    frame_ms: float = 10
+
+
 def frame_bytes(profile: BaseProfile, packet_ids: Sequence[int]) -> int:
     return FRAMING_BYTES + sum(1 + profile.data_bytes(packet_id) for packet_id in packet_ids)
 
 
 def load_profile(name_or_path: str, relative_to: Path = Path()) -> BaseProfile:
     """A packaged model by name, or a user's own file, whose path may be relative to a directory."""
-    if name_or_path.lower() in MODELS:
-        return _packaged_profile(name_or_path.lower())
+    if name := packaged_name(name_or_path):
+        return _packaged_profile(name)
     return _load(_find(name_or_path, relative_to))
+
+
+def packaged_name(typed: str) -> str | None:
+    name = typed.lower().replace("_", "-")
+    return name if name in (*MODELS, *LINE_MODELS, _SHARED_TABLE) else None
 
 
 @cache
@@ -131,17 +145,20 @@ def _packaged_profile(name: str) -> BaseProfile:
 
 
 def _find(name_or_path: str, relative_to: Path) -> Path:
-    if name_or_path.lower() in (*MODELS, _SHARED_TABLE):
-        return TABLES / f"{name_or_path.lower()}.yaml"
+    if name := packaged_name(name_or_path):
+        return TABLES / f"{name}.yaml"
     path = relative_to / Path(name_or_path).expanduser()
     if not path.is_file():
         raise InputError(
-            f"'{name_or_path}' is neither a model nor a profile file", suggest(name_or_path, MODELS)
+            f"'{name_or_path}' is neither a model nor a profile file",
+            suggest(name_or_path, MODELS + LINE_MODELS),
         )
     return path
 
 
 def _load(path: Path) -> BaseProfile:
+    if _speaks_lines(path, ()):
+        return _load_lines(path)
     document = load_yaml(path, _Table)
     try:
         profile = BaseProfile(name=path.stem, **_inherit(document, (path.resolve(),)))
@@ -154,16 +171,62 @@ def _load(path: Path) -> BaseProfile:
     return profile
 
 
+def _speaks_lines(path: Path, seen: tuple[Path, ...]) -> bool:
+    """Which keys a file may have depends on it. Any mistake is left for the reading of those."""
+    root = read_tree(read_text(path), str(path))
+    nodes = [node.text.strip() for node in root.children] if root.kind == "mapping" else []
+    given = dict(zip(map(str.lower, nodes[::2]), nodes[1::2], strict=True))
+    if "protocol" in given or "lines" in given or "extends" not in given:
+        return given.get("protocol", LINES if "lines" in given else "").lower() == LINES
+    try:
+        parent = _find(given["extends"], path.parent).resolve()
+    except InputError:
+        return False
+    return parent not in seen and _speaks_lines(parent, (*seen, parent))
+
+
+def _load_lines(path: Path) -> LineProfile:
+    document = load_yaml(path, LineTable)
+    settings = _inherit_lines(document, (path.resolve(),))
+    profile = LineProfile.model_validate(settings | {"name": path.stem, "protocol": LINES})
+    for place, cause, next_step in profile.flaws():
+        if path.parent == TABLES:
+            example = f"{{extends: {path.stem}, mm_per_count: 0.06, wheel_base_mm: 300}}"
+            next_step = f"Name a profile of your own that gives your robot's numbers, as in {example}."
+            raise InputError(f"'{path.stem}' does not know your robot: {cause}", next_step)
+        raise document.error(place, cause, next_step)
+    return profile
+
+
+def _inherit_lines(document: Document[LineTable], chain: tuple[Path, ...]) -> dict[str, Any]:
+    """A key replaces the inherited one. `signals` does so name by name, and keeps those still in a line."""
+    table, settings = document.value, {}
+    if table.extends is not None:
+        parent = _parent(document, table.extends, chain)
+        if not _speaks_lines(parent, ()):
+            raise document.error(("extends",), f"'{table.extends}' does not speak in lines", "Leave it out.")
+        settings = _inherit_lines(load_yaml(parent, LineTable), (*chain, parent))
+    inherited = settings.get("signals", {})
+    kept = {name: signal for name, signal in inherited.items() if name in table.names or not table.lines}
+    own = {key: getattr(table, key) for key in table.model_fields_set - {"extends"}}
+    return settings | own | {"signals": kept | table.signals}
+
+
+def _parent(document: Document[Any], name: str, chain: tuple[Path, ...]) -> Path:
+    try:
+        parent = _find(name, chain[-1].parent).resolve()
+    except InputError as error:
+        raise document.error(("extends",), error.cause, error.next_step) from None
+    if parent in chain:
+        raise document.error(("extends",), "profiles extend each other in a circle", "Extend a model.")
+    return parent
+
+
 def _inherit(document: Document[_Table], chain: tuple[Path, ...]) -> dict[str, Any]:
     table = document.value
     settings: dict[str, Any] = {"opcodes": {}, "packets": {}, "groups": []}
     if table.extends is not None:
-        try:
-            parent = _find(table.extends, chain[-1].parent).resolve()
-        except InputError as error:
-            raise document.error(("extends",), error.cause, error.next_step) from None
-        if parent in chain:
-            raise document.error(("extends",), "profiles extend each other in a circle", "Extend a model.")
+        parent = _parent(document, table.extends, chain)
         settings = _inherit(load_yaml(parent, _Table), (*chain, parent))
     for index, name in enumerate(table.without):
         if settings["packets"].pop(name, None) is None and settings["opcodes"].pop(name, None) is None:

@@ -29,6 +29,7 @@ class Stop(NamedTuple):
     usual_bauds: tuple[int, ...]
     # Tries each rate, and returns once it has seen the wheels at rest. Or else it raises UnseenStopError.
     halt: Callable[[serial.Serial, Sequence[int]], None]
+    sees_wheels: bool = True  # Without encoders, `halt` returns once the base has had the time, and answers.
 
 
 class Finding(NamedTuple):

@@ -2,26 +2,28 @@
 
 from abc import ABC, abstractmethod
 from array import array
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import serial
 
+from robotd.config.lines import RAW_ACCEL, DeviceConfig, LineProtocol, LineSignal
 from robotd.config.schema import RobotConfig, SafetyConfig
 from robotd.protocol import OPEN_INTERFACE
 from robotd.protocol.profile import BaseProfile
 from robotd.robot.bare_port import Finding
-from robotd.robot.devices import BASE, IMU, LONG_AGO, MS, SECOND, Device, LineRequest
+from robotd.robot.devices import BASE, BOARD_PATIENCE_NS, IMU, LONG_AGO, MS, SECOND, Device, LineRequest
 from robotd.robot.odometry import Odometry
 from robotd.robot.state import Faults, Snapshotted
 
 Speeds = tuple[int, int]  # left and right, in mm/s
 
-# Every robot gives these. The driver fills in the first three.
+# A robot gives these unless its profile lacks them. The driver fills in the first three.
 COMMON_SIGNALS = ("bump", "wheel_drop", "cliff", "reflex", "odometer")
 WHEEL_SIGNALS = ("wheel_left", "wheel_right")
-ACCEL_SIGNALS = ("accel_x", "accel_y", "accel_z", "accel_norm")
+ACCEL_SIGNALS = (*RAW_ACCEL, "accel_norm")
 
 _USUAL_MM_S, _USUAL_M_S2 = 300, 3.0
 _BYTE_RANGES = {"u8": [0.0, 255.0], "s8": [-128.0, 127.0]}
@@ -131,11 +133,19 @@ class Driver(Snapshotted, ABC):
         """This tick's x, y and z in m/s². Always None if the frames carry no acceleration."""
         return None
 
+    def has_acceleration(self, now_ns: int) -> bool:
+        """Whether the last of those samples still holds."""
+        return self.senses.is_current(now_ns)
+
     def mode_name(self) -> str | None:
         return None
 
     def bad_frames(self) -> int:
         return 0
+
+    def noise_advice(self) -> str:
+        """For when many frames are bad."""
+        return "Check the cable."
 
     def foreign_bytes(self) -> int:
         return 0
@@ -152,11 +162,12 @@ class Hardware(ABC):
     profile: BaseProfile
     robot: RobotConfig
     safety: SafetyConfig
+    boards: Mapping[str, DeviceConfig] = field(default_factory=dict)
 
     @property
     @abstractmethod
-    def signals(self) -> tuple[str, ...]:
-        """All that a config may read."""
+    def base_signals(self) -> tuple[str, ...]:
+        """Those that the robot has without its boards."""
 
     @abstractmethod
     def driver(self, wanted: Collection[str], odometry: Odometry, faults: Faults, period_ns: int) -> Driver:
@@ -165,6 +176,40 @@ class Hardware(ABC):
     @abstractmethod
     def probe(self, line: serial.Serial) -> Iterator[Finding]:
         """For `robotd doctor`. The base is stopped, and never driven."""
+
+    @cached_property
+    def signals(self) -> tuple[str, ...]:
+        """All that a config may read."""
+        accel = ACCEL_SIGNALS if self.robot.imu or self.accelerometer_board else ()
+        return tuple(dict.fromkeys((*self.base_signals, *accel, *self.line_signals)))
+
+    @property
+    def line_signals(self) -> dict[str, LineSignal]:
+        """Those that are taken from lines of text as they stand."""
+        return {
+            name: protocol.signal(name)
+            for protocol in self.line_protocols
+            for name in protocol.names
+            if name not in RAW_ACCEL
+        }
+
+    @property
+    def line_protocols(self) -> list[LineProtocol]:
+        return list(self.boards.values())
+
+    @property
+    def accelerometer_board(self) -> str | None:
+        return next((name for name, board in self.boards.items() if board.has_accelerometer), None)
+
+    @property
+    def accelerometer_axes(self) -> Sequence[str]:
+        mounted = [self.robot.imu, *(each for each in self.line_protocols if each.has_accelerometer)]
+        return next((each.axes for each in mounted if each), "xyz")
+
+    @property
+    def tiled_signals(self) -> list[str]:
+        """Those that the default features cover besides a Create's."""
+        return [name for name, signal in self.line_signals.items() if signal.feature]
 
     @property
     def baud(self) -> int:
@@ -175,9 +220,24 @@ class Hardware(ABC):
         return self.profile.mm_per_count is not None
 
     @property
+    def senses_wheels(self) -> bool:
+        """Whether anything shows if its wheels turn."""
+        return True
+
+    @property
+    def stop_settings(self) -> dict[str, Any]:
+        """What its protocol needs to stop it, as JSON."""
+        return {}
+
+    def lost_protections(self) -> list[str]:
+        """A sentence for each rule that it has no sensor for."""
+        return []
+
+    @property
     def usual_signals(self) -> Collection[str]:
         """Those of its signals that a base sends whether or not a config reads them."""
-        return (*COMMON_SIGNALS, *WHEEL_SIGNALS, *ACCEL_SIGNALS, *self.profile.usual_packets)
+        built_in = (*COMMON_SIGNALS, *WHEEL_SIGNALS, *ACCEL_SIGNALS, *self.profile.usual_packets)
+        return {*built_in, *self.line_signals}.intersection(self.signals)
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:
@@ -192,6 +252,9 @@ class Hardware(ABC):
             ranges |= dict.fromkeys(packet.bits, (0.0, 1.0))
             if usual := packet.range or _BYTE_RANGES.get(packet.type):
                 ranges[name] = float(usual[0]), float(usual[1])
+        for name, signal in self.line_signals.items():
+            if signal.range:
+                ranges[name] = float(signal.range[0]), float(signal.range[1])
         return ranges
 
     @property
@@ -199,7 +262,11 @@ class Hardware(ABC):
         """The base comes first."""
         robot, imu = self.robot, self.robot.imu
         base = Device(BASE, robot.port, self.baud, None if robot.brc == "none" else robot.brc)
-        return [base, Device(IMU, imu.port, imu.baud)] if imu else [base]
+        devices = [base, Device(IMU, imu.port, imu.baud)] if imu else [base]
+        for name, board in self.boards.items():
+            quiet_ns = round(max(2 * (board.stale_s or 0) * SECOND, 3 * (board.every_ms or 0) * MS))
+            devices.append(Device(name, board.port, board.baud, None, max(BOARD_PATIENCE_NS, quiet_ns)))
+        return devices
 
     def require(self, wanted: Collection[str]) -> None:
         """Raises InputError if the base cannot send all these signals at once."""
@@ -214,7 +281,7 @@ class Hardware(ABC):
         if name in self.signals:
             return None
         if name in ACCEL_SIGNALS:
-            return f"a {self.profile.name} has no accelerometer, and robot.imu names none"
+            return f"a {self.profile.name} has no accelerometer, and neither robot.imu nor devices names one"
         if name in WHEEL_SIGNALS:
             return f"a {self.profile.name} reports no wheel encoders"
         return None
@@ -223,4 +290,6 @@ class Hardware(ABC):
         data = {part: getattr(self, part).model_dump(mode="json") for part in ("profile", "robot", "safety")}
         if self.profile.protocol == OPEN_INTERFACE:  # The recording format implies it.
             del data["profile"]["protocol"]
+        if self.boards:
+            data["devices"] = {name: board.model_dump(mode="json") for name, board in self.boards.items()}
         return data

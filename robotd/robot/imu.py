@@ -8,13 +8,12 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import ClassVar
 
+from robotd.config.lines import GRAVITY_M_S2
 from robotd.robot.devices import LONG_AGO, MS, SECOND, Control
 from robotd.robot.driver import Driver, Hardware
+from robotd.robot.lines.board import Board
 from robotd.robot.odometry import Odometry
 from robotd.robot.state import Faults, Snapshotted
-
-GRAVITY_M_S2 = 9.80665
-
 
 # x, y and z in m/s², in the sensor's own axes and with gravity; then roll, pitch and yaw in degrees.
 ImuSample = tuple[float, ...]
@@ -196,15 +195,17 @@ class ImuRate(Snapshotted):
 
 
 class Acceleration(Snapshotted):
-    """The driver of the IMU that the config names. Without one, it takes any samples that the base sends."""
+    """The driver of the IMU that the config names. Without one, it takes a board's samples, or the base's."""
 
-    def __init__(self, hardware: Hardware, driver: Driver, odometry: Odometry, faults: Faults) -> None:
-        imu = hardware.robot.imu
+    def __init__(
+        self, hardware: Hardware, driver: Driver, odometry: Odometry, faults: Faults, board: Board | None
+    ) -> None:
+        imu, self._board = hardware.robot.imu, board
         self._driver, self._senses, self._odometry, self._faults = driver, driver.senses, odometry, faults
         self._parser = IMU_PARSERS[imu.model]() if imu else None
         self._in_frames = not imu and driver.accel_samples() is not None
         self._gives_heading = not hardware.has_encoders
-        self.accelerometer = Accelerometer(imu.axes if imu else "xyz")
+        self.accelerometer = Accelerometer(hardware.accelerometer_axes)
         self.rate = ImuRate(faults)
         self._sampling = False
         self.imu_heard_ns = LONG_AGO
@@ -241,8 +242,11 @@ class Acceleration(Snapshotted):
                 if running_ns >= _IMU_START_NS:
                     advice = "Check its cable, robot.imu.model and robot.imu.baud."
                     self._faults.begin(now_ns, "imu_silent", f"The IMU sends nothing. {advice}")
+        elif self._board:
+            self._sampling = self._board.reader.has_acceleration()
+            samples = self._board.accel_samples()
         elif self._in_frames:
-            self._sampling = self._senses.is_current(now_ns)
+            self._sampling = self._driver.has_acceleration(now_ns)
             samples = self._driver.accel_samples()
         if samples:
             steady = is_steady(now_ns)

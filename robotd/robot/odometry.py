@@ -1,8 +1,10 @@
 """Wheel speeds and pose. Time is counted in frames, because USB adapters deliver them in bunches."""
 
 import math
+from collections.abc import Sequence
 
 from robotd.protocol.profile import BaseProfile
+from robotd.robot.lines.wheels import WheelMeter
 from robotd.robot.state import Snapshotted
 
 _SPEED_WINDOW_S = 0.06
@@ -150,6 +152,11 @@ class Odometry(Snapshotted):
         self.yaw_agreement = 0.0
         self.unseen_turn_rad = 0.0  # commanded since the IMU's yaw last changed
 
+    @property
+    def has_speeds(self) -> bool:
+        """Whether the wheels have been measured since the last gap."""
+        return not self.wheels[0].after_gap
+
     def dead_encoder(self, one_after_s: float, both_after_s: float) -> str | None:
         left, right = self.silences
         if min(left.total_s, right.total_s) > _SILENT_S:
@@ -204,6 +211,27 @@ class Odometry(Snapshotted):
             if abs(self.unseen_turn_rad) > _UNSEEN_TURN_RAD:
                 self.lost_track = True
         self._move(distance_mm, self.turn_rad_s * self._frame_s if self.imu_yaw_deg is None else 0.0)
+
+    def from_travel(self, meter: WheelMeter, commanded_mm_s: Sequence[int]) -> None:
+        """From sensors that tell the direction. Travel against the command does not show that they work."""
+        left_mm, right_mm = meter.travel_mm
+        self.left_mm_s, self.right_mm_s = meter.speeds_mm_s
+        self.forward_mm_s = (self.left_mm_s + self.right_mm_s) / 2
+        self.wheel_travel_mm += meter.turned_mm
+        self.wheels[0].after_gap = not meter.elapsed_s
+        for side, silence in enumerate(self.silences):
+            speed_mm_s, travel_mm = commanded_mm_s[side], meter.travel_mm[side]
+            counted = travel_mm * speed_mm_s > 0 if speed_mm_s else travel_mm != 0
+            is_overdue = meter.owes_counts(side, counted, speed_mm_s)
+            silence.note(counted, abs(speed_mm_s), meter.elapsed_s if is_overdue else 0)
+        self.silent = any(silence.total_s > _SILENT_S for silence in self.silences)
+        self._move((left_mm + right_mm) / 2, (right_mm - left_mm) / self._wheel_base_mm)
+
+    def from_commands(self, left_mm_s: int, right_mm_s: int, elapsed_s: float) -> None:
+        """For a base with no sensor on its wheels. No travel counts as seen."""
+        self.forward_mm_s = (left_mm_s + right_mm_s) / 2
+        self.turn_rad_s = (right_mm_s - left_mm_s) / self._wheel_base_mm
+        self._move(self.forward_mm_s * elapsed_s, self.turn_rad_s * elapsed_s * (self.imu_yaw_deg is None))
 
     def from_yaw(self, yaw_deg: float | None) -> None:
         """Takes the heading from an IMU (None: it is silent). Its sign is learned from commanded turns."""

@@ -1,11 +1,12 @@
 """The protocols that a base's profile may name. `robotd stop` imports this, so it loads no driver."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from robotd.protocol import OPEN_INTERFACE
+from robotd.protocol import LINES, OPEN_INTERFACE
 from robotd.robot.bare_port import Stop
-from robotd.robot.open_interface import bare_port
+from robotd.robot.lines.bare_port import stop_for
+from robotd.robot.open_interface.bare_port import STOP
 
 if TYPE_CHECKING:
     from robotd.robot.driver import Hardware
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 class BaseProtocol(NamedTuple):
     load_hardware: Callable[[], type["Hardware"]]
-    stop: Stop
+    stop: Callable[[Mapping[str, Any]], Stop]  # from the hardware's `stop_settings`
 
 
 def _open_interface() -> type["Hardware"]:
@@ -22,4 +23,13 @@ def _open_interface() -> type["Hardware"]:
     return OpenInterfaceHardware
 
 
-PROTOCOLS = {OPEN_INTERFACE: BaseProtocol(_open_interface, bare_port.STOP)}
+def _lines() -> type["Hardware"]:
+    from robotd.robot.lines.hardware import LineHardware
+
+    return LineHardware
+
+
+PROTOCOLS = {
+    OPEN_INTERFACE: BaseProtocol(_open_interface, lambda _settings: STOP),
+    LINES: BaseProtocol(_lines, stop_for),
+}

@@ -9,14 +9,13 @@ from robotd.events import Event
 from robotd.robot.devices import BASE, IMU, SECOND, Control, Received
 from robotd.robot.driver import ACCEL_SIGNALS, STALE_IF_BUNCHED_NS, WHEEL_SIGNALS, Driver, Hardware
 from robotd.robot.imu import Acceleration, ImuRate
+from robotd.robot.lines.board import Board
 from robotd.robot.odometry import Odometry
 from robotd.robot.safety.holds import DEAD_ENCODERS, NOT_STARTED
 from robotd.robot.safety.supervisor import Supervisor
-from robotd.robot.state import Faults, Snapshotted
+from robotd.robot.state import Faults, Snapshotted, is_noisy
 
 _WINDOW_NS = 3 * SECOND
-_NOISY_SHARE = 0.03
-_LEAST_BAD_FRAMES = 4
 
 
 class _LineQuality(Snapshotted):
@@ -34,8 +33,10 @@ class _LineQuality(Snapshotted):
         good, bad = (now - before for now, before in zip(counts, self.counts, strict=False))
         self.counts = counts
         self.bad_frame_share = bad / max(good + bad, 1)
-        if bad >= _LEAST_BAD_FRAMES and self.bad_frame_share > _NOISY_SHARE:
-            message = f"{self.bad_frame_share:.0%} of the base's frames are damaged. Check the cable."
+        if is_noisy(good, bad):
+            message = (
+                f"{self.bad_frame_share:.0%} of the base's frames are damaged. {self._driver.noise_advice()}"
+            )
             faults.begin(now_ns, "bad_frames", message)
         elif good:
             faults.end(now_ns, "bad_frames")
@@ -52,21 +53,32 @@ class Robot:
         self.fresh = False
         self.autonomous = False
         self._late_tick_ns = STALE_IF_BUNCHED_NS + period_ns
-        self._has_encoders = hardware.has_encoders
+        self._has_encoders, self._senses_wheels = hardware.has_encoders, hardware.senses_wheels
 
         faults = self._faults = Faults(self.events)
         odometry = self._odometry = Odometry(hardware.profile, self._has_encoders)
         driver = self.driver = hardware.driver(wanted, odometry, faults, period_ns)
         self.line_requests = driver.line_requests
-        self._acceleration = Acceleration(hardware, driver, odometry, faults)
+        boards = {name: Board(name, config, faults) for name, config in hardware.boards.items()}
+        self._boards = list(boards.values())
+        self._accelerometer_board = boards.get(hardware.accelerometer_board or "")
+        self.for_boards: dict[str, bytes] = {}  # what to send each on this tick
+        self._acceleration = Acceleration(hardware, driver, odometry, faults, self._accelerometer_board)
         self._quality = _LineQuality(driver, self._acceleration.rate, faults)
         self._safety = Supervisor(hardware, driver, odometry, faults, period_ns, started)
         self._senses, self._holds, self._reflexes = driver.senses, self._safety.holds, self._safety.reflexes
 
-        self._has_acceleration = bool(hardware.robot.imu) or driver.accel_samples() is not None
+        self._has_acceleration = (
+            bool(hardware.robot.imu or self._accelerometer_board) or driver.accel_samples() is not None
+        )
         wheels = WHEEL_SIGNALS if self._has_encoders else ()
         accel = ACCEL_SIGNALS if self._has_acceleration else ()
-        self.signal_names = (*driver.signal_names, "reflex", "odometer", *wheels, *accel)
+        names = [*driver.signal_names, "reflex", "odometer", *wheels]
+        self._board_readings = []
+        for board in self._boards:
+            self._board_readings.append((board, len(names)))
+            names += board.signal_names
+        self.signal_names = (*names, *accel)
         self.readings = array("d", [math.nan]) * len(self.signal_names)
         self._reflex_reading = len(driver.signal_names)
         self.want(wanted)
@@ -94,7 +106,8 @@ class Robot:
 
     @property
     def bad_frames(self) -> int:
-        return self.driver.bad_frames() + self._acceleration.bad_frames()
+        garbled = sum(board.reader.garbled_lines for board in self._boards) if self._boards else 0
+        return self.driver.bad_frames() + self._acceleration.bad_frames() + garbled
 
     def sense(self, time_ns: int, received: Received, controls: Sequence[Control]) -> None:
         safety, acceleration = self._safety, self._acceleration
@@ -102,14 +115,22 @@ class Robot:
         for control in controls:
             safety.obey(time_ns, control)
             acceleration.obey(control)
+            for board in self._boards:
+                if board.obey(time_ns, control) and board is self._accelerometer_board:
+                    acceleration.accelerometer.recalibrate()
         if safety.first_ns is None:
             safety.first_ns, elapsed_ns = time_ns, 0
             safety.start(time_ns)
 
         heard = safety.sense(time_ns, elapsed_ns, received.get(BASE, b""), self.readings)
+        for board, first in self._board_readings:
+            data = received.get(board.name, b"")
+            self.for_boards[board.name] = board.sense(time_ns, data, self.readings, first)
         acceleration.sense(time_ns, time_ns - safety.first_ns, received.get(IMU, b""), safety.is_steady)
         if time_ns >= (self._quality.due_ns or 0):
             self._quality.review(time_ns)
+            for board in self._boards:
+                board.review(time_ns)
 
         base_current = safety.check_link(time_ns, heard)
         online = self.driver.state == "online"
@@ -138,6 +159,7 @@ class Robot:
             "faults": dict(self._faults.messages),
             "wheels_mm_s": [driver.left_mm_s, driver.right_mm_s],
             "moving": safety.moving(now_ns),
+            "senses_wheels": self._senses_wheels,
             "braking": safety.is_braking(now_ns),
             "silent_since_rest": self.silent_since_rest,
             "battery_percent": None if percent is None else round(percent, 1),
@@ -153,6 +175,7 @@ class Robot:
             "bad_frame_share": round(self._quality.bad_frame_share, 3),
             "foreign_bytes": driver.foreign_bytes(),
             "imu_hz": round(self._acceleration.rate.imu_hz) if self.hardware.robot.imu else None,
+            "devices": {board.name: board.status(now_ns) for board in self._boards},
         }
 
     def snapshot(self) -> dict[str, Any]:
@@ -189,14 +212,15 @@ class Robot:
             *zip(("left_wheel", "right_wheel"), odometry.wheels, strict=True),
             *zip(("left_silence", "right_silence"), odometry.silences, strict=True),
             *(self.driver.parts() | self._safety.parts() | self._acceleration.parts()).items(),
+            *(part for board in self._boards for part in board.parts().items()),
         ]
 
     def _publish(self, base_current: bool) -> None:
         readings, odometry, at = self.readings, self._odometry, self._reflex_reading
         readings[at] = self._safety.overridden or self._reflexes.manoeuvre is not None
-        readings[at + 1] = odometry.odometer_mm
+        readings[at + 1] = odometry.odometer_mm if self._senses_wheels else math.nan
         if self._has_encoders:
-            if base_current and not odometry.wheels[0].after_gap and self._holds.reason not in DEAD_ENCODERS:
+            if base_current and odometry.has_speeds and self._holds.reason not in DEAD_ENCODERS:
                 readings[at + 2], readings[at + 3] = odometry.left_mm_s, odometry.right_mm_s
             else:
                 readings[at + 2] = readings[at + 3] = math.nan

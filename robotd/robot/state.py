@@ -6,6 +6,13 @@ from typing import Any, ClassVar
 from robotd.events import Event, Level
 from robotd.robot.devices import SECOND
 
+_NOISY_SHARE = 0.03
+_LEAST_BAD_FRAMES = 4
+
+
+def is_noisy(good_frames: int, bad_frames: int) -> bool:
+    return bad_frames >= _LEAST_BAD_FRAMES and bad_frames > _NOISY_SHARE * (good_frames + bad_frames)
+
 
 class Snapshotted:
     """Public attributes are state, and hold only bytes or what JSON gives back unchanged: so no tuples.

@@ -2,18 +2,20 @@
 
 import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from robotd.config.emulator import Fault, Furnishing, SimConfig, WorldConfig
+from robotd.config.lines import DeviceConfig
 from robotd.config.loader import ConfigFile
 from robotd.config.schema import ImuConfig
 from robotd.errors import InputError, suggest
-from robotd.protocol.profile import BaseProfile
+from robotd.protocol.profile import BaseProfile, LineProfile
 from robotd.sim.create.faults import FaultAgenda, parse_fault
 from robotd.sim.create.firmware import NEVER, Firmware
 from robotd.sim.create.opcodes import interpret
 from robotd.sim.create.wire import Cable, flip_a_bit
+from robotd.sim.lines import EmulatedBoard, LineFirmware
 from robotd.sim.mechanics import kernel
 from robotd.sim.mechanics import slots as slot
 from robotd.sim.mechanics.body import STEP_NS
@@ -208,6 +210,7 @@ class Emulator:
         seed: int,
         faults: Iterable[Fault | str] = (),
         settings: SimConfig = SimConfig(),  # noqa: B008 (it is frozen)
+        boards: Mapping[str, DeviceConfig] = {},
     ) -> None:
         self.profile = profile
         self.imu = imu
@@ -216,17 +219,27 @@ class Emulator:
         self._active: dict[str, float] = {}
         self._last_imu_bytes = b""
         self._body = assemble(profile, imu, settings, seed)
-        self._firmware = Firmware(profile, self._body, self._active, Chance(seed, "firmware"))
+        parts = self._body, self._active, Chance(seed, "firmware")
+        self._firmware = (
+            LineFirmware(profile, *parts) if isinstance(profile, LineProfile) else Firmware(profile, *parts)
+        )
+        self.boards = {name: EmulatedBoard(board, self._body) for name, board in boards.items()}
         self._cable = Cable(profile.baud, self._active, Chance(seed, "cable"))
         self._faults = FaultAgenda(
             self._firmware, self._cable, settings.random_faults, Chance(seed, "faults")
         )
+        self._printers = [board.printer for board in self.boards.values()]
+        if isinstance(self._firmware, LineFirmware):
+            self._firmware.spoil = self._faults.sensors.spoil_values
+            self._printers.append(self._firmware.printer)
         self.truth = Truth(self._firmware, self._faults)
         self._body.record.random = stream_seed(seed, "sensors")
         self._scenes = scenes_of(world)
         set_down(self._body.record, world.start.at[0], world.start.at[1], world.start.heading_deg)
         self._change_scene(Furnishing())
         self._run_body(0, self._frame_ns)
+        for printer in self._printers:
+            printer.warm_up()
         for fault in (*settings.faults, *faults):
             self.inject(fault)
 
@@ -292,7 +305,23 @@ class Emulator:
 
     def receive(self, data: bytes) -> None:
         if data:
-            interpret(self._firmware, self._cable.to_robot(data, self._firmware.line.baud))
+            firmware = self._firmware
+            data = self._cable.to_robot(data, firmware.line.baud)
+            if isinstance(firmware, LineFirmware):
+                firmware.receive(data)
+            else:
+                interpret(firmware, data)
+
+    def read_boards(self) -> dict[str, bytes]:
+        """What each has sent by now. They share the IMU's faults."""
+        now_ns, share, chance = self._firmware.now_ns, self._active.get("imu_noise"), self._cable.chance
+        sent = {name: board.take(now_ns) for name, board in self.boards.items()}
+        if not _IMU_MUTED_BY.isdisjoint(self._active):
+            return dict.fromkeys(sent, b"")
+        for name, data in sent.items():
+            if data and share and chance.uniform() < share:
+                sent[name] = flip_a_bit(data, chance)
+        return sent
 
     def set_baud(self, baud: int) -> None:
         """The rate of the host's port, which starts at the profile's."""
@@ -303,7 +332,7 @@ class Emulator:
         if name == "base" and self.truth.asleep:  # It asserts RTS, which is how most clients wake the robot.
             self.set_brc(True)
             self.set_brc(False)
-        if "stalled_adapter" in self._active:
+        if "stalled_adapter" in self._active and name in _CURED:
             self._active["stalled_adapter"] = int(self._active["stalled_adapter"]) | _CURED[name]
 
     def set_brc(self, low: bool) -> None:
@@ -356,6 +385,8 @@ class Emulator:
         self._change_ns = self._scenes[0].from_ns if self._scenes else NEVER
         self._firmware.dock = self.scene.things.charger
         furnish(self._body.record, self.scene, before)
+        for printer in self._printers:
+            printer.solids = self.scene.solids
 
     def _through_adapters(self, base: bytes, imu: bytes) -> tuple[bytes, bytes]:
         if "stalled_adapter" not in self._active:
@@ -386,4 +417,7 @@ def build_emulator(config: ConfigFile, profile: BaseProfile, seed: int) -> Emula
             f"the robot does not fit at ({x_mm:g}, {y_mm:g})",
             f"Start it on the floor, at least {profile.body_radius_mm:g} mm from any wall or obstacle.",
         )
-    return Emulator(profile, config.value.robot.imu, world.value, seed=seed, settings=config.value.sim)
+    value = config.value
+    return Emulator(
+        profile, value.robot.imu, world.value, seed=seed, settings=value.sim, boards=value.devices
+    )

@@ -25,8 +25,12 @@ class SimProcess:
         self.base_port = str(folder / BASE_LINK)
         self.imu_port = str(folder / IMU_LINK) if config.value.robot.imu else None
         self.remote = Remote(folder)
+        self._folder = folder
         self._child = Child("emulator", partial(_emulate, config, seed, folder, os.getpid()))
         self.pid = self._child.pid
+
+    def port_of(self, device: str) -> str:
+        return str(self._folder / device)
 
     def wait_ready(self) -> None:
         if self._child.channel.fileno() < 0:

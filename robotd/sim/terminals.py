@@ -26,6 +26,7 @@ from robotd.console import log
 from robotd.errors import InputError, suggest
 from robotd.events import Event
 from robotd.processes import socket_address
+from robotd.protocol import OPEN_INTERFACE
 from robotd.protocol.profile import load_profile
 from robotd.sim.create.faults import parse_fault
 from robotd.sim.create.wire import NS_PER_BYTE_AT_1_BAUD, misread
@@ -128,6 +129,7 @@ class Server:
         self._folder = folder
         self.base = Adapter(folder / BASE_LINK, emulator.profile.baud)
         self.imu = Adapter(folder / IMU_LINK, emulator.imu.baud if emulator.imu else 115200)
+        self.boards = {name: Adapter(folder / name, board.baud) for name, board in emulator.boards.items()}
         self._callers: list[socket.socket] = []
         self._changes: deque[dict[str, Any]] = deque(maxlen=KEPT_CHANGES)
         self._last_seen: tuple[Any, ...] = ()
@@ -168,7 +170,7 @@ class Server:
                 f"another emulator is using {self._folder}", "Stop it, or choose another folder."
             ) from None
         # Only what a killed emulator left behind may be replaced.
-        paths = [self._folder / name for name in (BASE_LINK, IMU_LINK, SOCKET)]
+        paths = [self._folder / name for name in (BASE_LINK, IMU_LINK, SOCKET, *self.boards)]
         for path in paths:
             ours = path.readlink().parent == Path("/dev/pts") if path.is_symlink() else path.is_socket()
             if os.path.lexists(path) and not ours:
@@ -219,15 +221,24 @@ class Server:
         self.base.write(base)
         if imu and emulator.imu and self.imu.has_client:
             self.imu.write(misread(imu, emulator.imu.baud, self.imu.baud()))
+        for name, data in emulator.read_boards().items():
+            adapter, board = self.boards[name], emulator.boards[name]
+            adapter.collect()
+            for baud, asked in adapter.deliver(now_ns + POLL_NS):
+                board.receive(misread(asked, baud, board.baud))
+            if data and adapter.has_client:
+                adapter.write(misread(data, board.baud, adapter.baud()))
         self._plug()
 
     def _plug(self) -> None:
+        for adapter in self.boards.values():
+            adapter.plug(True)
         self.base.plug(self._emulator.plugged)
         self.imu.plug(self._emulator.imu_plugged)
 
     def _hang_up(self) -> None:
-        self.base.plug(False)
-        self.imu.plug(False)
+        for adapter in (self.base, self.imu, *self.boards.values()):
+            adapter.plug(False)
         for caller in self._callers:
             caller.close()
 
@@ -302,7 +313,9 @@ def run_alone(
     place = nullcontext(str(folder)) if folder else tempfile.TemporaryDirectory(prefix="robotd-sim-")
     with place as name, Server(emulator, Path(name).absolute()) as server:
         ports = {"port": server.base.link, "imu_port": server.imu.link if emulator.imu else None}
+        ports |= {f"{name}_port": adapter.link for name, adapter in server.boards.items()}
+        client = "Create client" if profile.protocol == OPEN_INTERFACE else "serial program"
         fields = {**ports, "model": profile.name, "baud": profile.baud}
-        log(Event("sim_ready", "info", {"message": "Any Create client can open the port.", **fields}))
+        log(Event("sim_ready", "info", {"message": f"Any {client} can open the port.", **fields}))
         server.serve(lambda: not stops and emulator.truth.time_ns < end_ns)
     log(Event("sim_ended", "info", emulator.truth.as_dict()))

@@ -12,12 +12,9 @@ from robotd.persistence import recording
 from robotd.persistence.recording import input_crc
 from robotd.robot.devices import Control
 from tests.support.recordings import LARGE, SMALL, Run, rewrite, ticks_in, weights_by_name
+from tests.support.replays import verify
 
 ROTATING = "record: {max_file_mb: 0.04}\n"
-
-
-def verify(*paths):
-    return replay(Replay(paths, verify=True)).fields
 
 
 def logged(capsys):
@@ -137,7 +134,7 @@ def with_last_sensor_changed(tick):
 
 def with_every_checksum_mended(tick):
     tick = with_last_sensor_changed(tick)
-    return tick._replace(input_crc=input_crc(tick.base, tick.imu))
+    return tick._replace(input_crc=input_crc(tick.base, tick.imu, tick.notes))
 
 
 def scaled(data, dtype, factor):

@@ -4,8 +4,9 @@ import struct
 
 import pytest
 
+from robotd.config.lines import GRAVITY_M_S2
 from robotd.protocol.profile import load_profile
-from robotd.robot.imu import GRAVITY_M_S2, RvcParser, WitParser
+from robotd.robot.imu import RvcParser, WitParser
 from robotd.robot.open_interface.stream import StreamParser
 
 CLEANIT_IDS = [13, 21, 22, 24, 25, 26, 35, 39, 40, 41, 42, 43, 44, 45, 58]

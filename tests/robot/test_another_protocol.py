@@ -78,7 +78,7 @@ def halt(line, _rates):
 
 
 class TextHardware(Hardware):
-    signals = COMMON_SIGNALS
+    base_signals = COMMON_SIGNALS
 
     def driver(self, wanted, odometry, faults, period_ns):
         return TextDriver(odometry, faults)
@@ -89,7 +89,7 @@ class TextHardware(Hardware):
 
 
 STOP = Stop(urgent=b"\nhalt\n", final=b"\nbye\n", usual_bauds=(9600,), halt=halt)
-TEXT = BaseProtocol(lambda: TextHardware, STOP)
+TEXT = BaseProtocol(lambda: TextHardware, lambda _settings: STOP)
 
 
 class TextBase:

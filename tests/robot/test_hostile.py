@@ -97,6 +97,43 @@ def test_no_policy_breaks_a_rule(model, policy, faults):
     check(model, policy, 12, faults)
 
 
+LINES = "{bump},{cliff_left},{cliff_front_left},{cliff_front_right},{cliff_right},{wheel_drop}"
+LINE_BASES = {
+    "streamed": f"""lines: ["S,{LINES},{{encoder_left}},{{encoder_right}}"]
+mm_per_count: 0.5
+lacks: [battery]""",
+    "without encoders": f'lines: ["S,{LINES}"]\nlacks: [battery, encoders]',
+    "polled": f"""extends: ros-arduino-bridge
+mm_per_count: 0.3
+lines: [{{ask: e, pattern: "{{encoder_left}} {{encoder_right}}"}}, {{ask: s, pattern: "{LINES}"}}]
+lacks: [battery]""",
+    "json with stand-ins": """extends: waveshare-ugv
+wheel_base_mm: 235
+body_radius_mm: 174
+lines:
+  - json: {odl: encoder_left, odr: encoder_right, p: pressure, a: cliff_left_signal,
+           b: cliff_front_left_signal, c: cliff_front_right_signal, d: cliff_right_signal}
+signals: {pressure: {emulated: bump}}
+stand_in:
+  bump: pressure > 0
+  cliff: min(cliff_left_signal, cliff_front_left_signal, cliff_front_right_signal, cliff_right_signal) < 130
+lacks: [battery, wheel_drop]""",
+}
+
+
+@pytest.mark.parametrize("kind", LINE_BASES)
+@settings(max_examples=10)
+@given(
+    policies, st.sampled_from([(), ("line_noise,value=0.02",), ("silence,at_s=1.1,for_s=0.2,every_s=1.3",)])
+)
+@example([((300, 300), 130), ((-300, -300), 60), ((11, 11), 2), ((-300, -300), 20)], ())
+def test_no_policy_breaks_a_rule_on_a_base_that_speaks_in_lines(tmp_path_factory, kind, policy, faults):
+    profile = tmp_path_factory.mktemp("base") / "base.yaml"
+    drive = "" if "extends" in LINE_BASES[kind] else "\ndrive: m {left} {right}"
+    profile.write_text(LINE_BASES[kind] + drive)
+    check(str(profile), policy, 8, faults)
+
+
 @settings(max_examples=80)
 @given(
     st.sampled_from(MODELS),

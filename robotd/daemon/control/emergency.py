@@ -17,7 +17,7 @@ from robotd.protocol import OPEN_INTERFACE
 from robotd.robot.bare_port import Stop, UnseenStopError
 from robotd.robot.protocols import PROTOCOLS
 from robotd.sim.mark import leads_to_emulator
-from robotd.status_text import SILENT_SINCE_REST
+from robotd.status_text import NO_WHEEL_SENSORS, SILENT_SINCE_REST
 from robotd.store.state_dir import EMULATOR, hold_file, known_state_dirs, port_file
 
 _ANSWER_PATIENCE_S = 0.3
@@ -26,6 +26,7 @@ _LOCK_PATIENCE_S = 1.0
 _REST_PATIENCE_S = 2.0
 _HALT_PATIENCE_S = 10.0
 _LOOK_EVERY_S = 0.1
+_AT_REST = "The wheels are at rest."
 
 
 def confirm_pause(daemon: ControlClient, reply: dict[str, Any]) -> str:
@@ -39,22 +40,30 @@ def confirm_pause(daemon: ControlClient, reply: dict[str, Any]) -> str:
             wheels = daemon.ask("confirm_stop")
         except RobotdError as error:
             wheels = {"moving": None, "why": error.cause}
-        if (wheels["moving"] is False and is_saved(hold)) or time.monotonic() >= deadline:
+        blind = (
+            wheels.get("senses_wheels") is False and wheels["link"] == "online" and not wheels.get("braking")
+        )
+        if ((wheels["moving"] is False or blind) and is_saved(hold)) or time.monotonic() >= deadline:
             break
     failures: list[RobotdError] = []
     asleep = wheels.get("silent_since_rest")  # Had it woken, it would have answered by now.
-    if wheels["moving"] is not False and not asleep:
+    if wheels["moving"] is not False and not asleep and not blind:
         why = "they still turn" if wheels["moving"] else wheels["why"] or "their sensors cannot tell"
         failures.append(UnseenStopError(why.rstrip(".")))
     if not is_saved(hold):
         failures.append(_unsaved(daemon.state_dir))
     _raise_all(failures)
-    seen = SILENT_SINCE_REST if asleep else "The wheels are at rest."
+    seen = SILENT_SINCE_REST if asleep else NO_WHEEL_SENSORS if blind else _AT_REST
     return f"Paused the daemon in {daemon.state_dir}. {seen} `robotd resume` starts it again."
 
 
-def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None) -> list[str]:
-    """Stops every robot that it can find, and says what it did. One failure does not spare the others."""
+def stop_wheels(
+    given_state_dir: Path | None, port: str | None, baud: int | None, named: SavedPort | None = None
+) -> list[str]:
+    """Stops every robot that it can find, and says what it did. One failure does not spare the others.
+
+    `named` says what is on `port`, where the user has said so.
+    """
     done: list[str] = []
     failures: list[RobotdError] = []
     paused: list[tuple[ControlClient, dict[str, Any]]] = []
@@ -86,9 +95,9 @@ def stop_wheels(given_state_dir: Path | None, port: str | None, baud: int | None
             if (device := os.path.realpath(path)) in paused_ports:
                 continue
             try:
-                stop, rates = _how_to_stop(saved_ports.get(device), baud)
+                stop, rates = _how_to_stop(named if named and path == port else saved_ports.get(device), baud)
                 _halt_directly(path, stop, rates, owner_known=path in hung_paths)
-                done.append(f"Sent the stop to {path}. The wheels are at rest.")
+                done.append(f"Sent the stop to {path}. {_AT_REST if stop.sees_wheels else NO_WHEEL_SENSORS}")
             except RobotdError as error:
                 failures.append(error)
         for daemon, reply in paused:
@@ -148,7 +157,10 @@ def _how_to_stop(saved: SavedPort | None, baud: int | None) -> tuple[Stop, tuple
     name = saved.protocol if saved else OPEN_INTERFACE
     if name not in PROTOCOLS:
         raise UnseenStopError(f"this robotd does not know the base's protocol, '{name}'")
-    stop, rate = PROTOCOLS[name].stop, baud or (saved.baud if saved else None)
+    stop, rate = (
+        PROTOCOLS[name].stop(saved.settings if saved else {}),
+        baud or (saved.baud if saved else None),
+    )
     return stop, (rate,) if rate else stop.usual_bauds
 
 

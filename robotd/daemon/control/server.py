@@ -20,7 +20,6 @@ from robotd.daemon.state_files import SavedPort, is_saved, read_hold, write_stat
 from robotd.processes import listen
 from robotd.robot.bare_port import UnseenStopError
 from robotd.robot.devices import MS, Control
-from robotd.robot.protocols import PROTOCOLS
 from robotd.store.state_dir import CONTROL_SOCKET
 
 MAX_CLIENTS = 16
@@ -274,7 +273,10 @@ class StartupHandler:
                     self._pause(request)
                 elif command == "confirm_stop":
                     unseen = self._halt()
-                    request.reply({"moving": None, "why": unseen.why} if unseen else {"moving": False})
+                    seen: dict[str, Any] = {"moving": False}
+                    if self._port and not self._port.stop.sees_wheels:
+                        seen = {"moving": None, "senses_wheels": False, "link": "online"}
+                    request.reply({"moving": None, "why": unseen.why} if unseen else seen)
                 else:
                     self._waiting.append((time.monotonic(), request))
             self._refuse(asked_before=time.monotonic() - _WAIT_FOR_LOOP_S)
@@ -291,7 +293,7 @@ class StartupHandler:
         try:
             with self.port_lock:
                 if self._port:
-                    halt_port(self._port.path, self._port.baud, PROTOCOLS[self._port.protocol].stop)
+                    halt_port(self._port.path, self._port.baud, self._port.stop)
         except UnseenStopError as unseen:
             return unseen
         return None

@@ -5,7 +5,7 @@ import os
 import select
 import termios
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor, Future
 from functools import partial
 
@@ -17,7 +17,16 @@ from robotd.daemon.ports.serial_line import PortAbsentError, PortError, close_li
 from robotd.daemon.realtime import background_thread
 from robotd.events import Event
 from robotd.robot.bare_port import Stop, UnseenStopError
-from robotd.robot.devices import BASE, IMU, Control, Device, LineRequest, Received, SilenceTimer, port_change
+from robotd.robot.devices import (
+    BASE,
+    SECOND,
+    Control,
+    Device,
+    LineRequest,
+    Received,
+    SilenceTimer,
+    port_change,
+)
 from robotd.robot.driver import Hardware
 from robotd.robot.protocols import PROTOCOLS
 from robotd.sim.mark import is_emulator
@@ -46,6 +55,7 @@ class Port:
         baud: int,
         on_change: Callable[[int | None], None],
         brc: Brc | None = None,
+        patience_ns: int = SECOND,
     ) -> None:
         """`on_change` gets the descriptor once the port is open, and None once it is closed.
 
@@ -68,7 +78,8 @@ class Port:
         self._retry_at_ns = 0
         self._baud_change: Future[None] | None = None
         self._held_back = b""
-        self._silence = SilenceTimer()
+        self._patience_ns = patience_ns
+        self._silence = SilenceTimer(patience_ns)
         self._reopen_due = self._reopen_told = False
         self._brc_wanted_low = False
         self._brc_low_since_ns: int | None = None
@@ -189,7 +200,7 @@ class Port:
         if self.reopening:
             self.set_baud(wanted_baud)
         else:
-            self._silence = SilenceTimer()
+            self._silence = SilenceTimer(self._patience_ns)
             self._tell("port_opened", f"Opened {self.path}.")
         self._on_change(self._descriptor)
         self.reopening = False
@@ -251,15 +262,16 @@ class Ports:
         lineage: Lineage,
     ) -> None:
         """With an emulator, the ports that the config names are never opened."""
-        self.baud, self.protocol = hardware.baud, hardware.profile.protocol
-        self._stop = PROTOCOLS[self.protocol].stop
+        self.baud = hardware.baud
+        self._stop = PROTOCOLS[hardware.profile.protocol].stop(hardware.stop_settings)
         self.guard = Guard(period_ns, hardware.baud, self._stop.urgent, background)
-        emulated = sim and {BASE: sim.base_port, IMU: sim.imu_port}
         self._others: dict[str, Port] = {}
         for device in hardware.devices:
-            if path := emulated.get(device.name) if emulated else device.port:
+            if path := sim.port_of(device.name) if sim else device.port:
                 changed = self._base_changed if device.name == BASE else partial(self._changed, device.name)
-                self._others[device.name] = Port(device.name, path, device.baud, changed, _brc(device, sim))
+                self._others[device.name] = Port(
+                    device.name, path, device.baud, changed, _brc(device, sim), device.patience_ns
+                )
         self.base = self._others.pop(BASE)
         self.lineage = lineage
         self.lineage_changed = False
@@ -315,6 +327,10 @@ class Ports:
                 self.base.set_brc(low=bool(value))
         line_requests.clear()
         self.base.write(data)
+
+    def write_to_boards(self, sent: Mapping[str, bytes]) -> None:
+        for name, data in sent.items():
+            self._others[name].write(data)
 
     def take_events(self) -> list[Event]:
         events = []

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from serial.tools import list_ports
 
+from robotd.config.lines import GRAVITY_M_S2, DeviceConfig
 from robotd.config.schema import ImuConfig
-from robotd.daemon.ports.serial_line import open_line
+from robotd.daemon.ports.serial_line import PortError, open_line
 from robotd.daemon.realtime import GUARD_PRIORITY
 from robotd.robot.bare_port import Finding, listen
 from robotd.robot.driver import Hardware
-from robotd.robot.imu import GRAVITY_M_S2, IMU_PARSERS
+from robotd.robot.imu import IMU_PARSERS
+from robotd.robot.lines.probe import probe_lines
 
 _LISTEN_S = 1.0
 _IMU_BAUD_RATES = (115200, 9600)
@@ -35,6 +37,17 @@ def check_base(path: str, hardware: Hardware) -> Iterator[Finding]:
     with open_line(path, hardware.baud) as line:
         yield from _check_latency(path)
         yield from hardware.probe(line)
+
+
+def check_board(name: str, board: DeviceConfig) -> Iterator[Finding]:
+    if board.port is None:
+        yield Finding("fail", f"The device '{name}' has no port. Add 'port: /dev/...' to it.")
+        return
+    try:
+        with open_line(board.port, board.baud) as line:
+            yield from probe_lines(line, board, f"The device '{name}'")
+    except PortError as problem:
+        yield Finding("fail", f"The device '{name}' cannot be checked: {problem}")
 
 
 def check_imu(path: str, configured: ImuConfig | None) -> Iterator[Finding]:

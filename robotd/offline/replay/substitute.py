@@ -12,11 +12,12 @@ from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.build import build_for_hardware
 from robotd.compiler.version_1 import as_version_1
 from robotd.config.loader import ConfigFile
-from robotd.config.schema import RobotConfig
+from robotd.config.schema import Config, RobotConfig
 from robotd.errors import Location, RobotdError
 from robotd.offline.replay.recordings import RecordingPlayback, same_robot
 from robotd.persistence.description import demon_keys
 from robotd.persistence.reload import swap_now
+from robotd.robot.hardware import safety_for
 from robotd.robot.robot import Robot
 from robotd.store.recording.format import Setup, Sync, Tick
 
@@ -48,8 +49,11 @@ class SubstitutePlayback(RecordingPlayback):
         if _without_ports(config.value.robot) != _without_ports(then.robot):
             next_step = "Record again with this config."
             raise config.error(("robot",), f"{self.path} was recorded with other robot settings", next_step)
+        if _boards_without_ports(config.value) != _boards_without_ports(then):
+            next_step = "Record again with this config."
+            raise config.error(("devices",), f"{self.path} was recorded with other devices", next_step)
         if config.value.safety != then.safety:
-            hardware = replace(robot.hardware, safety=config.value.safety)
+            hardware = replace(robot.hardware, safety=safety_for(robot.hardware.profile, config.value.safety))
             robot = Robot(hardware, setup.streamed, recorded.period_ns, started=False)
         own = build_for_hardware(as_version_1(config) if setup.format == 1 else config, recorded.hardware)
         if missing := [
@@ -115,6 +119,10 @@ class SubstitutePlayback(RecordingPlayback):
 
 def _without_ports(robot: RobotConfig) -> object:
     return robot.model_dump(exclude={"port": True, "autostart": True, "imu": {"port"}})
+
+
+def _boards_without_ports(config: Config) -> object:
+    return {name: board.model_dump(exclude={"port"}) for name, board in config.devices.items()}
 
 
 def _namesakes(blueprint: Blueprint, other: Blueprint) -> Slots:

@@ -52,7 +52,7 @@ class Verifier:
 
     def after(self, tick: Tick, sent: bytes) -> None:
         core = self.playback.core
-        if input_crc(tick.base, tick.imu) != tick.input_crc:
+        if input_crc(tick.base, tick.imu, tick.notes) != tick.input_crc:
             self._differ(tick, "the sensor bytes are not those that the robot received")
         if self._exact and zlib.crc32(core.robot.readings) != tick.readings_crc:
             self._differ(tick, "the sensor readings differ from those that the robot had")

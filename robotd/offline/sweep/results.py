@@ -17,7 +17,7 @@ from robotd.errors import InputError, Location
 from robotd.offline.replay.export import as_text
 from robotd.offline.sweep.grid import GridAxis, Setting, edited
 from robotd.offline.sweep.job import JobResult
-from robotd.protocol.profile import MODELS
+from robotd.protocol.profile import packaged_name
 from robotd.sim.mechanics.world import packaged_worlds
 from robotd.store.files import has_receipt, receipt_of, write_receipt, written_aside
 
@@ -250,7 +250,7 @@ def _moved(config: ConfigFile, folder: Path) -> ConfigFile:
     named: dict[KeyPath, str] = {}
     if config.value.sim.world.lower() not in packaged_worlds():
         named["sim", "world"] = config.value.sim.world
-    if config.value.robot.model.lower() not in MODELS:
+    if not packaged_name(config.value.robot.model):
         named["robot", "model"] = config.value.robot.model
     files = {
         key: (Path(config.file).parent / Path(name).expanduser()).resolve() for key, name in named.items()

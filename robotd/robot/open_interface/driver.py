@@ -18,6 +18,7 @@ from robotd.robot.devices import LONG_AGO, MS, SECOND, LineRequest
 from robotd.robot.driver import Driver, Hardware, Speeds
 from robotd.robot.odometry import Odometry
 from robotd.robot.open_interface import commands
+from robotd.robot.open_interface.foreign_text import ForeignText
 from robotd.robot.open_interface.stream import ACCEL_PACKETS, Frame, StreamParser, StreamSenses
 from robotd.robot.state import Faults, Snapshotted
 
@@ -57,7 +58,7 @@ _PULSE_GAPS_NS = (1 * SECOND, 2 * SECOND, 2 * SECOND, 30 * SECOND)
 _ACCIDENTAL_BAUDS = (600, 300)
 _FAULTS = (
     "port_absent", "base_silent", "base_unreachable", "commands_ignored", "command_mismatch",
-    "left_safe_mode", "full_mode", "uncommanded_motion", "guard_stopped", "no_frames",
+    "left_safe_mode", "full_mode", "uncommanded_motion", "guard_stopped", "no_frames", "text_on_port",
 )  # fmt: skip
 
 
@@ -74,6 +75,7 @@ class OpenInterfaceDriver(Driver):
         self._base = StreamSenses(hardware, self._parser.names, odometry)
         super().__init__(self._base, self._base.signal_names, faults)
         self._odometry = odometry
+        self._text = ForeignText()
         self._frames: list[Frame] = []
         self._streams_acceleration = set(ACCEL_PACKETS) <= set(self._parser.names)
         self._hazards = frozenset(op.code for op in hardware.profile.opcodes.values() if op.hazard) - {0}
@@ -103,7 +105,8 @@ class OpenInterfaceDriver(Driver):
         self.pulsing = False
 
     def open(self, now_ns: int) -> None:
-        self._faults.end(now_ns, "port_absent")
+        self._faults.end(now_ns, "port_absent", "text_on_port")
+        self._text.forget()
         self.line_baud = self._baud
         self.pulses = 0
         self.pulsing = False
@@ -144,6 +147,8 @@ class OpenInterfaceDriver(Driver):
             self._time_out(now_ns)
         if data:
             self.received_ns = now_ns
+            if not (heard or state == "online"):
+                self._text.feed(data)
         if self.pulsing and now_ns - self.pulse_ns >= _PULSE_NS:
             self.pulsing = False
             self.line_requests.append(LineRequest("brc", 0))
@@ -173,7 +178,7 @@ class OpenInterfaceDriver(Driver):
         return self._parser.foreign_bytes
 
     def parts(self) -> dict[str, Snapshotted]:
-        return {"parser": self._parser}
+        return {"parser": self._parser, "text": self._text}
 
     def can_drive(self) -> bool:
         return self.state == "online" and self._base.mode == SAFE == self.wanted_mode
@@ -291,6 +296,10 @@ class OpenInterfaceDriver(Driver):
 
     def _report_silence(self, now_ns: int) -> None:
         self.failures += 1
+        if text := self._text.message():
+            self._faults.end(now_ns, "base_silent", "base_unreachable")
+            self._faults.begin(now_ns, "text_on_port", text)
+            return
         if self.resting:
             place = " on its charger" if self._base.charger else ""
             self._faults.begin(now_ns, "asleep", f"The base is asleep{place}. {HOW_TO_WAKE}")
@@ -352,6 +361,7 @@ class OpenInterfaceDriver(Driver):
     def _go_online(self, now_ns: int) -> None:
         self.state = "online"
         self.failures = self.pulses = self.extra_wait_ns = 0
+        self._text.forget()
         self._faults.end(now_ns, *_FAULTS)
         self._faults.tell("connected", "info", "Connected to the base.", mode_offset=self._base.mode_offset)
 

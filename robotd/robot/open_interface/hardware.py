@@ -1,6 +1,5 @@
 """What an Open Interface base can sense, which packets to ask it for, and how to check its hook-up."""
 
-import time
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 
@@ -15,6 +14,7 @@ from robotd.robot.odometry import Odometry
 from robotd.robot.open_interface import commands
 from robotd.robot.open_interface.bare_port import STOP, answers_as_passive
 from robotd.robot.open_interface.driver import HOW_TO_WAKE, OpenInterfaceDriver
+from robotd.robot.open_interface.foreign_text import ForeignText
 from robotd.robot.open_interface.stream import ACCEL_PACKETS, CLIFF_PACKETS, ENCODER_PACKETS, StreamParser
 from robotd.robot.state import Faults
 
@@ -29,6 +29,7 @@ _SPARE_PACKETS_SHARE = 0.85
 _PROBED = ("bumps_and_drops", *CLIFF_PACKETS, "voltage", "charging_sources")
 _LISTEN_S = 1.0
 _WAKE_PULSE_S = 1.0
+_BOARD_BAUDS = (115200, 9600, 57600)
 
 
 class OpenInterfaceHardware(Hardware):
@@ -43,7 +44,7 @@ class OpenInterfaceHardware(Hardware):
         return self.profile.mm_per_count is not None and self._has(ENCODER_PACKETS)
 
     @cached_property
-    def signals(self) -> tuple[str, ...]:
+    def base_signals(self) -> tuple[str, ...]:
         return tuple(self._packets_behind)
 
     def missing(self, name: str) -> str | None:
@@ -102,7 +103,10 @@ class OpenInterfaceHardware(Hardware):
     def probe(self, line: serial.Serial) -> Iterator[Finding]:
         """It leaves the base in Passive mode, where it cannot be driven."""
         profile = self.profile
-        time.sleep(_WAKE_PULSE_S)  # Opening the port pulled BRC low.
+        # Opening the port pulled BRC low.
+        if found := _listen_for_text(line, (self.baud,), _WAKE_PULSE_S):
+            yield found
+            return
         for baud in dict.fromkeys((self.baud, profile.baud, *STOP.usual_bauds)):
             line.baudrate = baud
             # A bare Start could complete a half-sent speed.
@@ -111,7 +115,8 @@ class OpenInterfaceHardware(Hardware):
             if answers_as_passive(line) or answers_as_passive(line):  # Stray text can spoil one reply.
                 break
         else:
-            yield Finding("fail", f"No base answers on {line.port}. Check the cable. {HOW_TO_WAKE}")
+            silent = Finding("fail", f"No base answers on {line.port}. Check the cable. {HOW_TO_WAKE}")
+            yield _listen_for_text(line, _BOARD_BAUDS, _LISTEN_S) or silent
             return
         if baud in (self.baud, profile.baud, commands.FALLBACK_BAUD):
             yield Finding("ok", f"The base answers at {baud} baud.")
@@ -158,6 +163,15 @@ class OpenInterfaceHardware(Hardware):
             if covers and frame_bytes(profile, [group]) <= frame_bytes(profile, overlapped):
                 ids = ids.difference(overlapped) | {group}
         return sorted(ids)
+
+
+def _listen_for_text(line: serial.Serial, rates: Iterable[int], seconds: float) -> Finding | None:
+    for baud in rates:
+        line.baudrate, text = baud, ForeignText()
+        text.feed(listen(line, seconds))
+        if message := text.message():
+            return Finding("fail", f"At {baud} baud: {message}")
+    return None
 
 
 def _check_stream(line: serial.Serial, profile: BaseProfile) -> Iterator[Finding]:

@@ -9,9 +9,10 @@ from array import array
 from collections.abc import Sequence
 from operator import itemgetter
 
+from robotd.config.lines import GRAVITY_M_S2
 from robotd.protocol.profile import FRAMING_BYTES, BaseProfile, frame_bytes
 from robotd.robot.driver import Hardware, Senses
-from robotd.robot.imu import GRAVITY_M_S2, checksum
+from robotd.robot.imu import checksum
 from robotd.robot.odometry import Odometry
 from robotd.robot.state import Snapshotted
 

@@ -34,6 +34,7 @@ class Supervisor(Snapshotted):
         started: bool,
     ) -> None:
         self._driver, self._senses, self._odometry, self._faults = driver, driver.senses, odometry, faults
+        self._senses_wheels = hardware.senses_wheels
         self.holds = Holds(hardware.safety, driver.senses, faults, started)
         self._trail = Trail(hardware, odometry, period_ns)
         cap_mm_s = hardware.safety.max_speed_mm_s
@@ -146,7 +147,7 @@ class Supervisor(Snapshotted):
     def moving(self, now_ns: int) -> bool | None:
         """What the wheels' sensors show, or None if they cannot tell."""
         senses = self._senses
-        if not (senses.frames and senses.is_current(now_ns)):
+        if not (self._senses_wheels and senses.frames and senses.is_current(now_ns)):
             return None
         if senses.heard_ns - self.turned_ns < _AT_REST_NS:
             return True

@@ -51,6 +51,16 @@ class FailedSensors:
         for key in [key for key in self.failures if key[0] == name and sensor in (None, key[1])]:
             del self.failures[key]
 
+    def spoil_values(self, values: list[int]) -> list[int]:
+        """Of all slots, for a base that sends no frames."""
+        chance = self._firmware.chance
+        for slot, bit, held, noise in (each for failures in self.failures.values() for each in failures):
+            value = (
+                (values[slot] >> (bit or 0) if held is None else held) + chance.below(2 * noise + 1) - noise
+            )
+            values[slot] = value if bit is None else values[slot] & ~(1 << bit) | (value & 1) << bit
+        return values
+
     def spoil_frame(self, chance: Chance) -> None:
         body, moves = self._firmware.body, self._firmware.stream.moves
         frame, length = body.frame, body.record.frame_length
@@ -215,6 +225,8 @@ class FaultAgenda:
 
     def _strike(self, name: FaultName, value: float) -> None:
         firmware = self._firmware
+        if name in firmware.UNKNOWN_FAULTS:
+            return
         match name:
             case "asleep":
                 firmware.fall_asleep()

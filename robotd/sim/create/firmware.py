@@ -2,7 +2,7 @@
 
 import math
 from enum import IntEnum
-from typing import Literal
+from typing import ClassVar, Literal
 
 from robotd.config.emulator import Pose
 from robotd.protocol.profile import BaseProfile
@@ -96,6 +96,8 @@ def stepped(speed_mm_s: float, step_mm_s: float) -> float:
 
 
 class Firmware:
+    UNKNOWN_FAULTS: ClassVar[frozenset[str]] = frozenset()
+
     def __init__(self, profile: BaseProfile, body: Body, faults: dict[str, float], chance: Chance) -> None:
         self.profile = profile
         self.body = body

@@ -22,6 +22,8 @@ from robotd.store.state_dir import Lineage
 FORMAT_VERSION = 2
 # The key, in a tick's notes, of the [name, level] of each fault of the computer since the tick before.
 HOST_FAULTS = "host_faults"
+# Likewise, of what each board sent, with a character for each byte.
+DEVICES = "devices"
 
 
 class Kind(IntEnum):
@@ -109,6 +111,10 @@ class Sync:
         return cls(**fields)
 
 
+def boards_bytes(notes: dict[str, Any]) -> dict[str, bytes]:
+    return {name: text.encode("latin-1") for name, text in notes.get(DEVICES, {}).items()}
+
+
 class Tick(NamedTuple):
     number: int
     time_ns: int
@@ -124,11 +130,12 @@ class Tick(NamedTuple):
     input_crc: int
     readings_crc: int
     predictions: bytes  # float32 per demon of the sample
-    notes: dict[str, Any]  # the notes of the agent's parts, and HOST_FAULTS
+    notes: dict[str, Any]  # the notes of the agent's parts, HOST_FAULTS and DEVICES
 
     @property
     def received(self) -> Received:
-        return {BASE: self.base, IMU: self.imu}
+        received = {BASE: self.base, IMU: self.imu}
+        return received | boards_bytes(self.notes) if self.notes else received
 
     def encode(self) -> bytes:
         controls = json.dumps(self.controls).encode() if self.controls else b""

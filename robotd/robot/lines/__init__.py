@@ -1,0 +1,1 @@
+"""Boards and bases that speak in lines of text."""
