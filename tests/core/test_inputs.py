@@ -7,9 +7,9 @@ import pytest
 
 from robotd import api
 from robotd.errors import InputError
+from robotd.offline.replay.command import Replay, replay
 from robotd.robot.devices import Control
 from tests.support.agents import blueprint_of
-from tests.support.live import robotd
 from tests.support.recordings import Run
 
 INPUTS = """
@@ -111,8 +111,7 @@ def test_another_config_may_use_the_recorded_inputs_and_no_others(run, tmp_path)
     with pytest.raises(InputError, match="without the input 'other'"):
         api.run_config(file, run.files)
     file.write_text("features: [{tiles: {ball: auto}}]\ndemons: {d: {beta: 0.1, z: ball}}")
-    saved = robotd("replay", *run.files, "--config", file, "--save-checkpoint", checkpoint)
-    assert saved.returncode == 0, saved.stderr
+    replay(Replay(run.files, file, save_checkpoint=checkpoint))
     assert api.load_checkpoint(checkpoint).predict({"ball": [0.3]}, action="stop")["d"] == pytest.approx(
         [0.3]
     )

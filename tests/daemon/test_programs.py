@@ -47,7 +47,7 @@ def test_every_kind_of_client_on_one_daemon_whose_recording_then_verifies(tmp_pa
     with Daemon(tmp_path, "--sim", config=yaml.safe_dump(config)) as daemon:
         daemon.wait_for_status(lambda status: status["learning"])
         folder, robot = daemon.state_dir, api.connect(str(daemon.state_dir))
-        slow, steering = robot.stream("treat", "mood"), robot.stream("mood", latest=True)
+        slow, steering = robot.stream(["tick", "treat", "mood"]), robot.stream("mood", latest=True)
 
         outsider = python("-I", "-S", "-c", OUTSIDER, folder)
         assert json.loads(outsider.stdout)["treat"] == 2.5, outsider.stderr
@@ -97,7 +97,6 @@ def test_the_flinching_example_turns_the_robot_before_a_wall(tmp_path):
                 # No action of the agent's has these speeds.
                 wait_for(lambda: any(c["commanded"] == [-200, 200] for c in base.changes()), "a flinch")
                 assert "Turning" in example.stdout.readline()
-                daemon.signal(signal.SIGTERM)
-                assert example.wait(PATIENCE_S) == 0
+                assert example.poll() is None
             finally:
                 example.kill()

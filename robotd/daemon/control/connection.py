@@ -5,7 +5,7 @@ import math
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self, SupportsFloat
 
@@ -104,9 +104,11 @@ class Connection:
         numbers = {name: _number(name, value) for name, value in {**values, **named}.items()}
         return int(self._ask("set", values=numbers)["tick"])
 
-    def stream(self, *names: str, latest: bool = False) -> Stream:
+    def stream(self, *names: str | Iterable[str], latest: bool = False) -> Stream:
         """Every tick from now on. With `latest`, a reader that falls behind skips to the present."""
-        stream = Stream(ControlClient(self.state_dir, _PATIENCE_S), list(names), latest=latest)
+        listed = [name for each in names for name in ([each] if isinstance(each, str) else each)]
+        wanted = [name for name in listed if name != "tick"]  # Every tick has it anyway.
+        stream = Stream(ControlClient(self.state_dir, _PATIENCE_S), wanted, latest=latest)
         self._streams = [*(each for each in self._streams if each()), weakref.ref(stream)]
         return stream
 

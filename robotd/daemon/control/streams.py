@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from robotd.compiler.catalog import Family
+from robotd.compiler.scope import CURIOSITY
 from robotd.core.core import Core
 from robotd.daemon.control.server import ControlServer, Request, encode_line, refusal
 from robotd.horde.onlooker import Onlooker
@@ -148,6 +149,9 @@ class Stream:
         blueprint = self._core.blueprint
         if name in blueprint.hardware.signals:
             return refusal(f"the base is not streaming '{name}'", "Use it in the config, and restart robotd.")
+        if name == CURIOSITY or name.partition(".")[0] in blueprint.config.value.learners:
+            next_step = "Give it a name under `signals`, as in `mine: curiosity` or `mine: LEARNER.value`."
+            return refusal(f"'{name}' can be read only by expressions", next_step)
         if family := blueprint.catalog.families.get(name.partition("[")[0]):
             example = family.member_name(family.first)
             return refusal(f"'{family.name}' has no member '{name}'", f"One is named {example}.")
