@@ -60,6 +60,15 @@ def summary_headline(summary: Fields) -> str:
     )
 
 
+def stands_unseen(status: Fields) -> bool:
+    """Whether a base without encoders has had the time to stop, and still answers."""
+    if status.get("senses_wheels", True):
+        return False
+    return (
+        status["link"] == "online" and not status.get("braking") and "stale_sensors" not in status["faults"]
+    )
+
+
 def motion(status: Fields) -> str:
     """What the robot does, and if that is not what was asked of it, why."""
     left, right = status["wheels_mm_s"]
@@ -69,6 +78,8 @@ def motion(status: Fields) -> str:
             return f"{SILENT_SINCE_REST} {status['why'] or ''}".rstrip()
         if status["moving"] is not False and status.get("braking"):
             return f"Slowing to a stop. {status['why'] or ''}".rstrip()
+        if stands_unseen(status):
+            return f"Told to stand still; it has no encoders to show it. {status['why'] or ''}".rstrip()
         if status["moving"] is not False:
             return f"{_UNCONFIRMED_STOP[status['moving']]} {status['why'] or ''}".rstrip()
         return f"Standing still. {status['why']}" if status["why"] else f"Standing still by choice{action}."
@@ -78,7 +89,8 @@ def motion(status: Fields) -> str:
 
 def travel(status: Fields) -> str:
     shares = ", ".join(f"{how} {status[f'{how}_share']:.0%}" for how in ("bumped", "vetoed", "paused"))
-    return f"{status['distance_m']:,.1f} m; {shares} of the time"
+    distance = "an unknown distance" if status["distance_m"] is None else f"{status['distance_m']:,.1f} m"
+    return f"{distance}; {shares} of the time"
 
 
 def learning(status: Fields) -> str:

@@ -64,6 +64,7 @@ class Travel:
     def __init__(self, robot: Robot) -> None:
         self._reflex, self._odometer = map(robot.signal_names.index, ("reflex", "odometer"))
         self._bumped = self._vetoed = self._paused = 0
+        self._senses_wheels = robot.hardware.senses_wheels
         self._distance_mm, self._odometer_mm = 0.0, math.nan
 
     def tick(self, robot: Robot) -> None:
@@ -81,7 +82,7 @@ class Travel:
     def fields(self, ticks: int) -> dict[str, float]:
         counts = {"bumped_share": self._bumped, "vetoed_share": self._vetoed, "paused_share": self._paused}
         shares = {name: round(count / max(ticks, 1), 4) for name, count in counts.items()}
-        return {"distance_m": round(self._distance_mm / 1000, 2), **shares}
+        return {"distance_m": round(self._distance_mm / 1000, 2) if self._senses_wheels else None, **shares}
 
 
 class Meter:

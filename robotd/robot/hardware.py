@@ -9,6 +9,7 @@ from robotd.config.loader import ConfigFile
 from robotd.config.schema import RobotConfig, SafetyConfig
 from robotd.errors import InputError, suggest
 from robotd.protocol import LINES
+from robotd.protocol.lines import FLAGS
 from robotd.protocol.profile import BaseProfile, LineProfile, load_profile
 from robotd.robot.driver import COMMON_SIGNALS, WHEEL_SIGNALS, Hardware
 from robotd.robot.protocols import PROTOCOLS
@@ -68,9 +69,8 @@ def resolve_hardware(config: ConfigFile) -> Hardware:
 
 def _check_boards(config: ConfigFile, hardware: Hardware) -> None:
     # Safety reads the base alone, so a board's `bump` would only seem to protect.
-    givers = dict.fromkeys(
-        {*COMMON_SIGNALS, *WHEEL_SIGNALS, *hardware.base_signals} - set(RAW_ACCEL), "the base"
-    )
+    protective = [*COMMON_SIGNALS, *WHEEL_SIGNALS, *(name for names in FLAGS.values() for name in names)]
+    givers = dict.fromkeys({*protective, *hardware.base_signals} - set(RAW_ACCEL), "the base")
     if hardware.robot.imu:
         givers |= dict.fromkeys(RAW_ACCEL, "robot.imu")
     for name, board in hardware.boards.items():

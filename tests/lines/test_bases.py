@@ -8,10 +8,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from robotd.compiler.advice import advise
+from robotd.core.meter import Meter
 from robotd.errors import InputError
+from robotd.offline.simulate import Simulation
 from robotd.protocol.profile import load_profile
 from robotd.robot.devices import Control
 from robotd.robot.hardware import hardware_from_json
+from robotd.status_text import motion
 from tests.support.agents import blueprint_of
 from tests.support.line_bases import MOCKS, PROFILES, SPOILERS, MockRig, profile_file
 from tests.support.recordings import Run
@@ -195,6 +198,14 @@ sim: {{faults: {faults}}}
 def test_what_it_lacks_is_said_and_is_no_signal(tmp_path):
     robot = f"robot: {{model: {profile_file(tmp_path, 'home-built')}}}\n"
     blueprint = blueprint_of(robot)
+    simulation = Simulation(blueprint, seed=0, started=False)
+    meter = Meter(simulation.core)
+    simulation.run(1)
+    meter.tick(1000, 0)
+    assert meter.status().fields["distance_m"] is None
+    assert motion(simulation.core.status()).endswith(
+        "no encoders to show it. The robot has not been started: run `robotd resume`."
+    )
     said = [advice.message.split(":")[0] for advice in advise(blueprint)]
     assert said == [f"the base lacks {name}" for name in ("cliff", "wheel_drop", "encoders", "battery")]
     assert {"bump", "sign(sonar) * log(1 + abs(sonar))"} <= {

@@ -64,6 +64,14 @@ def test_a_stale_value_is_unknown_and_not_learned_from():
     assert reading(simulation, "light") == 5 and "lamp_silent" not in core.status()["faults"]
 
 
+def test_a_slow_board_is_not_taken_for_a_silent_one():
+    simulation = Simulation(blueprint_of(LAMP), seed=0)
+    for _ in range(5):
+        feed(simulation, 0.01, b"L 300 21\n")
+        feed(simulation, 0.99, b"")
+    assert reading(simulation, "light") == 300 and "lamp" not in str(simulation.core.events)
+
+
 def test_a_recording_holds_the_boards_bytes(tmp_path):
     polled = "devices:\n  asked: {lines: [{ask: r, json: {d: sonar}}]}\n"
     text = LAMP.replace("devices:\n", polled) + "  near: {beta: 0.1, z: sonar}\nrecord: {max_file_mb: 0.03}\n"

@@ -275,7 +275,7 @@ class StartupHandler:
                     unseen = self._halt()
                     seen: dict[str, Any] = {"moving": False}
                     if self._port and not self._port.stop.sees_wheels:
-                        seen = {"moving": None, "senses_wheels": False, "link": "online"}
+                        seen = {"moving": None, "senses_wheels": False, "link": "online", "faults": {}}
                     request.reply({"moving": None, "why": unseen.why} if unseen else seen)
                 else:
                     self._waiting.append((time.monotonic(), request))

@@ -57,7 +57,7 @@ class Board(Snapshotted):
             self.excused_until_ns = now_ns + _BOOT_NS
         fresh_until_ns = min(reader.fresh_until_ns)
         if now_ns < fresh_until_ns:
-            self.excused_until_ns, self.garbled_when_fine = now_ns, reader.garbled_lines
+            self.garbled_when_fine = reader.garbled_lines
             if self._silent in self._faults.began_ns:
                 self._faults.end(now_ns, self._silent)
         elif now_ns >= max(fresh_until_ns + _OVERDUE_NS, self.excused_until_ns):

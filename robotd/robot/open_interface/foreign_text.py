@@ -24,7 +24,9 @@ class ForeignText(Snapshotted):
     def feed(self, data: bytes) -> None:
         *lines, self.pending = re.split(rb"[\r\n]+", (self.pending + data)[-4 * _LONGEST_LINE :])
         for line in lines[-_KEPT_LINES:]:
-            if len(line) >= _SHORTEST_LINE and is_text(line) and not _CREATES_OWN.search(line):
+            if not is_text(line):  # Frames hold line ends too, and text between them by chance.
+                self.shapes = []
+            elif len(line) >= _SHORTEST_LINE and not _CREATES_OWN.search(line):
                 shape = _NUMBER.sub(b"0", line).decode()[:_LONGEST_LINE]
                 self.shapes = [*self.shapes[1 - _KEPT_LINES :], shape]
                 if self.shapes.count(shape) >= _ALIKE:

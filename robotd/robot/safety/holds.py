@@ -9,7 +9,8 @@ from robotd.robot.driver import Senses
 from robotd.robot.state import Faults, Snapshotted
 
 NOT_STARTED = "not_started"
-_WAY_OUT = "run `robotd resume` or press its button"
+_BY_BUTTON = " or press its button"
+_WAY_OUT = f"run `robotd resume`{_BY_BUTTON}"
 _NO_COUNTS = f"dead, or a wheel is jammed. Check the wheels, then {_WAY_OUT}."
 DEAD_ENCODERS = {
     "left_encoder": f"The left wheel was driven, and its encoder did not count. It is {_NO_COUNTS}",
@@ -35,7 +36,10 @@ _REST_AFTER_NS = 600 * SECOND
 
 
 class Holds(Snapshotted):
-    def __init__(self, config: SafetyConfig, senses: Senses, faults: Faults, started: bool) -> None:
+    def __init__(
+        self, config: SafetyConfig, senses: Senses, faults: Faults, started: bool, has_button: bool
+    ) -> None:
+        self._has_button = has_button
         self._config, self._senses, self._faults = config, senses, faults
         self.reason: str | None = None if started else NOT_STARTED
         self.cause: str | None = None  # one that is still there, and that needs the base released
@@ -53,11 +57,12 @@ class Holds(Snapshotted):
     def why(self) -> str | None:
         if self.reason is None:
             return None
-        if protective := _PROTECTIVE.get(self.cause or self.reason):
-            return protective
-        return (
-            f"The robot {'has not been started' if self.reason == NOT_STARTED else 'is paused'}: {_WAY_OUT}."
-        )
+        return self._explain(self.cause or self.reason)
+
+    def _explain(self, reason: str) -> str:
+        state = "has not been started" if reason == NOT_STARTED else "is paused"
+        text = _PROTECTIVE.get(reason, f"The robot {state}: {_WAY_OUT}.")
+        return text if self._has_button else text.replace(_BY_BUTTON, "")
 
     def lets_sleep(self, now_ns: int) -> bool:
         """Only a released base can sleep and charge."""
@@ -77,7 +82,7 @@ class Holds(Snapshotted):
             self._faults.end(now_ns, self.cause)
             self.cause = None
         if self.cause:
-            self._faults.tell("resume_refused", "warning", _PROTECTIVE[self.cause], reason=self.cause)
+            self._faults.tell("resume_refused", "warning", self._explain(self.cause), reason=self.cause)
         elif self.reason:
             self._faults.tell("resumed", "info", "The robot is started.", after=self.reason)
             self.reason = None
@@ -100,7 +105,7 @@ class Holds(Snapshotted):
             self._faults.end(now_ns, self.cause or "")
             self.cause = cause
             if cause:
-                self._faults.begin(now_ns, cause, _PROTECTIVE[cause])
+                self._faults.begin(now_ns, cause, self._explain(cause))
         if cause and self.reason is None:
             self.hold(now_ns, cause)
         pressed = senses.button and not self.button_down and now_ns - self.button_ns > _BUTTON_BOUNCE_NS

@@ -35,7 +35,9 @@ class Supervisor(Snapshotted):
     ) -> None:
         self._driver, self._senses, self._odometry, self._faults = driver, driver.senses, odometry, faults
         self._senses_wheels = hardware.senses_wheels
-        self.holds = Holds(hardware.safety, driver.senses, faults, started)
+        self.holds = Holds(
+            hardware.safety, driver.senses, faults, started, bool(hardware.profile.start_button)
+        )
         self._trail = Trail(hardware, odometry, period_ns)
         cap_mm_s = hardware.safety.max_speed_mm_s
         self.reflexes = Reflexes(cap_mm_s, driver, odometry, self._trail, self.holds, faults)
