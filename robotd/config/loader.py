@@ -100,6 +100,7 @@ def _line(place: Place, path: KeyPath) -> int | None:
 
 def _explain(problem: ErrorDetails) -> tuple[str, str]:
     kind, path, given = problem["type"], problem["loc"], problem["input"]
+    path = tuple(part for part in path if part != "[key]")
     limits = {
         name: int(limit) if isinstance(limit, float) and limit.is_integer() else limit
         for name, limit in problem.get("ctx", {}).items()

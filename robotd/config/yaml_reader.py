@@ -309,6 +309,15 @@ class _Reader:
                 self._refuse_split_numbers(node, path, any_length=float in forms)
         items = []
         for index, item in enumerate(node.children):
+            is_lone_key = item.kind == "mapping" and len(item.children) == 2 and item.children[1].is_empty
+            if (
+                is_lone_key
+                and item.bare
+                and str in item_forms
+                and not _keys_of(item_forms).get(item.children[0].text)
+            ):
+                cause = f"without quotes, YAML reads {{{item.children[0].text}}} as a mapping"
+                raise self._error(item.line, path, cause, "Put the whole text in quotes.")
             place.children[index] = Place(item.line)
             items.append(self.value(item, item_forms, (*path, index), place.children[index]))
         return items

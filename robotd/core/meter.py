@@ -79,7 +79,7 @@ class Travel:
             self._distance_mm += step_mm
         self._odometer_mm = odometer_mm
 
-    def fields(self, ticks: int) -> dict[str, float]:
+    def fields(self, ticks: int) -> dict[str, float | None]:
         counts = {"bumped_share": self._bumped, "vetoed_share": self._vetoed, "paused_share": self._paused}
         shares = {name: round(count / max(ticks, 1), 4) for name, count in counts.items()}
         return {"distance_m": round(self._distance_mm / 1000, 2) if self._senses_wheels else None, **shares}

@@ -229,7 +229,7 @@ def _require_base(loop: Loop, ports: Ports, run: LiveRun) -> None:
         raise ports.base.problem
     if text := loop.core.status()["faults"].get("text_on_port"):
         cause, _, next_step = text.rpartition(". ")
-        raise RobotdError(f"{cause[0].lower()}{cause[1:]}, and could not be stopped", next_step)
+        raise RobotdError(f"{cause[0].lower()}{cause[1:]}", next_step)
     if ports.unseen_stop:
         raise ports.unseen_stop
     if loop.ever_connected or run.emulated or told_to_stop:

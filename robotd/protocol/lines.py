@@ -12,7 +12,6 @@ from robotd.config.section import Positive
 from robotd.config.yaml_reader import KeyPath
 from robotd.errors import suggest
 from robotd.expressions.syntax import ExpressionError, Op, parse
-from robotd.protocol import LINES
 
 Protection = Literal["bump", "cliff", "wheel_drop", "encoders", "battery"]
 
@@ -27,6 +26,7 @@ FLAGS = {
     "virtual_wall": ("virtual_wall",),
 }
 _GIVEN_BY: dict[str, tuple[str, ...]] = FLAGS | {"encoders": ENCODERS + WHEEL_SPEEDS, "battery": ("voltage",)}
+LONGEST_SILENCE_MS = 300
 _COARSEST_STEP_MM_S = 35  # The slowest move of an escape must not round to a standstill.
 
 GONE: dict[str, str] = {
@@ -42,9 +42,9 @@ class LineTable(LineProtocol):
     """One file. What it leaves out comes from the profile that it extends."""
 
     extends: str | None = None
-    protocol: str = LINES
+    protocol: Literal["lines"] = "lines"
     drive: Command | None = None
-    speed_scale: float = Field(1, description="The number that is sent for 1 mm/s")
+    speed_scale: float = Field(1, ge=-1e6, le=1e6, description="The number that is sent for 1 mm/s")
     speed_decimals: int = Field(0, ge=0, le=6)
     speed_in_counts: bool = Field(False, description="speed_scale is for 1 encoder count a second instead")
     lacks: list[Protection] = []
@@ -100,6 +100,9 @@ class LineTable(LineProtocol):
 
     def flaws(self) -> Iterator[tuple[KeyPath, str, str]]:
         yield from super().flaws()
+        if (self.every_ms or 0) >= LONGEST_SILENCE_MS:
+            cause = f"safety needs a report more often than every {LONGEST_SILENCE_MS} ms"
+            yield ("every_ms",), cause, "Have the base report every 30 ms or less."
         if self.start_button and self.start_button not in self.names:
             cause = f"no line gives '{self.start_button}'"
             yield ("start_button",), cause, suggest(self.start_button, self.names)
@@ -109,7 +112,7 @@ class LineTable(LineProtocol):
             if given := self.gives(name):
                 yield ("lacks", index), f"a line gives '{given[0]}'", f"Take {name} out of the list."
         if unnamed := [name for name in get_args(Protection) if name in self.gone and name not in self.lacks]:
-            cause = f"no line gives {' or '.join(unnamed)}, so {GONE[unnamed[0]]}"
+            cause = f"no line gives {' or '.join(unnamed)}. Without {unnamed[0]}, {GONE[unnamed[0]]}"
             yield ("lacks",), cause, f"If you accept that, write lacks: [{', '.join(self.gone)}]."
 
     def _wheel_flaws(self) -> Iterator[tuple[KeyPath, str, str]]:

@@ -177,7 +177,7 @@ def _speaks_lines(path: Path, seen: tuple[Path, ...]) -> bool:
     nodes = [node.text.strip() for node in root.children] if root.kind == "mapping" else []
     given = dict(zip(map(str.lower, nodes[::2]), nodes[1::2], strict=True))
     if "protocol" in given or "lines" in given or "extends" not in given:
-        return given.get("protocol", LINES if "lines" in given else "").lower() == LINES
+        return "lines" in given or given.get("protocol", "").lower() == LINES
     try:
         parent = _find(given["extends"], path.parent).resolve()
     except InputError:
@@ -188,7 +188,7 @@ def _speaks_lines(path: Path, seen: tuple[Path, ...]) -> bool:
 def _load_lines(path: Path) -> LineProfile:
     document = load_yaml(path, LineTable)
     settings = _inherit_lines(document, (path.resolve(),))
-    profile = LineProfile.model_validate(settings | {"name": path.stem, "protocol": LINES})
+    profile = LineProfile.model_validate(settings | {"name": path.stem})
     for place, cause, next_step in profile.flaws():
         if path.parent == TABLES:
             example = f"{{extends: {path.stem}, mm_per_count: 0.06, wheel_base_mm: 300}}"

@@ -67,8 +67,11 @@ class Printer:
         self.unread = unread[-_LONGEST_COMMAND:]
         return [command.strip() for command in commands]
 
-    def answer(self, command: bytes, slots: Sequence[int]) -> bytes:
-        return self._print(self._asks[command], slots) if command in self._asks else b""
+    def is_question(self, command: bytes) -> bool:
+        return command in self._asks
+
+    def answer(self, question: bytes, slots: Sequence[int]) -> bytes:
+        return self._print(self._asks[question], slots)
 
     def stream(self, now_ns: int, slots: Callable[[], Sequence[int]]) -> bytes:
         if now_ns < self._due_ns or not self._streamed:
@@ -131,12 +134,19 @@ class EmulatedBoard:
         self._answers = b""
 
     def receive(self, data: bytes) -> None:
-        for command in self.printer.commands(data):
+        for command in filter(self.printer.is_question, self.printer.commands(data)):
             self._answers += self.printer.answer(command, self._body.slots)
 
     def take(self, now_ns: int) -> bytes:
         answers, self._answers = self._answers, b""
         return answers + self.printer.stream(now_ns, lambda: self._body.slots)
+
+
+def _drive_line(text: str) -> tuple[re.Pattern[bytes], list[int]]:
+    """What matches one line of the drive command, and the wheel that each of its numbers is for."""
+    pieces = PLACEHOLDER.split(text.strip())
+    source = "(-?[0-9]{1,15}(?:[.][0-9]+)?)".join(map(re.escape, pieces[::2]))
+    return re.compile(source.encode()), [LEFT if name == "left" else RIGHT for name in pieces[1::2]]
 
 
 class LineFirmware(Firmware):
@@ -151,12 +161,7 @@ class LineFirmware(Firmware):
         super().__init__(profile, body, faults, chance)
         self.printer = Printer(profile, body, profile.baud)
         self.spoil: Callable[[list[int]], list[int]] = list
-        literals = PLACEHOLDER.split((profile.drive or "").strip())
-        source = "".join(
-            f"(?P<{text}>-?[0-9]{{1,9}}(?:[.][0-9]+)?)" if at % 2 else re.escape(text)
-            for at, text in enumerate(literals)
-        )
-        self._drive_command = re.compile(source.encode())
+        self._drive_lines = [_drive_line(text) for text in (profile.drive or "").strip().splitlines()]
         self._mm_s_per_unit = (
             math.copysign(profile.step_mm_s, profile.speed_scale) * 10**profile.speed_decimals
         )
@@ -165,10 +170,13 @@ class LineFirmware(Firmware):
 
     def receive(self, data: bytes) -> None:
         for command in self.printer.commands(data) if self.listening else ():
-            if speeds := self._drive_command.fullmatch(command):
-                left, right = (float(speeds[side]) * self._mm_s_per_unit for side in ("left", "right"))
-                self.drive(min(max(left, -1000), 1000), min(max(right, -1000), 1000))
-            else:
+            for pattern, sides in self._drive_lines:
+                if match := pattern.fullmatch(command):
+                    speeds = list(self.commanded)
+                    for side, number in zip(sides, match.groups(), strict=True):
+                        speeds[side] = min(max(float(number) * self._mm_s_per_unit, -1000), 1000)
+                    self.drive(*speeds)
+            if self.printer.is_question(command):
                 self.say(self.printer.answer(command, self._readings()))
 
     def reboot(self) -> None:

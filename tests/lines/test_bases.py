@@ -19,6 +19,7 @@ from tests.support.agents import blueprint_of
 from tests.support.line_bases import MOCKS, PROFILES, SPOILERS, MockRig, profile_file
 from tests.support.recordings import Run
 from tests.support.replays import verify
+from tests.support.rig import Rig
 
 each_base = pytest.mark.parametrize("name", MOCKS)
 SHIPPED = ("ros-arduino-bridge", "waveshare-ugv")
@@ -227,6 +228,9 @@ def test_a_command_may_be_typed_in_any_way(tmp_path, drive):
     [
         ("cliff, ", "", r"no line gives cliff.*lacks: \[cliff, wheel_drop, encoders, battery\]"),
         ("cliff", "bump, cliff", "a line gives 'bump'"),
+        ('["S,{sonar},{bump}"]', "[S,{sonar},{bump}]", "in quotes"),
+        ("protocol: lines", "protocol: line", "Did you mean 'lines'"),
+        ("baud: 115200", "every_ms: 500", "every 30 ms or less"),
         ("cliff", "clif", "Did you mean 'cliff'"),
         ("{right}", "{rigth}", "needs {left} and {right}"),
         ("{sonar}", "{encoder_left}", "must come in one line"),
@@ -244,6 +248,21 @@ def test_a_mistake_in_a_profile_is_named(tmp_path, old, new, message):
     with pytest.raises(InputError, match=message) as caught:
         load_profile(profile_file(tmp_path, "", HOME_BUILT.replace(old, new)))
     assert caught.value.location.line
+
+
+@pytest.mark.parametrize("drive", ["m {left} {right} {left} {right}", "L{left}\\nR{right}"])
+def test_the_emulator_takes_any_drive_command(tmp_path, drive):
+    rig = Rig(model=profile_file(tmp_path, "", HOME_BUILT.replace("m {left} {right}", drive)))
+    assert rig.run(0.3, (100, 200)).truth.commanded == (100, 200)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+@pytest.mark.parametrize("rate_hz", [10, 200])
+def test_it_learns_on_every_tick_at_any_rate(tmp_path, name, rate_hz):
+    rig = Rig(model=profile_file(tmp_path, name), rate_hz=rate_hz).run(4, (200, 200))
+    assert all(rig.robot.fresh for _ in rig.ticks(1, (200, 200))) and rig["wheel_left"] == pytest.approx(
+        200, abs=15
+    )
 
 
 def test_no_size_of_wheel_is_assumed():

@@ -84,6 +84,7 @@ def check(model, policy, seconds, faults=(), failure=None, sensor="", world=TABL
                     crossed.append(pose[:2])
                 elif step_mm < -0.1 and not slipped:
                     assert any(math.dist(place, pose[:2]) < 25 for place in reversed(crossed))
+    return truth
 
 
 @settings(max_examples=40)
@@ -122,7 +123,7 @@ lacks: [battery, wheel_drop]""",
 
 
 @pytest.mark.parametrize("kind", LINE_BASES)
-@settings(max_examples=10)
+@settings(max_examples=8)
 @given(
     policies, st.sampled_from([(), ("line_noise,value=0.02",), ("silence,at_s=1.1,for_s=0.2,every_s=1.3",)])
 )
@@ -131,7 +132,7 @@ def test_no_policy_breaks_a_rule_on_a_base_that_speaks_in_lines(tmp_path_factory
     profile = tmp_path_factory.mktemp("base") / "base.yaml"
     drive = "" if "extends" in LINE_BASES[kind] else "\ndrive: m {left} {right}"
     profile.write_text(LINE_BASES[kind] + drive)
-    check(str(profile), policy, 8, faults)
+    assert check(str(profile), [((300, 300), 80), *policy], 6, faults).metres > 0.1
 
 
 @settings(max_examples=80)

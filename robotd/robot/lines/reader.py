@@ -7,6 +7,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from robotd.config.lines import MAX_LINE_BYTES, RAW_ACCEL, LineProtocol
+from robotd.protocol.lines import LONGEST_SILENCE_MS
 from robotd.robot.devices import LONG_AGO, MS, SECOND
 from robotd.robot.lines.formats import Numbers, is_text, matcher_for, shown
 from robotd.robot.state import Snapshotted
@@ -36,7 +37,7 @@ class Freshness(NamedTuple):
 
 USUAL = Freshness(3, 150 * MS, 5 * SECOND)
 # For what safety reads. One lost line passes, and a fast base is stopped as soon as a Create is.
-URGENT = Freshness(2.4, 65 * MS, 300 * MS)
+URGENT = Freshness(2.4, 65 * MS, LONGEST_SILENCE_MS * MS)
 
 
 class Report(NamedTuple):
@@ -167,9 +168,9 @@ class LineReader(Snapshotted):
         """0 while it is unknown."""
         gaps = self.gaps_ns[kind]
         measured_ns = sorted(gaps)[(len(gaps) - 1) // 2] if gaps else 0
-        if kind in self._streamed:
-            return self._stated_gap_ns or measured_ns
-        return max(self._stated_gap_ns, measured_ns)  # Its answers may be slower than it is asked.
+        if self._stated_gap_ns and self._freshness[kind] is URGENT and kind in self._streamed:
+            return self._stated_gap_ns  # Lost lines must not put off a stop.
+        return max(self._stated_gap_ns, measured_ns)
 
     def lasts_ns(self, kind: int) -> int:
         return self._freshness[kind].lasts_ns(self.usual_gap_ns(kind))

@@ -36,5 +36,5 @@ class ForeignText(Snapshotted):
         self.pending, self.example, self.shapes = b"", b"", []
 
     def message(self) -> str | None:
-        found = f"The port sends lines of text, such as {shown(self.example)}, and so is no Create's."
+        found = f"The port sends lines of text, such as {shown(self.example)}, where a Create was expected."
         return f"{found} {_ADVICE}" if self.example else None
