@@ -1,7 +1,8 @@
 """In ten robot-hours no demon needs a reset, or answers outside the range of its z.
 
 It runs every shipped robot config, and two that 0.1.0 answered wildly. Name configs after `stable` to run
-only those. A horde of over 5,000 demons would take days, so its generators of targets are cut down to their
+only those. Option models have no bounds, so `model_excess` says how far they leave the range from 0 to z,
+as a share of it. A horde of over 5,000 demons would take days, so its generators of targets are cut down to their
 first members, which leaves a sample of every bank. A line for each config says how many demons ran.
 """
 
@@ -78,6 +79,11 @@ class _Ranges:
         # A weeded demon answers 0 while it is wiped for its next question.
         self._exempt = _has_r(agent.blueprint)[self._targets]
         self._exempt[agent.blueprint.pool.slots if agent.blueprint.pool else []] = True
+        self._models, self.model_excess = np.zeros_like(self._exempt), 0.0
+        for name, family in agent.blueprint.catalog.families.items():
+            if name.split(".")[0] in agent.blueprint.config.value.models:
+                self._models[agent.blueprint.slot_of[family.first : family.first + family.size]] = True
+        self._models, self._exempt = self._models & ~self._exempt, self._models | self._exempt
 
     def note(self, step: int) -> None:
         horde = self._horde
@@ -86,6 +92,10 @@ class _Ranges:
         if step % LOOK_EVERY == 0 and step > LOOK_EVERY:
             answers, low, high = horde.predictions, self._low[self._targets], self._high[self._targets]
             self.outside += np.count_nonzero(~(((answers >= low) & (answers <= high)) | self._exempt))
+            if self._models.any():
+                low, high = np.minimum(low, 0), np.maximum(high, 0)
+                excess = np.maximum(low - answers, answers - high) / np.maximum(high - low, 1e-30)
+                self.model_excess = max(self.model_excess, float(excess[self._models].max()))
 
 
 def _has_r(blueprint: Blueprint) -> np.ndarray:
@@ -130,6 +140,7 @@ def run_together(blueprints: dict[str, Blueprint], seed: int, seconds: float) ->
             "demons": agent.blueprint.n_demons,
             "resets": agent.health.resets,
             "out_of_range": int(ranges[name].outside),
+            "model_excess": round(ranges[name].model_excess, 3),
             "share_learning": min(1, agent.steps / steps),
             **figures,
             "metres": round(simulation.emulator.truth.metres),
@@ -155,5 +166,6 @@ def measure(seed: int, short: bool, subjects: Sequence[str] = SUBJECTS) -> dict[
         "long_turn_error": max(
             line.get("long_turn_error", 0) for line in lines
         ),  # 0 where nexting is not run
+        "model_excess": max(line["model_excess"] for line in lines),
         "configs": len(lines),
     }

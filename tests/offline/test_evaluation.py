@@ -13,7 +13,6 @@ from tests.support.agents import blueprint_of
 from tests.support.recordings import Run, weights_by_name
 
 CONFIG = """
-features: [{tiles: {wheel_left: [-200, 200], wheel_right: [-200, 200]}, bins: 4}]
 behavior: {repeat: 0.5}
 demons:
   ticks: {pi: left, beta: 0.1, r: 1}

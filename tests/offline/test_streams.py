@@ -16,7 +16,7 @@ from tests.support.recordings import SMALL, Run, ticks_in
 @pytest.fixture(autouse=True)
 def beside_a_recording(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Run(Path("state")).run(1).close()
+    Run(Path("state")).run(5).close()
     Path("a.yaml").write_text(SMALL)
 
 
@@ -42,7 +42,7 @@ def test_a_dash_is_standard_output_and_the_log_keeps_out_of_it(capsysbinary):
     Path("saved.npz").write_bytes(printed(replay, Replay(state, save_checkpoint=dash)))
     assert printed(report, Report(state, dash)).endswith(b"</html>\n")
     replay(Replay(state, export=Path("o.csv")))
-    assert table == Path("o.csv").read_bytes() and len(ticks_in(Path("clip.mcap"))) == 100
+    assert table == Path("o.csv").read_bytes() and len(ticks_in(Path("clip.mcap"))) == 500
     with np.load("saved.npz") as saved:
         assert saved["weights"].any()
 

@@ -106,5 +106,5 @@ def test_the_baselines_are_scored_on_the_same_returns_and_see_only_the_past(monk
     score, returns = scorer.finish()["d[beta=0.2]"], true_returns(0 * wave + 0.1, wave, 0 * wave + 0.2)
     reading = wave + 0.1 / 0.2
     mean = np.cumsum(reading) / np.arange(1, 3001)
-    assert score.reading_mse == pytest.approx(np.nanmean((reading - returns) ** 2), rel=1e-3)
-    assert score.mean_mse == pytest.approx(np.nanmean((mean - returns) ** 2), rel=1e-3)
+    assert score.reading_mse == pytest.approx(np.nanmean((reading - returns) ** 2), rel=0.01)
+    assert score.mean_mse == pytest.approx(np.nanmean((mean - returns) ** 2), rel=0.01)

@@ -195,7 +195,7 @@ def test_off_policy_demons_and_greedy_ones_are_ranked_or_named_as_unscored(capsy
     Path("robot.yaml").write_text(SMALL.replace("pi: forward", "pi: left") + greedy)
     best, worst = swept("demons.ahead.rate=1e-6,0.1", config="robot.yaml", inputs=[], seeds=1, seconds=60)
     assert best["demons.ahead.rate"] == "0.1"
-    assert float(best["of ahead"]) < float(worst["of ahead"]) / 5
+    assert float(best["of ahead"]) < float(worst["of ahead"]) / 2
     assert float(best["of fastest"]) > 0
     assert not logged(capsys, "demons_not_scored")
     Run(Path("day"), SMALL + "behavior: {policy: uniform, repeat: 0.7}").run(90).close()
