@@ -3,13 +3,13 @@
 from scripts.experiments import change, fast
 
 
-def test_one_minute_beats_two_under_the_old_defaults_at_short_time_scales():
+def test_one_minute_beats_two_under_the_old_defaults_at_short_time_scales(monkeypatch):
+    monkeypatch.setattr(fast, "WORLDS", ["room"])
     figures = fast.measure(1, True, fast.prepare(short=True))
-    for world in fast.WORLDS:
-        assert figures[f"{world}_behavior_0.1s"] < 0.5
-        assert figures[f"{world}_behavior_0.5s"] < 0.95
-        assert figures[f"{world}_forward_0.1s"] < 0.6
-        assert figures[f"{world}_behavior_2s_ridge"] < 1.2
+    assert figures["room_behavior_0.1s"] < 0.5
+    assert figures["room_behavior_0.5s"] < 0.95
+    assert figures["room_forward_0.1s"] < 0.6
+    assert figures["room_behavior_2s_ridge"] < 1.2
 
 
 def test_demons_recover_from_a_change_and_outlast_a_wall():

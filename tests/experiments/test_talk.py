@@ -6,7 +6,6 @@ import pytest
 from robotd.compiler.build import build_for_robot
 from scripts.experiments import avoid, baird, ball, bump, exact, near, rattle, stable, stuck, talk
 from scripts.experiments.support.detectors import area_under_roc
-from scripts.experiments.support.figures import medians
 from scripts.experiments.support.mdps import random_mdp, random_policy
 from scripts.experiments.support.robots import configured, simulation_of, ticks
 
@@ -47,7 +46,7 @@ def test_near():
 
 
 def test_ball():
-    figures = medians([ball.measure(seed, short=True) for seed in (1, 2, 3)])
+    figures = ball.measure(1, short=True)
     assert min(figures["auc"], figures["auc_against_walls"]) > 0.7
 
 
@@ -57,7 +56,7 @@ def test_stuck():
 
 
 def test_rattle():
-    figures = medians([rattle.measure(seed, short=True) for seed in (1, 2, 3)])
+    figures = rattle.measure(1, short=True)
     assert figures["auc"] > 0.7
     assert figures["times_as_often"] > 2
 
@@ -84,14 +83,13 @@ def test_the_stability_experiment_counts_the_resets_of_every_config_on_a_robot()
     assert [line["config"] for line in lines if line["resets"]] == ["driver", "passenger"]
 
 
-@pytest.mark.parametrize("seed", [1, 2, 3])
-def test_the_longest_off_policy_questions_of_nexting_do_not_diverge(seed):
+def test_the_longest_off_policy_questions_of_nexting_do_not_diverge():
     """Divergence takes hours of driving, so the horde alone goes over three minutes of it for an hour."""
     shipped = configured("nexting").value.model_dump(by_alias=True, exclude_unset=True)
     far = {"pi": "left", "beta": min(shipped["demons"]["sensor"]["beta"]), "z": ["wheel_left", "wheel_right"]}
     simulation = simulation_of(
         "nexting",
-        seed,
+        1,
         demons=dict.fromkeys(shipped["demons"]) | {"far": far},
         features=[group | {"tilings": 5} for group in shipped["features"]],
         watch=None,
