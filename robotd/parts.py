@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Floats, Slots
+from robotd.arrays import Floats, Integers, Slots
 from robotd.behavior.choice import Choice
 from robotd.compiler.blueprint import Blueprint
 from robotd.events import Event
@@ -87,6 +87,7 @@ class AgentView(ABC):
     events: list[Event]
     parts: list["Part"]
     pilot: Pilot | None = None
+    posed: Sequence[Integers] = ()  # codes by slot, which change when a demon is given another question
 
     # Of the present tick
     steps = 0  # counts it from `observe` on

@@ -211,7 +211,7 @@ def compile_agent(written: ConfigFile, environment: Environment) -> Blueprint:
         drawn_on={
             r.register: r.text for d in layout.generated_options + layout.generated_targets for r in d.palette
         },
-        pool=lay_out_pool(config, catalog, layout, banks, sources, identity.order, read_demons.slots),
+        pool=lay_out_pool(config, catalog, layout, banks, sources, identity.order, scope.relied_on()),
         read_demons=read_demons,
         banks=banks,
         shape=shape,

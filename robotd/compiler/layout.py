@@ -328,9 +328,9 @@ def lay_out_pool(
     banks: Banks,
     sources: Sources,
     registers: Keys,
-    read_slots: Indices,
+    relied_on: Sequence[int],
 ) -> Pool | None:
-    """Demons that the agent reads, or that `watch` names one by one, are protected."""
+    """Demons that are relied on, or that `watch` names one by one, are protected."""
     value = config.value
     weeded = [family for family in catalog.families.values() if value.demons[family.name].weed]
     if not weeded:
@@ -365,7 +365,7 @@ def lay_out_pool(
 
     pool = Pool(pooled, whole, np.zeros(count, np.bool_))
     named = [demon for name in value.watch or () if (demon := catalog.find(name)) is not None]
-    pool.protected[:] = np.isin(pool.slots, read_slots) | np.isin(layout.demon_at[pool.slots], named)
+    pool.protected[:] = np.isin(layout.demon_at[pool.slots], [*relied_on, *named])
     return pool
 
 

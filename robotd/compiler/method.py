@@ -26,8 +26,6 @@ def resolve_method(
     else:
         rule = Rule.RAW if (declared.ratio or defaults.ratio) == "raw" else Rule.BOUNDED
     baseline = Baseline[(declared.baseline or defaults.baseline or ("zero" if alpha else "reading")).upper()]
-    if declared.weed:  # Weeding asks about remembered states, whose readings it does not keep.
-        baseline = min(baseline, Baseline.MEAN)
     eta = defaults.eta if declared.eta is None else declared.eta
     bounds = defaults.bounds if declared.bounds is None else declared.bounds
     return Method.of(alpha, eta, rule, baseline, bounds, declared.lam is not None, constant_beta)

@@ -56,6 +56,7 @@ class Scope:
         }
         self._policies: dict[str, Shares] = {}
         self._policies_open: list[str] = []
+        self._followed: set[str] = set()
         self.compiler = Compiler(config.value.loop.rate_hz, config.value.signals, self._lookup, self._knows)
         self.readings: dict[str, int] = {}
         self.predictions: dict[Prediction, int] = {}
@@ -88,7 +89,15 @@ class Scope:
             raise self._config.error(path, f"{value:g} is no probability", "Give a value from 0 to 1.")
         return register
 
+    def relied_on(self) -> list[int]:
+        """The demons that the config reads or follows, other than as a learner's choices."""
+        followed = map(self._catalog.find, self._followed)
+        read = [prediction.demon for prediction in self.predictions]
+        return [*read, *self.greedy.keys() & followed]
+
     def policy(self, name: str, path: KeyPath) -> Shares:
+        if path[0] != "learners":
+            self._followed.add(name)
         if name in self._policies_open:
             cycle = " -> ".join([*self._policies_open, name])
             raise self._config.error(path, f"a policy leads back to itself: {cycle}", "Break the cycle.")

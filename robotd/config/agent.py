@@ -435,6 +435,6 @@ class WeedingConfig(Section):
 
     round_s: float = Field(200, ge=2, le=86_400, description="Seconds of evidence for each verdict")
     keep_above: float = Field(
-        0.4, gt=0, lt=1, description="A demon is kept once it explains this share of its returns' variance"
+        0.3, gt=0, lt=1, description="A demon is kept once it explains this share of what its reading leaves"
     )
     paused: bool = Field(False, description="Keep the pool as it has become, and retire nothing")

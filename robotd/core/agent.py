@@ -26,7 +26,7 @@ from robotd.scoring.scoreboard import Scoreboard
 from robotd.scoring.trials import Excursions
 
 # In the order in which they are built, called and stored.
-PARTS: list[type[Part]] = [Training, Curiosity, Weeding, Excursions, Scoreboard, Learners, Health, Ranges]
+PARTS: list[type[Part]] = [Training, Curiosity, Excursions, Scoreboard, Weeding, Learners, Health, Ranges]
 
 
 class Inheritance(NamedTuple):

@@ -1,7 +1,7 @@
 """Weed and refine: retires the pool's useless demons, and asks new questions in their places.
 
-A round has three stages, each spread over many ticks: returns are collected, predictions are marked, and
-then one demon is judged a tick. Its verdicts depend on whole banks, so a recording holds them.
+A round samples the predictions, to tell demons that are alike, and then judges one demon a tick by its
+score. Verdicts depend on whole banks, so a recording holds them.
 
 A question is one integer, so that it can travel with its weights. A code of 0 is the question that the
 generator first drew. Otherwise a target's code holds the five random draws that make it, and an option's
@@ -15,14 +15,17 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Floats, Integers, Slots
+from robotd.arrays import Floats, Integers, Mask, Singles, Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.horde_inputs import UNUSED, random_options, target_draws, targets_from
-from robotd.compiler.layout import POOL_BANK
+from robotd.compiler.layout import Pool
 from robotd.events import Event
 from robotd.hashing import key_of, uniforms
-from robotd.horde import exam
+from robotd.horde.banks import GREEDY
+from robotd.jit import njit
 from robotd.parts import AgentView, Arrays, Part
+from robotd.scoring import record
+from robotd.scoring.scoreboard import Scoreboard
 
 _DRAW_BITS, _NUMBER_BITS = 10, 26
 _SHIFTS = _DRAW_BITS * np.arange(5)
@@ -113,15 +116,45 @@ class Questions:
 
 
 WEEDED = "weeded"
-FEWEST_SAMPLES = 32
+SAMPLES = 128
 PROMISING_GAIN = 0.08  # a newcomer whose merit rose by this much gets another round
-REDUNDANT_ABOVE = 0.99
+REDUNDANT_ABOVE = 0.95
 KEPT_DOWN_TO = 0.75  # of keep_above
-BARREN_ROUNDS = 2  # in which no target thrived, before the option is blamed
+QUIET_BELOW = 0.25  # of the most that a kept demon has had to explain
+# Rounds for which a demon has been scored. Until it is grown, a low merit says little about its later one.
+SCORED, GROWN = 0.5, 2.5
+GREEDY_GROWN = 7.5  # A young one's policy is erratic, and so seldom kept to.
+HOPELESS_BELOW = 0.15  # the share of its stretches that finish, for an option that gets no second round
 _CANDIDATES = 16  # places that are tried in the search for good parents
-_MARKING_TICKS = exam.SAMPLES * exam.MARKING_STRIDE
-_STAYING = ("kept", "learning", "untested")
-VERDICTS = ("unjudged", *_STAYING, "constant", "unlearnable", "redundant")
+_STAYING = ("unjudged", "kept", "learning", "untested")
+VERDICTS = (*_STAYING, "constant", "unlearnable", "redundant", "untestable")
+
+
+@njit(cache=True)
+def _likeness(samples: Singles, member: int, first: int, rivals: Mask, signed: bool) -> float:
+    """The most of a member's sampled predictions' variance that those of a rival explain."""
+    most, count = 0.0, len(samples)
+    for other in range(first, first + len(rivals)):
+        if rivals[other - first] and other != member:
+            x = y = xx = yy = xy = 0.0
+            for sample in samples:
+                own = np.float64(sample[member] - samples[0, member])
+                its = np.float64(sample[other] - samples[0, other])
+                x, y, xx, yy, xy = x + own, y + its, xx + own * own, yy + its * its, xy + own * its
+            xx, yy, xy = xx - x * x / count, yy - y * y / count, xy - x * y / count
+            if xx * yy > 0 and (xy > 0 or not signed):
+                most = max(most, xy * xy / (xx * yy))
+    return most
+
+
+def _rival_starts(blueprint: Blueprint, pool: Pool) -> Integers:
+    """The first member of each run of rivals: a bank, or greedy demons that differ only in their target."""
+    banks, sources = pool.banks["bank"], blueprint.sources
+    asked = [source[banks] for source in (sources.policy, sources.beta, sources.lam, sources.interest)]
+    begins = asked[0] != GREEDY
+    begins[0] = True
+    begins[1:] |= np.diff([pool.banks["family"], *asked]).any(axis=0)
+    return np.append(pool.banks["first_member"][begins], len(pool.protected))
 
 
 class Weeding(Part):
@@ -130,26 +163,29 @@ class Weeding(Part):
         assert blueprint.pool is not None
         self._pool, self._events = blueprint.pool, agent.events
         self._bank_of, self._slots = self._pool.bank_of, self._pool.slots
+        self._rival_starts = _rival_starts(blueprint, self._pool)
+        self._greedy = blueprint.sources.policy[self._pool.banks["bank"]] == GREEDY
+        scoreboard = agent.part(Scoreboard)
+        assert scoreboard is not None
+        self._sums = scoreboard.sums
         config = blueprint.config.value
         self._config, self._seed = config.weeding, key_of(WEEDED, agent.seed) >> 2
-        self._every = max(1, round(self._config.round_s * config.loop.rate_hz / exam.SAMPLES))
-        self._collecting_ticks = self._every * (exam.SAMPLES + 1)
+        self._every = max(1, round(self._config.round_s * config.loop.rate_hz / SAMPLES))
         self.questions = Questions(blueprint)
-        # By slot: the share of variance explained, the widest range of the target, and whether it is proven.
-        self.merit, self._range = np.zeros((2, blueprint.n_demons), np.float32)
+        # By slot: its last merit, the most that it has had to explain, and whether it is proven.
+        self.merit, self._most_left = np.zeros((2, blueprint.n_demons), np.float32)
         self.kept = np.zeros(blueprint.n_demons, np.bool_)
         # For the dashboard: a place in VERDICTS, negated if the slot has been given a new question since.
         self.verdicts = np.zeros(blueprint.n_demons, np.int8)
         self.last_round: dict[str, int] | None = None
         posed: Arrays = {"target": self.questions.targets, "option": self.questions.options}
-        self.traits = {**posed, "merit": self.merit, "range": self._range, "kept": self.kept}
+        agent.posed = tuple(posed.values())
+        self.traits = {**posed, "merit": self.merit, "most_left": self._most_left, "kept": self.kept}
 
-        self._exam = exam.Exam(self._pool.banks, blueprint.shape)
-        self._barren = np.zeros(len(self._pool.banks), np.int64)
+        self._samples = np.zeros((SAMPLES, len(self._slots)), np.float32)
         self._strays = self._slots[:0]
         self._tally: Counter[str] = Counter()
-        self._tick, self._thrives = 0, False
-        self._inherits_round = False
+        self._tick, self._inherits_round = 0, False
 
     @classmethod
     def wanted(cls, blueprint: Blueprint) -> bool:
@@ -157,13 +193,11 @@ class Weeding(Part):
 
     @classmethod
     def memory_bytes(cls, blueprint: Blueprint) -> int:
-        if blueprint.pool is None:
-            return 0
-        return exam.Exam.memory_bytes(blueprint.pool.banks, blueprint.shape) + 26 * blueprint.n_demons
+        return 4 * SAMPLES * len(blueprint.pool.protected) + 26 * blueprint.n_demons if blueprint.pool else 0
 
     @classmethod
     def warm_up(cls, agent: AgentView) -> None:
-        exam.Exam(np.zeros(0, POOL_BANK), agent.horde.shape).warm_up(agent.horde)
+        _likeness(np.zeros((1, 1), np.float32), 0, 0, np.zeros(1, np.bool_), False)
         agent.horde.reset([])
 
     def before_step(self, agent: AgentView) -> None:
@@ -176,20 +210,15 @@ class Weeding(Part):
             return
         if self._config.paused:
             return
-        tick = self._tick
         self._tick += 1
-        if tick < self._collecting_ticks:
-            (action, behavior), seed = agent.choice, self._seed + agent.steps - tick
-            self._exam.collect(agent.horde, action, behavior is not None, tick, self._every, seed)
-        elif (tick := tick - self._collecting_ticks) < _MARKING_TICKS:
-            self._exam.mark(agent.horde, tick)
-        elif (member := tick - _MARKING_TICKS) < len(self._slots):
+        sample, phase = divmod(self._tick, self._every)
+        if (member := self._tick - self._every * SAMPLES - 1) < 0:
+            if not phase:
+                np.take(agent.horde.predictions, self._slots, out=self._samples[sample - 1], mode="clip")
+        elif member < len(self._slots):
             self._tend(agent, member)
         else:
             self._end_round()
-
-    def interrupt(self) -> None:
-        self._exam.interrupt()
 
     def loaded(self, agent: AgentView) -> None:
         """A checkpoint may catch a bank as its option changes, and a reload may add to it."""
@@ -199,7 +228,6 @@ class Weeding(Part):
         if not self._inherits_round:
             self._tick = 0
             self._tally.clear()
-            self.interrupt()
         self._inherits_round = False
         options[self._slots] = shared
         self.questions.pose(np.arange(len(self._slots)))
@@ -218,57 +246,76 @@ class Weeding(Part):
 
     def inherit(self, old: "Weeding") -> None:
         if self._inherits_round:
-            self._exam, self._barren = old._exam, old._barren
-            self._exam.pool_banks = self._pool.banks  # They may have other places in the new horde.
-            self._tally, self._tick, self._thrives = old._tally, old._tick, old._thrives
+            self._samples, self._tally, self._tick = old._samples, old._tally, old._tick
             self.verdicts[self._slots], self.last_round = old.verdicts[old._slots], old.last_round
 
     def _tend(self, agent: AgentView, member: int) -> None:
-        index = self._bank_of[member]
-        bank = self._pool.banks[index]
-        verdict = self._judge(member, bank)
+        bank, slot = self._pool.banks[self._bank_of[member]], self._slots[member]
+        verdict = self._judge(member)
+        self.kept[slot] = verdict == "kept"
+        if self._pool.protected[member]:
+            verdict = "kept"
         self._tally[verdict] += 1
-        self.verdicts[self._slots[member]] = VERDICTS.index(verdict)
-        self._thrives |= verdict in _STAYING
+        self.verdicts[slot] = VERDICTS.index(verdict)
         if verdict not in _STAYING and bank["target_row"] != UNUSED:
             self._replace(agent, member, self.questions.new_target(*self._breed(bank, agent.steps, 0)), 0)
-        if member == bank["first_member"] + bank["size"] - 1:
-            self._barren[index] = 0 if self._thrives else self._barren[index] + 1
-            self._thrives = False
-            patience = 1 if bank["target_row"] == UNUSED else BARREN_ROUNDS
-            if self._barren[index] >= patience and bank["option_row"] != UNUSED:
-                self._barren[index] = 0
-                self._tally["options"] += 1
-                self._replace(agent, member, 0, self.questions.new_option(*self._breed(bank, agent.steps, 1)))
+        last = member == bank["first_member"] + bank["size"] - 1
+        if last and bank["option_row"] != UNUSED and self._option_has_failed(bank):
+            self._tally["options"] += 1
+            self._replace(agent, member, 0, self.questions.new_option(*self._breed(bank, agent.steps, 1)))
 
-    def _judge(self, member: int, bank: np.void) -> str:
-        slot, column = self._slots[member], member - bank["first_member"]
-        members = slice(bank["first_member"], bank["first_member"] + bank["size"])
-        returns, answers = self._exam.samples[:, member]
-        if self._exam.sample_count(self._bank_of[member]) < FEWEST_SAMPLES:
-            return "untested"
-        merit, before = max(0.0, exam.correlation(returns, answers)) ** 2, float(self.merit[slot])
-        low, high = self._exam.sums[exam.LOWEST :, member].tolist()
-        spread = high - low if high - low > 1e-6 * abs(high) else 0.0
-        self._range[slot] = widest = max(spread, float(self._range[slot]))
-        if self.kept[slot] and widest:
-            # A round in which little happened, say while the robot was stuck, says little about knowledge.
-            self.merit[slot] += (merit - before) * (spread / widest) ** 2 / 3
-            self.kept[slot] = self.merit[slot] >= KEPT_DOWN_TO * self._config.keep_above
-            return "kept" if self.kept[slot] or self._pool.protected[member] else "unlearnable"
-        self.merit[slot] = merit = merit if spread else 0.0
-        if self._pool.protected[member]:
-            self.kept[slot] = merit >= self._config.keep_above
+    def _option_has_failed(self, bank: np.void) -> bool:
+        """Once all of its demons have their verdicts."""
+        slots = slice(bank["first_slot"], bank["first_slot"] + bank["size"])
+        verdicts = {VERDICTS[abs(verdict)] for verdict in np.unique(self.verdicts[slots]).tolist()}
+        if verdicts & {"kept", "learning"}:
+            return False
+        if verdicts & {"unlearnable", "untestable"} or (
+            bank["target_row"] == UNUSED and verdicts == {"constant"}
+        ):
+            return True
+        oldest = self._sums[slots][[self._sums[slots, record.TESTED_S].argmax()]]
+        hopeless = oldest[0, record.WEIGHT] < HOPELESS_BELOW * oldest[0, record.BEGUN]
+        return self._rounds(oldest) >= (SCORED if hopeless else GROWN) and not record.is_followed(oldest)[0]
+
+    def _rounds(self, sums: Singles) -> float:
+        return float(sums[0, record.TESTED_S] / self._config.round_s)
+
+    def _judge(self, member: int) -> str:
+        slot, greedy = self._slots[member], self._greedy[self._bank_of[member]]
+        sums, kept = self._sums[slot : slot + 1], self.kept[slot]
+        rounds, least_kept = self._rounds(sums), KEPT_DOWN_TO * self._config.keep_above
+        merit, left = record.beyond_the_reading(sums)[:, 0].tolist()
+        # A time in which little happened, say while the robot was stuck, says little about knowledge.
+        if kept and (rounds < SCORED or not left >= QUIET_BELOW * self._most_left[slot]):
             return "kept"
-        if not spread:
+        if rounds < SCORED:
+            return "unjudged"
+        if record.is_constant(sums)[0]:
             return "constant"
-        if merit < self._config.keep_above:
-            return "learning" if merit - before >= PROMISING_GAIN else "unlearnable"
-        rivals = self.kept[bank["first_slot"] :][: bank["size"]]
-        if exam.likeness(self._exam.samples[exam.ANSWERS, members], rivals, column) > REDUNDANT_ABOVE:
-            return "redundant"
-        self.kept[slot] = True
-        return "kept"
+        if greedy and (lead := record.lead_of(sums)[0]) >= least_kept:
+            merit = np.fmax(merit, lead)
+        grown = rounds >= GROWN
+        if np.isnan(merit):
+            # Only a greedy demon's target is to blame if the behavior seldom keeps to its policy.
+            blamed = grown if record.is_followed(sums)[0] else greedy and rounds >= GREEDY_GROWN
+            return "untestable" if blamed else "untested"
+        before, self.merit[slot] = self.merit[slot], max(merit, 0)
+        self._most_left[slot] = np.fmax(self._most_left[slot], left)
+        if kept and merit >= least_kept:
+            return "kept"
+        if merit >= self._config.keep_above:
+            return "redundant" if self._is_redundant(member) else "kept"
+        if not grown:
+            return "unjudged"
+        return "learning" if merit - before >= PROMISING_GAIN else "unlearnable"
+
+    def _is_redundant(self, member: int) -> bool:
+        """Greedy demons whose predictions are opposed pursue opposite ends, and so are not alike."""
+        run = np.searchsorted(self._rival_starts, member, side="right")
+        first, end = self._rival_starts[run - 1 : run + 1].tolist()
+        rivals, signed = self.kept[self._slots[first:end]], bool(self._greedy[self._bank_of[member]])
+        return bool(_likeness(self._samples, member, first, rivals, signed) > REDUNDANT_ABOVE)
 
     def _breed(self, bank: np.void, steps: int, purpose: int) -> tuple[Floats, Integers]:
         """Random numbers, and some proven members of the bank's family."""
@@ -295,11 +342,11 @@ class Weeding(Part):
     def _start_afresh(self, agent: AgentView, slots: Slots) -> None:
         agent.horde.reset(slots)
         agent.forget(slots, replaced=True)
-        self.merit[slots] = self._range[slots] = self.kept[slots] = 0
+        self.merit[slots] = self._most_left[slots] = self.kept[slots] = 0
         self.verdicts[slots] = -np.abs(self.verdicts[slots])
 
     def _end_round(self) -> None:
         tally, self._tally, self._tick = self._tally, Counter(), 0
         message = f"of {len(self._slots):,} demons in the pool, {tally['kept']:,} have earned their place"
-        self.last_round = counts = {name: tally[name] for name in (*VERDICTS[1:], "options")}
+        self.last_round = counts = {name: tally[name] for name in (*VERDICTS, "options")}
         self._events.append(Event(WEEDED, "info", {"message": message, **counts}))

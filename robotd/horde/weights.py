@@ -48,13 +48,6 @@ def add_row(bank: Record, row: int, share: float, into: int) -> None:
 
 
 @inlined
-def add_means(bank: Record, into: int) -> None:
-    """Adds the part of each demon's baseline that needs no reading."""
-    for column in range(bank.size):
-        float32s(into)[column] += plane(bank, at.ORIGIN)[column] + plane(bank, at.MEAN)[column]
-
-
-@inlined
 def scales(bank: Record) -> Record:
     """By column, the largest value that the demon's targets could justify. Negative during a reset."""
     return plane(bank, SCALE)

@@ -33,12 +33,13 @@ class Quota(NamedTuple):
 
 # A greedy demon costs more, since its policy is read from its weights at every decision.
 _PLAIN, _GREEDY, _WATCHED = Quota(256, 128, 8192), Quota(64, 32, 256), Quota(0, 1, 2**31)
+_POOLED = Quota(1024, 8, 2**31)  # Weeding waits for these scores.
 _SUMMARIZED = 1000
 _COPIED_AT_ONCE = 4096
 
 
 class Scoreboard(Part):
-    """It only reads the horde, so nothing that is learned or done depends on it."""
+    """It only reads the horde. Of all that is learned or done, only weeding depends on it."""
 
     def __init__(self, agent: AgentView) -> None:
         blueprint, horde = agent.blueprint, agent.horde
@@ -48,13 +49,15 @@ class Scoreboard(Part):
         for field in stretches.BANK.names or ():
             banks[field] = getattr(blueprint.banks, field)
         kinds = np.repeat(banks["policy"] == GREEDY, blueprint.banks.size).astype(np.int8)
+        if blueprint.pool:
+            kinds[blueprint.pool.slots] = 3
         self._watched, self._excursions = blueprint.slot_of[blueprint.watched], agent.part(Excursions)
         self.watched_names = [blueprint.catalog.name(demon) for demon in blueprint.watched.tolist()]
         self._predictions, kinds[self._watched] = horde.predictions, 2
         horde.make_prompt(self._watched)
-        groups = [np.flatnonzero(kinds == kind) for kind in range(3)]
+        groups = [np.flatnonzero(kinds == kind) for kind in range(4)]
         self._rota, testers, first = np.concatenate(groups, dtype=np.int32), [], 0
-        for quota, group in zip((_PLAIN, _GREEDY, _WATCHED), groups, strict=True):
+        for quota, group in zip((_PLAIN, _GREEDY, _WATCHED, _POOLED), groups, strict=True):
             testers.append(quota.testers(first, len(group)))
             first += len(group)
         self._testers = np.concatenate(testers)

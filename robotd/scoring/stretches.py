@@ -69,6 +69,9 @@ def _add_return(tester: Any, stretch: Any, sums: Singles) -> None:
     sums[record.WEIGHT] += weight
     sums[record.MEAN] += share * lead
     sums[record.SPREAD] += spread
+    apart = np.float64(stretch.reading) - sums[record.READING_MEAN]
+    sums[record.READING_MEAN] += share * apart
+    sums[record.READING_SPREAD] += earlier * share * apart * apart
     sums[record.ERROR] += weight * (stretch.prediction - actual) ** 2
     sums[record.READING_ERROR] += weight * (stretch.reading - actual) ** 2
     sums[record.MEAN_ERROR] += weight * (stretch.mean - actual) ** 2

@@ -9,7 +9,6 @@ from robotd.binding import bind
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.horde_inputs import greedy_shares
 from robotd.compiler.layout import BEHAVIOR_ROW
-from robotd.curiosity.weeding import Weeding
 from robotd.horde.banks import GREEDY
 from robotd.horde.horde import Horde
 from robotd.jit import njit
@@ -93,7 +92,7 @@ class Tap:
         self._excluded = blueprint.banks.excluded[self.places[:, BANK]].tolist()
         self._shares = np.zeros(len(blueprint.actions))
         self._steps = -1 if after_a_step and agent.steps else agent.steps
-        self._weeding = agent.part(Weeding)
+        self._posed = agent.posed
         self._questions = self._read_questions()
         horde = agent.horde
         sources = horde.predictions, horde.r, horde.z, horde.beta
@@ -123,11 +122,10 @@ class Tap:
             self.tracks[:, BETA, first] = np.nan
         self._steps = agent.steps
 
-    def _read_questions(self) -> list[tuple[int, int]]:
-        if not (weeding := self._weeding):
+    def _read_questions(self) -> list[tuple[int, ...]]:
+        if not self._posed:
             return []
-        targets, options = weeding.questions.targets[self.slots], weeding.questions.options[self.slots]
-        return list(zip(targets.tolist(), options.tolist(), strict=True))
+        return list(zip(*(codes[self.slots].tolist() for codes in self._posed), strict=True))
 
     def _mark_strays(self, horde: Horde, action: int, at: int) -> None:
         mark_strays(self.tracks, at, self.policy_rows, horde.policies, action)

@@ -9,6 +9,7 @@ each demon's policy is followed from the same new states. A demon is *useful* if
 """
 
 import contextlib
+from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -105,13 +106,17 @@ def alike(one: Rollouts, other: Rollouts) -> bool:
     return bool(correlation**2 > ALIKE_ABOVE and (one.policy != GREEDY or correlation > 0))
 
 
-def count_useful(demons: list[Rollouts]) -> int:
-    useful: list[Rollouts] = []
+def count_distinct(demons: Iterable[Rollouts]) -> int:
+    distinct: list[Rollouts] = []
     for demon in demons:
-        good = beyond_the_reading(demon) >= USEFUL_ABOVE and (demon.policy != GREEDY or beats_chance(demon))
-        if good and not any(alike(demon, other) for other in useful):
-            useful.append(demon)
-    return len(useful)
+        if not any(alike(demon, other) for other in distinct):
+            distinct.append(demon)
+    return len(distinct)
+
+
+def count_useful(demons: list[Rollouts]) -> int:
+    knowing = (demon for demon in demons if beyond_the_reading(demon) >= USEFUL_ABOVE)
+    return count_distinct(demon for demon in knowing if demon.policy != GREEDY or beats_chance(demon))
 
 
 def measure(seed: int, short: bool) -> dict[str, float]:
@@ -129,4 +134,7 @@ def measure(seed: int, short: bool) -> dict[str, float]:
         "weeded": weeded,
         "unweeded": unweeded,
         **useful,
+        # Greedy demons whose policies work, however well they predict.
+        "working": count_distinct(filter(beats_chance, rollouts["skills"])),
+        "unweeded_working": count_distinct(filter(beats_chance, rollouts["unweeded_skills"])),
     }

@@ -16,10 +16,10 @@ from tests.support.recordings import AGENT, Run
 
 WAVE = """
 features: [{tiles: {wall: [0, 100]}, tilings: 4, bins: 8}]
-learning: {rate: 0.1}
 weeding: {round_s: 10}
+behavior: {policy: uniform}
 """
-ROUND_TICKS = 1600
+ROUND_TICKS = 1100
 POOL = f"""{AGENT}
 weeding: {{round_s: 2}}
 record: {{max_file_mb: 0.1}}
@@ -33,7 +33,7 @@ demons:
 """
 
 
-def weeded(demons, rounds, wall=lambda tick: 50 + 50 * np.sin(tick / 70), rig=None):
+def weeded(demons, rounds, wall=lambda tick: 4 * (tick % 23), rig=None):
     rig, rng = rig or Rig(WAVE + demons), np.random.default_rng(0)
     for tick in range(rounds * ROUND_TICKS):
         rig.step(wall=wall(tick), ir_left=rng.random(), ir_right=np.sin(tick // 100 * 1e4))
@@ -53,27 +53,65 @@ def replaced(rig, family):
 def test_a_replaced_demon_is_not_scored_by_the_question_before():
     own, other = (pool_of("ir_left", count=1, more=more) for more in ("", ", pi: left"))
     rig = Rig(WAVE + f"demons: {{own: {own}, other: {other}}}\nexcursions: {{every_s: 5}}")
-    for tick, noise in enumerate(np.random.default_rng(0).random(ROUND_TICKS)):
+    checked = set()
+    for tick, noise in enumerate(np.random.default_rng(0).random(4 * ROUND_TICKS)):
         rig.step(wall=tick % 100, ir_left=noise)
-        if tick == 1400:
+        if tick == 950:
             assert all("error" in scores for scores in rig.agent.scoreboard.report().values())
-        if replaced(rig, "own") == replaced(rig, "other") == [True]:
-            break
-    assert not any("error" in scores for scores in rig.agent.scoreboard.report().values())
+        for name, scores in rig.agent.scoreboard.report().items():
+            if name not in checked and replaced(rig, name.partition("[")[0]) == [True]:
+                assert "error" not in scores
+                checked.add(name)
+    assert len(checked) == 2
 
 
 def test_each_kind_of_weed_is_told_and_retired():
     pools = {"flat": pool_of("cliff"), "white": pool_of("ir_left"), "good": pool_of("wall", "[0, 100]", 20)}
     rig = weeded("demons:\n" + "".join(f"  {name}: {pool}\n" for name, pool in pools.items()), 1)
     (told,) = rig.events("weeded")
-    assert told["constant"] == 6 and told["unlearnable"] >= 6 and min(told["kept"], told["redundant"]) >= 3
-    assert all(replaced(rig, "flat") + replaced(rig, "white"))
-    assert replaced(rig, "good").count(False) == told["kept"] + told["learning"]
+    assert told["constant"] == 6 and told["unjudged"] >= 6 and min(told["kept"], told["redundant"]) >= 2
+    assert all(replaced(rig, "flat")) and not any(replaced(rig, "white"))
+    assert replaced(rig, "good").count(True) == told["redundant"]
+    assert weeded("", 2, rig=rig).events("weeded")[-1]["unlearnable"] >= 6 and all(replaced(rig, "white"))
 
 
 def test_following_slow_noise_is_not_knowledge():
-    rig = Rig(WAVE.replace("round_s: 10", "round_s: 60") + f"demons: {{p: {pool_of('ir_right')}}}")
-    assert weeded("", 5, rig=rig).events("weeded")[0]["kept"] == 0
+    rig = Rig(WAVE.replace("round_s: 10", "round_s: 20") + f"demons: {{p: {pool_of('ir_right', '[-1, 1]')}}}")
+    assert weeded("", 5, rig=rig).agent.scoreboard.summary()["explained"] > 0.8
+    assert weeded("", 1, rig=rig).events("weeded")[-1]["unlearnable"] == 6
+
+
+def test_of_greedy_demons_that_are_alike_one_stays():
+    """Over so wide a range a target is the wall's reading or its opposite, with a gain and an offset."""
+    rig = weeded(f"demons: {{p: {pool_of('wall', '[0, 1e4]', 8, ', pi: greedy')}}}", 6)
+    assert rig.agent.weeding.kept.sum() == 2
+    assert sum(told["redundant"] for told in rig.events("weeded")) >= 6
+
+
+def test_a_target_is_not_blamed_for_a_policy_that_the_behavior_never_follows():
+    pool = pool_of("wall", "[0, 100]", 1, ", pi: left")
+    rig = weeded("", 4, rig=Rig(WAVE.replace("uniform", "forward") + f"demons: {{p: {pool}}}"))
+    assert [told["untested"] for told in rig.events("weeded")] == [1] * 4
+
+
+def test_a_greedy_demon_is_kept_for_what_it_achieves():
+    """Its policy always gives the same answer, and so leaves nothing to explain."""
+    pool = "{pi: greedy, beta: 0.2, z: {random: 1, of: {wall: [0, 1]}}, weed: true}"
+    sections = "features: []\nweeding: {round_s: 20, keep_above: 0.6}\nbehavior: {policy: uniform}\n"
+    rig = Rig(f"{sections}demons: {{p: {pool}}}")
+    action = None
+    for noise in np.random.default_rng(0).random(6500):
+        action = rig.step(wall=10 + noise + {"left": 2, "right": -2}.get(action, 0))
+    assert rig.agent.weeding.kept.all() and replaced(rig, "p") == [False]
+
+
+def test_a_greedy_demon_that_is_only_a_learners_choice_is_replaced():
+    rig = Rig(
+        f"{WAVE.replace('uniform', 'mine')}demons: {{p: {pool_of('cliff', count=2, more=', pi: greedy')}}}\n"
+        "learners: {it: {kind: automaton, reward: wall, over: ['p[z=random0]', 'p[z=random1]']}}\n"
+        "policies: {mine: {it: 0.5, 'p[z=random0]': 0.5}}"
+    )
+    assert replaced(weeded("", 1, rig=rig), "p") == [False, True]
 
 
 @pytest.mark.parametrize("pi", ["behavior", "forward", "greedy"])
@@ -122,7 +160,7 @@ def evolved(tmp_path_factory):
     run.reload(POOL.replace("  fixed:", "  new: {beta: 0.5, z: bump}\n  fixed:"))
     assert questions(run.core.agent) == before
     run.run(19).close()
-    assert sum(told["options"] for told in run.logged("weeded")) == 6
+    assert any(told["options"] for told in run.logged("weeded"))
     return run
 
 

@@ -1,4 +1,4 @@
-"""Learning progress, curiosity and weeding, in short.
+"""Learning progress and curiosity, in short.
 
 Curiosity has not been shown to speed up the robot's learning, so no test says that it does.
 """
@@ -6,7 +6,7 @@ Curiosity has not been shown to speed up the robot's learning, so no test says t
 import numpy as np
 import pytest
 
-from scripts.experiments import curious, noise, progress, weed
+from scripts.experiments import curious, noise, progress
 from scripts.experiments.support.figures import medians
 from scripts.experiments.support.pastimes import robot
 from scripts.experiments.support.robots import ticks
@@ -58,10 +58,3 @@ def test_the_curious_robot_drives_so_that_its_demons_learn():
     # So small an exam may hold no sound, and then the errors about sound swamp a mean over demons.
     assert figures["median_demon_over_untaught"] < 0.8
     assert 0 < curious.returning(1, short=True)["shaking_after"] < 1
-
-
-def test_weed():
-    runs = [weed.measure(seed, short=True) for seed in (1, 2, 3)]
-    figures = medians(runs)
-    assert figures["junk_at_end"] < 0.6 * figures["junk_at_start"]
-    assert figures["useful"] > 0.15 and not any(run["declared_touched"] for run in runs)

@@ -97,7 +97,7 @@ def test_whole_runs_with_pauses_and_rotations_verify_and_an_unsampled_edit_is_fo
 @pytest.mark.parametrize("name", ["default", "planner", "weed", "greedy"])
 def test_a_clip_passes_with_its_own_config_whatever_parts_it_has(tmp_path, name):
     text = LARGE if name == "greedy" else (PACKAGED / f"{name}.yaml").read_text()
-    (tmp_path / "my.yaml").write_text(text := text.replace("round_s: 200", "round_s: 2"))
+    (tmp_path / "my.yaml").write_text(text := text + "weeding: {round_s: 2}\n")
     replay(Replay(Run(tmp_path, text).run(8).close().files, cut=tmp_path / "clip.mcap", from_s=4.03))
     assert api.verify(tmp_path / "clip.mcap", tmp_path / "my.yaml")["compared_decisions"] >= 39
 

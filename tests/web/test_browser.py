@@ -201,7 +201,7 @@ def test_sorting_finds_the_best_and_the_worst_of_a_weeded_pool(browser, tmp_path
         return browser.texts("#demons .name")[:1] == [blueprint.catalog.name(demon)]
 
     text = (ROOT / "config" / "weed.yaml").read_text()
-    loop = VirtualLoop(tmp_path, text.replace("round_s: 200 ", "round_s: 20 "))
+    loop = VirtualLoop(tmp_path, text + "weeding: {round_s: 20}\n")
     agent = loop.core.agent
     blueprint = agent.blueprint
     while not agent.weeding.last_round:
@@ -220,7 +220,7 @@ def test_sorting_finds_the_best_and_the_worst_of_a_weeded_pool(browser, tmp_path
             shown = browser.texts("#demons .explained")[0].replace("−", "-").strip("< %")
             assert float(shown) == pytest.approx(max(100 * explained[demon], -999), abs=0.51)
 
-        replaced = np.flatnonzero(agent.weeding.questions.targets[blueprint.slot_of]).tolist()
+        replaced = np.flatnonzero(agent.weeding.verdicts[blueprint.slot_of] < 0).tolist()
         asked = {blueprint.catalog.name(demon): question_of(blueprint, demon).caption for demon in replaced}
         wanted = {name: question for name, question in asked.items() if "static" in question}
         browser.click("#search")
