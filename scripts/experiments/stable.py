@@ -1,9 +1,9 @@
 """In ten robot-hours no demon needs a reset, or answers outside the range of its z.
 
 It runs every shipped robot config, and two that 0.1.0 answered wildly. Name configs after `stable` to run
-only those. Option models have no bounds, so `model_excess` says how far they leave the range from 0 to z,
-as a share of it. A horde of over 5,000 demons would take days, so its generators of targets are cut down to their
-first members, which leaves a sample of every bank. A line for each config says how many demons ran.
+only those. A horde of over 5,000 demons would take days, so its generators of targets are cut down to their
+first members, which leaves a sample of every bank. A line for each config says how many demons ran. Option
+models have no bounds: `model_excess` is how far they leave the range from 0 to z, as a share of it.
 """
 
 import json
