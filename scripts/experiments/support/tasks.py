@@ -17,7 +17,8 @@ class Task:
     def __init__(self, text: str, senses: Sequence[str], actions: Sequence[str], seed: int) -> None:
         config = parse_config(text, "task.yaml")
         speeds = {name: (number, number) for number, name in enumerate(actions)}
-        robot = RobotEnvironment(senses, speeds, config.value.behavior.decide_every, resolve_hardware(config))
+        hardware = resolve_hardware(config)
+        robot = RobotEnvironment(senses, speeds, config.value.behavior.decide_every, hardware, {})
         self._readings = np.zeros(len(senses))
         self.agent = Agent(compile_agent(config, robot), senses, self._readings, seed)
 
