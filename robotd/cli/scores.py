@@ -10,12 +10,17 @@ import typer
 from robotd.cli.options import StateDir
 from robotd.config.loader import load_config
 from robotd.console import printable
+from robotd.errors import InputError, Location
 from robotd.status_text import count, knowledge, share_explained
 
 if TYPE_CHECKING:
     from robotd.web.dashboard.scores import HordeScores
 
 _MOST_ROWS = 200
+_WHY_UNTESTED = (
+    "Untested: the robot has seen too few of its answers, or they never varied, or the behavior "
+    "seldom keeps to its policy for that long."
+)
 
 
 def scores_command(
@@ -24,13 +29,21 @@ def scores_command(
     ] = None,
     state_dir: StateDir = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line for every demon.")] = False,
+    checkpoint: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Its scores, in place of the latest.")
+    ] = None,
 ) -> None:
     """Say how much each demon explains, beside the present reading and the running mean."""
+    if config and (config.is_dir() or config.suffix == ".npz"):
+        flag = "--state-dir" if config.is_dir() else "--checkpoint"
+        raise InputError("this is not a config", f"Put {flag} before it.", Location(str(config)))
+    if config and checkpoint:
+        raise InputError("a checkpoint holds its own config", "Leave out the config, or --checkpoint.")
     document = load_config(config) if config else None  # A typo is told before numba has loaded.
 
-    from robotd.web.dashboard.scores import read_scores
+    from robotd.web.dashboard.scores import read_checkpoint_scores, read_scores
 
-    scores = read_scores(document, state_dir)
+    scores = read_checkpoint_scores(checkpoint) if checkpoint else read_scores(document, state_dir)
     if as_json:
         for demon in range(scores.catalog.count):
             print(json.dumps(scores.fields(demon)))
@@ -53,4 +66,4 @@ def _lines(scores: "HordeScores") -> list[str]:
         lines.append("  ".join([*map(str.rjust, cells, widths), name.ljust(name_width), question]))
     if left_out := scores.catalog.count - len(rows) + 1:
         lines.append(f"{left_out:,} more are middling or untested. --json lists them all.")
-    return lines
+    return [*lines, "", _WHY_UNTESTED] if untested else lines

@@ -2,13 +2,14 @@
 
 import contextlib
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from robotd.arrays import Singles
+from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.questions import question_of
 from robotd.config.loader import ConfigFile
@@ -21,6 +22,7 @@ from robotd.offline.knowledge.command import newest_checkpoint
 from robotd.processes import socket_address
 from robotd.scoring.record import FIGURES, summary_of
 from robotd.scoring.returns import for_log
+from robotd.store.checkpoint.file import CheckpointFile
 from robotd.store.checkpoint.matching import FRESH
 from robotd.store.pieces import MAX_PIECE_BYTES, Inbox
 from robotd.store.state_dir import TELEMETRY_SOCKET, known_state_dirs
@@ -57,7 +59,7 @@ def read_scores(config: ConfigFile | None, state_dir: Path | None) -> HordeScore
             (_, about, text), *messages = _one_sweep(folder)
             if config is None or config.text == text.decode():
                 return _from_feed(Mirror(folder, about, text), messages)
-    return _from_checkpoint(config, state_dir)
+    return _from_state_dir(config, state_dir)
 
 
 def _from_feed(mirror: Mirror, messages: list[_Message]) -> HordeScores:
@@ -97,17 +99,24 @@ def _one_sweep(state_dir: Path) -> list[_Message]:
     raise ConnectionResetError
 
 
-def _from_checkpoint(config: ConfigFile | None, state_dir: Path | None) -> HordeScores:
+def read_checkpoint_scores(path: Path) -> HordeScores:
+    file = CheckpointFile(path)
+    return _from_files(saved_blueprint(file), [file], path)
+
+
+def _from_state_dir(config: ConfigFile | None, state_dir: Path | None) -> HordeScores:
     if config is None:
-        files = [newest_checkpoint(state_dir)]
-        blueprint = saved_blueprint(files[0])
-    else:
-        files, blueprint = newest_files(config.value.checkpoints, state_dir), build_for_check(config)
+        return read_checkpoint_scores(newest_checkpoint(state_dir).path)
+    files = newest_files(config.value.checkpoints, state_dir)
+    return _from_files(build_for_check(config), files, known_state_dirs(state_dir)[0])
+
+
+def _from_files(blueprint: Blueprint, files: Sequence[CheckpointFile], place: Path) -> HordeScores:
     agent, found = as_saved(blueprint, files)
     if not len(used := np.setdiff1d(found.source, FRESH)):
-        cause, folder = "no checkpoint here holds any of these demons", known_state_dirs(state_dir)[0]
+        cause = "no checkpoint here holds any of these demons"
         raise InputError(
-            cause, "Run the config first, or name another state directory.", Location(str(folder))
+            cause, "Run the config first, or name another state directory.", Location(str(place))
         )
     blueprint, figures = agent.blueprint, agent.scoreboard.figures(agent.blueprint.slot_of)
     source = str(files[used[0]].path)
