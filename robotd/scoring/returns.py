@@ -40,16 +40,18 @@ def true_returns(r: Floats, z: Floats, beta: Floats) -> Floats:
 
 @njit(cache=True)
 def baselines(r: Floats, z: Floats, beta: Floats, so_far: Floats) -> Floats:
-    """What the present reading, z + r/β, and the running mean, Σ(r + βz) / Σβ, predict on each tick.
+    """What the present reading, z + r/β, and the running mean of the returns predict on each tick.
 
-    `so_far` has those two sums for the ticks before, and is brought up to date.
+    A tick counts once for each earlier return that it is a part of, or else a β that stays at 1 would swamp
+    the rest. `so_far` has the returns' sum, and how many have ended and are open. It is brought up to date.
     """
     guesses = np.empty((2, len(r)))
     for t in range(len(r)):
         gain = r[t] + beta[t] * z[t]
         if np.isfinite(gain):
-            so_far[0] += gain
-            so_far[1] += beta[t]
+            so_far[0] += so_far[2] * gain
+            so_far[1] += so_far[2] * beta[t]
+        so_far[2] = 1 + (so_far[2] * (1 - beta[t]) if np.isfinite(gain) else 0.0)
         # After a break, the mark of which is in β, the next tick's stands in.
         ending = beta[t + 1] if np.isnan(beta[t]) and t + 1 < len(r) else beta[t]
         reading = z[t] + (r[t] / ending if ending > 0 else 0.0)
@@ -95,7 +97,7 @@ class Score:
     """How one demon's predictions compare with its known returns."""
 
     windows: Floats = field(default_factory=lambda: np.zeros((1, len(SUMS))))  # SUMS for each WINDOW_S
-    so_far: Floats = field(default_factory=lambda: np.zeros(2))  # for `baselines`
+    so_far: Floats = field(default_factory=lambda: np.zeros(3))  # for `baselines`
 
     @classmethod
     def of(cls, predictions: Floats, returns: Floats) -> "Score":

@@ -66,6 +66,12 @@ def test_errors_are_against_the_defined_returns_however_thin_the_sample(tmp_path
     assert float(points[0]["explained"]) < float(points[-1]["explained"])
 
 
+def test_the_running_mean_is_of_the_returns_where_an_event_ends_the_question(tmp_path):
+    config = ON_PHASE + "demons: {hit: {beta: 1 if bump else 0.05, z: bump}}"
+    row = scored(tmp_path, config, phase=PHASE, bump=PHASE >= 85)["hit"]
+    assert float(row["mean_explained"]) == pytest.approx(0, abs=0.02)  # as the best constant's
+
+
 def test_the_ridge_never_sees_the_rows_that_judge_it(tmp_path):
     flicker, ticks = (-1.0) ** PHASE, np.arange(TICKS)
     turns, late = np.where(ticks < TICKS // 2, flicker, -flicker), np.where(ticks < 1500, np.nan, flicker)

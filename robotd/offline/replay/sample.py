@@ -54,7 +54,7 @@ class Course:
     question: Question
     tracks: Singles  # [TRACKS and then READING and MEAN, row]
     steps: Floats  # [GAIN or ENDING, row]: the r and β of one long step from the row before
-    so_far: Floats = field(default_factory=lambda: np.zeros(2))  # for the running mean
+    so_far: Floats = field(default_factory=lambda: np.zeros(3))  # for the running mean
 
     def returns(self, rows: int) -> Floats:
         """As far as they are known from the first so many rows."""
