@@ -27,7 +27,7 @@ from robotd.compiler.learners import check_options_and_models, compile_learners,
 from robotd.compiler.method import shared_value
 from robotd.compiler.option_models import with_model_demons
 from robotd.compiler.patterns import Matchable, with_targets_listed
-from robotd.compiler.scope import ACTION, Scope, Shares
+from robotd.compiler.scope import ACTION, WANDER, Scope, Shares
 from robotd.compiler.waiting import excluded_actions
 from robotd.config.loader import ConfigFile
 from robotd.errors import InputError, suggest
@@ -166,12 +166,10 @@ def compile_agent(written: ConfigFile, environment: Environment) -> Blueprint:
         if config.version_1
         else None
     )
-    # The default behavior is one question, whatever the release and the actions.
-    default = (
-        key_of("default", float(explore), float(value.behavior.repeat))
-        if value.behavior.policy is None
-        else None
-    )
+    # The default behavior is one question, whatever the release and the actions, and named or not.
+    policy = value.behavior.policy
+    is_default = policy is None or (policy == WANDER and scope.is_built_in(WANDER))
+    default = key_of("default", float(explore), float(value.behavior.repeat)) if is_default else None
     setting = key_of(environment.is_robot, *timing)
     lasting = LastingKeys(*compiled, setting, default, first.order if first else None).identify()
     identity = first or lasting

@@ -120,6 +120,12 @@ class Scope:
         repeat, last = config.behavior.repeat, self.agent_inputs["last_action"]
         return Wander(self.compiler, self._wheel_speeds, decision_s, repeat, last, reading).shares()
 
+    def is_built_in(self, name: str) -> bool:
+        """Whether the config leaves this name of a policy free."""
+        config = self._config.value
+        own = self._actions, config.options, config.learners, config.policies
+        return not (any(name in names for names in own) or self._is_greedy(name))
+
     def blend(self, parts: Sequence[tuple[float, Shares]]) -> Shares:
         apply, constant = self.compiler.apply, self.compiler.constant
         total = (constant(0.0),) * len(self._actions)
@@ -160,7 +166,7 @@ class Scope:
                 return self._rule_list(declared, ("policies", name))
             return self._distribution(declared, ("policies", name))
         built_in = {UNIFORM: self.uniform} | ({WANDER: self.wander} if self._wheel_speeds else {})
-        if name in built_in and not self._is_greedy(name):
+        if name in built_in and self.is_built_in(name):
             return built_in[name]()
         demon = self._catalog.find(name)
         if demon is None:

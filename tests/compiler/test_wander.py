@@ -70,6 +70,14 @@ def test_explore_mixes_it_with_uniform():
     assert mixed == pytest.approx(plain / 2 + 0.1)
 
 
+def test_naming_the_default_behavior_asks_the_same_question():
+    def question(text):
+        return blueprint_of("demons: {d: {beta: 0.1, z: bump}}\n" + text).keys()[0].item()
+
+    named = "behavior: {policy: wander}\n"
+    assert question("") == question(named) != question(named + "policies: {wander: {stop: 1}}")
+
+
 def test_the_names_of_built_in_policies_are_free_for_a_configs_own():
     own = "policies: {wander: {stop: 1}, uniform: {back: 1}}\n"
     for text, most in [

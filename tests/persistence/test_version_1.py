@@ -10,6 +10,7 @@ import pytest
 from robotd.config.loader import parse_config
 from robotd.offline.replay.command import Replay, replay
 from robotd.offline.replay.recordings import RecordingPlayback
+from robotd.store.recording.reader import RecordingReader
 from tests.conftest import ROOT
 from tests.support.knowledge import action_values, assert_same
 from tests.support.recordings import Run, ticks_in, weights_by_name
@@ -87,3 +88,9 @@ def test_a_recording_tells_what_a_checkpoint_means_though_the_config_has_changed
     found = action_values(Run(tmp_path, RELEASE["config"] + actions).core.agent, 4)
     names = ("ahead(forward)", "ahead(left)", "near[beta=0.1,z=wheel_left](left)")
     assert_same(found, {name: RELEASE["values"][name] for name in names})
+
+
+def test_a_clip_passes_with_the_old_defaults_written_out(tmp_path):
+    clip, config = FORMATS / "recording-v1-defaults.mcap", tmp_path / "upgraded.yaml"
+    config.write_text(next(iter(RecordingReader(clip))).config + OLD_DEFAULTS)
+    assert replay(Replay([clip], config, verify=True)).fields["compared_predictions"] > 0

@@ -104,7 +104,9 @@ class SubstitutePlayback(RecordingPlayback):
         heirs = _namesakes(recorded, own)
         if len(lost := np.flatnonzero(heirs < 0)):
             self._differ(tick, f"the config has no demon {recorded.slot_name(lost[0])}")
-        edited = np.argwhere(demon_keys(recorded) != demon_keys(own)[heirs])
+        # Only version 1's keys know that its default behavior was `uniform`, but they hold the features too.
+        as_run = np.transpose(recorded.keys()) != np.transpose(own.keys())[heirs]
+        edited = np.argwhere(as_run & (demon_keys(recorded) != demon_keys(own)[heirs]))
         if len(edited) and not self._edited:
             slot, part = edited[0]
             change = "learns by another method" if part else "asks another question"
