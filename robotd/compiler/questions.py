@@ -16,7 +16,7 @@ from robotd.compiler.scope import BEHAVIOR, GREEDY
 from robotd.config.agent import Generator
 
 _KEYS = ("pi", "goal", "beta", "horizon_s", "r", "z")
-_ENDS_ON = re.compile(r"1 if ((?:(?!\bif\b).)+) else (\d*\.?\d+)")
+_ENDS_ON = re.compile(r"1 if ((?:(?!\bif\b).)+) else (\d*\.?\d+(?:[eE]-\d+)?)")
 _LEAST_NAMED_SHARE = 0.1  # of a generated policy's actions
 
 
@@ -144,7 +144,8 @@ def _ending(blueprint: Blueprint, key: str, text: str) -> str:
         number = float(text)
     except ValueError:
         if found := _ENDS_ON.fullmatch(text):
-            return f"once {found[1]}, or else {_ending(blueprint, key, found[2])}"
+            otherwise = "or else " if float(found[2]) else ""
+            return f"once {found[1]}, {otherwise}{_ending(blueprint, key, found[2])}"
         return f"when it ends by β = {text}"
     beta = number if key == "beta" else beta_of_horizon(number, blueprint.config.value.loop.rate_hz)
     if not 0 < beta < 1:

@@ -107,6 +107,10 @@ def _explain(problem: ErrorDetails) -> tuple[str, str]:
     }
     if kind == "missing":
         return about(path[:-1], f"the key '{path[-1]}' is missing"), "Add it."
+    if kind == "extra_forbidden":  # It belongs to another form of this entry.
+        return about(
+            path[:-1], f"'{path[-1]}' does not go with the other keys"
+        ), "Give it an entry of its own."
     if kind in ("too_short", "too_long"):
         bound = f"least {limits['min_length']}" if kind == "too_short" else f"most {limits['max_length']}"
         return about(path, f"the number of entries must be at {bound}, not {len(given)}"), "Correct them."

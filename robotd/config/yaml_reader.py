@@ -105,7 +105,8 @@ class _TreeBuilder:
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 cause = f"no complete anchor '&{event.anchor}' comes before this alias"
-                raise self._error(cause, suggest(str(event.anchor), self._anchors))
+                spelling = suggest(str(event.anchor), self._anchors) if self._anchors else ""
+                raise self._error(cause, f"{spelling} A pattern that begins with * goes in quotes.".strip())
             node = self._anchors[event.anchor]
             self._count(node.size, node.height)
             self._attach(node, None)
@@ -156,6 +157,8 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> InputErr
         problem, next_step = "``` marks a block of code in a document", "Remove such lines."
     elif culprit in ("`", "@", "%"):
         problem, next_step = f"a value cannot begin with {culprit}", _QUOTE_IT
+    elif "alias" in context:
+        problem, next_step = "a value cannot begin with *", _QUOTE_IT
     elif "flow" in context and culprit == "[":
         problem, next_step = "a value inside brackets holds a [", _QUOTE_IT
     elif "simple key" in context:

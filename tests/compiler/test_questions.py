@@ -23,6 +23,14 @@ demons:
             "beta: 1 if bump else 0.01, z: bump",
             USUAL + "what will bump be once bump, or else in about 1 s (β = 0.01)?",
         ),
+        (
+            "beta: 1 if bump else 0, z: wall",
+            USUAL + "what will wall be once bump, with no time limit (β = 0)?",
+        ),
+        (
+            "beta: 1 if bump else 1e-3, z: wall",
+            USUAL + "what will wall be once bump, or else in about 10 s (β = 1e-3)?",
+        ),
         ("beta: 1, z: wall", USUAL + "what will wall be on the next tick (β = 1)?"),
         ("beta: bump, r: 1", USUAL + "what is the sum of 1 from now to the end, when it ends by β = bump?"),
         (

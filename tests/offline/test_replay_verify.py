@@ -144,7 +144,7 @@ def scaled(data, dtype, factor):
 EDITS = {
     "sensor bytes": with_last_sensor_changed,
     "the action": lambda tick: tick._replace(action=(tick.action + 1) % 5),
-    "b: recorded": lambda tick: tick._replace(behavior=scaled(tick.behavior, np.float64, 1.01)),
+    "chance of the action": lambda tick: tick._replace(behavior=scaled(tick.behavior, np.float64, 1.01)),
     "bytes sent": lambda tick: tick._replace(sent=tick.sent + b"\x80"),
     "prediction of speed": lambda tick: tick._replace(predictions=scaled(tick.predictions, np.float32, 1.5)),
 }

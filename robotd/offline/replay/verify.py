@@ -98,9 +98,11 @@ class Verifier:
                 if self._may_be_a_near_tie():
                     self._near_ties += 1
                     return
-                most = self.playback.blueprint.actions[int(abs(behavior - recorded).argmax())]
-                replayed = f"{behavior.tolist()}, which differs most for the action {most}"
-                self._contrast(tick, "b", recorded.tolist(), replayed)
+                most = int(abs(behavior - recorded).argmax())
+                chances = float(recorded[most]), float(behavior[most])
+                then, now = (f"{chance:.4g}" for chance in chances)
+                what = f"the behavior's chance of the action {self.playback.blueprint.actions[most]}"
+                self._contrast(tick, what, *(chances if then == now else (then, now)))
         if action != tick.action:
             actions = self.playback.blueprint.actions
             self._contrast(tick, "the action", actions[tick.action], actions[action])
