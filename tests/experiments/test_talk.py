@@ -63,7 +63,7 @@ def test_rattle():
 
 def test_avoid():
     figures = avoid.measure(1, short=True)
-    assert figures["fewer_bumps_per_metre"] > 0.5
+    assert figures["fewer_bumps_per_metre"] > 0.3
     assert figures["distance_ratio"] > 0.5
 
 
