@@ -1,39 +1,55 @@
-# A robot that plans. It is sent to a waypoint 0.8 m away and rewarded only on arriving; then it gets another.
-# Demons learn where each way of moving leads, and a planner backs values up through those models.
+# A courier that plans. In a yard of 5 by 5 squares it loads in the south-west corner, and unloads in any other.
+# Only the north-west corner pays. After 40 minutes, and unannounced, only the south-east one does.
+# Greedy demons learn to drive in each direction, other demons learn where that leads, and a planner finds the way.
 
 robot: {model: create2}
 sim: {world: hall}
+loop: {rate_hz: 20}             # ample for options that last seconds
+
+actions: {forward: [200, 200], left: [-120, 120], right: [120, -120]}
 
 signals:
-  step: (wheel_left + wheel_right) / 2 / 100        # mm in this tick
-  turned: (wheel_right - wheel_left) / 235 / 100    # radians in this tick
-  # The waypoint by dead reckoning, in mm ahead of the robot and to its left.
-  fresh: prev(done) or not prev(errands)
-  ahead: 800 * cos(2.4 * prev(errands)) if fresh else prev(ahead) + turned * prev(aside) - step
-  aside: 800 * sin(2.4 * prev(errands)) if fresh else prev(aside) - turned * prev(ahead)
-  range: norm(ahead, aside)
-  bearing: atan2(aside, ahead)
-  arrived: range < 150
-  done: arrived or range > 1600 or (bump and not prev(bump))    # drop one that is lost, or past a wall
-  errands: max(prev(errands) + done, 1)
+  # Dead reckoning, in mm from where it starts.
+  step: (wheel_left + wheel_right) / 2 / 20
+  heading: (prev(heading) + (wheel_right - wheel_left) / 235 / 20) % 6.2832
+  x: prev(x) + step * cos(heading)
+  y: prev(y) + step * sin(heading)
+  # How a point half a meter ahead moves.
+  eastward: x + 500 * cos(heading) - prev(x + 500 * cos(heading))
+  northward: y + 500 * sin(heading) - prev(y + 500 * sin(heading))
+  column: clip(round(x / 400), 0, 4)
+  row: clip(round(y / 400), 0, 4)
+  moved: column != prev(column) or row != prev(row)
+  in_corner: column % 4 == 0 and row % 4 == 0
+  loaded: column + row == 0 if in_corner else prev(loaded)
+  pays: row > column if duration(1) < 2400 else column > row
+  paid: prev(loaded) and not loaded and pays
 
-features:                       # what the models' demons see
-  - {tiles: {range: [0, 1600], bearing: [-3.15, 3.15]}, tilings: 8, bins: [3, 9]}
+features:
+  - {tiles: {heading: [0, 6.2832]}}
+  - {tiles: {column: [0, 4], row: [0, 4], loaded: [0, 1]}, bins: [5, 5, 2]}
+
+demons:
+  go: {pi: greedy, horizon_s: 0.3, r: [northward, -northward, eastward, -eastward]}
+
+options:
+  north: {pi: "go[r=northward]", beta: &ends 1 if moved else 0.005, initiation: row < 4}
+  south: {pi: "go[r=-northward]", beta: *ends, initiation: row > 0}
+  east: {pi: "go[r=eastward]", beta: *ends, initiation: column < 4}
+  west: {pi: "go[r=-eastward]", beta: *ends, initiation: column > 0}
 
 models:
-  world:                        # 3 options x (84 tiles + 4) demons
-    options: [forward, left, right]
-    beta: 0.02                  # each goes on for about half a second
-    state:                      # what they predict, and so what the planner's evaluation is made of
-      - {tiles: {range: [0, 1600], bearing: [-3.15, 3.15]}, tilings: 4, bins: [3, 7]}
-    reward: arrived
+  yard:
+    options: [north, south, east, west]
+    state: [{tiles: {column: [0, 4], row: [0, 4], loaded: [0, 1]}, tilings: 1, bins: [5, 5, 2]}]
+    reward: paid
 
 learners:
-  navigator: {kind: planner, model: world, hold_s: 0.4, memory: 768}
+  courier: {kind: planner, model: yard}
 
 policies:
   unstick:                      # the models cannot see walls, so a rule deals with them
     - {if: bump, do: left}
-    - {do: navigator}
+    - {do: courier}
 
-behavior: {policy: unstick}
+behavior: {policy: unstick, decide_every: 2}
