@@ -48,8 +48,12 @@ learners:
   courier: {kind: planner, model: yard}
 
 policies:
-  unstick:                      # the models cannot see walls, so a rule deals with them
+  fenced:                       # the outer squares have no far edge, so rules keep it in the yard
     - {if: bump, do: left}
+    - {if: since(x < -250) < 1, do: east}
+    - {if: since(x > 1850) < 1, do: west}
+    - {if: since(y < -250) < 1, do: north}
+    - {if: since(y > 1850) < 1, do: south}
     - {do: courier}
 
-behavior: {policy: unstick, decide_every: 2}
+behavior: {policy: fenced, decide_every: 2}

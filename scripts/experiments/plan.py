@@ -1,8 +1,8 @@
 """After the reward moves, how soon the planner and a tuned actor-critic regain 90% of their best rates.
 
 Both drive the courier of config/planner.yaml, over the same learned options. A rate is that of ten deliveries
-in a row, and a robot's best is from the 40 minutes before the change. It has regained 90% of that at the first
-delivery of such a run, or else is given 90 minutes.
+in a row, and a robot's best is from the 40 minutes before the change. It has regained 90% of that at the
+first delivery of such a run, or else is given 90 minutes.
 """
 
 from collections.abc import Iterator
