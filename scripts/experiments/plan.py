@@ -6,6 +6,7 @@ first delivery of such a run, or else is given 90 minutes.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 from robotd.offline.simulate import Simulation
 from scripts.experiments.support.figures import Target
@@ -38,15 +39,17 @@ ITS_FEATURES = [
 _SHORTEST_WAY = [{"if": "column > 0", "do": "west"}, {"if": "loaded", "do": "north"}, {"do": "south"}]
 
 
+def courier(seed: int, **changes: Any) -> Simulation:
+    return simulation_of("planner", seed, curiosity={"measure": False}, **changes)
+
+
 def rival(seed: int) -> Simulation:
-    return simulation_of(
-        "planner", seed, models=None, features=ITS_FEATURES, learners={"courier": ACTOR_CRITIC}
-    )
+    return courier(seed, models=None, features=ITS_FEATURES, learners={"courier": ACTOR_CRITIC})
 
 
 def scripted(seed: int) -> Simulation:
     """The ceiling: it is told the way, and has only the options to learn."""
-    return simulation_of("planner", seed, models=None, learners=None, policies={"courier": _SHORTEST_WAY})
+    return courier(seed, models=None, learners=None, policies={"courier": _SHORTEST_WAY})
 
 
 def deliveries(simulation: Simulation, minutes: float) -> Iterator[float]:
@@ -77,7 +80,7 @@ def recovery(delivered: Iterator[float]) -> tuple[float, float]:
 
 def measure(seed: int, short: bool) -> dict[str, float]:
     minutes = 5 if short else CHANGE_MINUTE + LONGEST_MINUTES
-    planner_best, planner_minutes = recovery(deliveries(simulation_of("planner", seed), minutes))
+    planner_best, planner_minutes = recovery(deliveries(courier(seed), minutes))
     actor_best, actor_minutes = recovery(deliveries(rival(seed), minutes))
     return {
         "time_ratio": planner_minutes / actor_minutes,

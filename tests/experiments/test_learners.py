@@ -2,7 +2,7 @@
 
 from scripts.experiments import actor, automaton, model, plan, pole, search_unit, team
 from scripts.experiments.support.figures import medians
-from scripts.experiments.support.robots import run, simulation_of
+from scripts.experiments.support.robots import run
 
 
 def test_automaton():
@@ -41,6 +41,6 @@ def test_model():
 
 
 def test_plan():
-    # Random choices arrive about once in three minutes.
-    assert plan.rate_at(plan.arrival_ticks(simulation_of("planner", 1), minutes=9), minute=8) > 2
-    assert run(plan.rival(1), 5).core.learning
+    assert plan.recovery(iter([*range(20, 40), *range(45, 55, 2), *range(55, 70)])) == (1, 13)
+    assert plan.best_rate([*plan.deliveries(plan.scripted(1), minutes=5)]) > 0.2
+    assert run(plan.rival(1), 5).core.learning and run(plan.courier(1), 5).core.learning
