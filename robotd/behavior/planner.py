@@ -42,7 +42,7 @@ TRY, FORGETTING = 0.8, 4
 LEAST_DURATION, LASTED_STEP = 0.75, 0.05
 # A *lull* is a run of trials that each paid less than the average. The reward has changed if one lasts so
 # many times the longest of the recent ones, of which there must be enough, and so many options.
-# Where rewards come by pure chance, 3 times would be a false alarm after one in 70, and 5 is after one in 500.
+# Where rewards come by chance, 3 times would be a false alarm after one in 70, and 5 is after one in 500.
 LULL_FACTOR, RECORD_KEPT, FEWEST_LULLS, FEWEST_LULL_OPTIONS = 5, 0.9, 10, 30
 HISTORY = np.dtype([("lull_ticks", "f8"), ("longest_lull", "f8"), ("lulls", "i8"), ("last_choice", "i8")])
 

@@ -41,7 +41,7 @@ def main() -> None:
     parser.add_argument("--first", type=int, metavar="N", help="run only the first N seeds")
     parser.add_argument("--short", action="store_true", help="a quick version, not held to the targets")
     parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="seeds to run at once")
-    parser.add_argument("--hours", type=float, help="for `stable`: in place of ten")
+    parser.add_argument("--hours", type=float, help="for `stable` and `weed`: how long to learn")
     asked = parser.parse_args()
     if asked.first is not None and asked.first < 1:
         parser.error("--first must be at least 1")

@@ -25,7 +25,7 @@ from scripts.experiments.support.robots import configured, run, simulation_of
 
 SEEDS = range(3001, 3011)
 TARGETS = [Target("useful_ratio", ">=", 2), Target("unweeded_touched", "<=", 0, every_seed=True)]
-MINUTES, STARTS = 40, 80
+HOURS, STARTS = 2 / 3, 80
 USEFUL_ABOVE, ALIKE_ABOVE, FEWEST_TRIALS = 0.3, 0.95, 20
 FAMILIES = {"pool": 4.0, "skills": 1.5}  # and the seconds after which their rollouts are cut
 
@@ -124,7 +124,7 @@ def measure(seed: int, short: bool) -> dict[str, float]:
     agent = simulation.core.agent
     touched, reset = set(), agent.horde.reset
     agent.horde.reset = lambda chosen: (touched.update(chosen.tolist()), reset(chosen))
-    run(simulation, 60 * (2 if short else MINUTES))
+    run(simulation, 120 if short else 3600 * HOURS)
     rollouts = roll_out(simulation, 25 if short else STARTS)
     useful = {name: count_useful(demons) for name, demons in rollouts.items()}
     weeded, unweeded = (sum(useful[prefix + name] for name in FAMILIES) for prefix in ("", "unweeded_"))
