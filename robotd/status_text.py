@@ -9,7 +9,7 @@ Fields = Mapping[str, Any]
 OVERLOADED_ABOVE = 0.01
 # Connecting takes a few ticks of every run.
 _IDLE_TOLD_ABOVE = 0.05
-NO_WHEEL_SENSORS = "The base answers, but has no encoders to show that its wheels stopped. Look at them."
+NO_WHEEL_SENSORS = "The base has no encoders, so its wheels were not seen to stop. Look at them."
 SILENT_SINCE_REST = "The base was last seen at rest in Passive, and has been silent since, as when asleep."
 # By what the wheel sensors show. The dashboard says the same.
 _UNCONFIRMED_STOP = {
@@ -60,15 +60,6 @@ def summary_headline(summary: Fields) -> str:
     )
 
 
-def stands_unseen(status: Fields) -> bool:
-    """Whether a base without encoders has had the time to stop, and still answers."""
-    if status.get("senses_wheels", True):
-        return False
-    return (
-        status["link"] == "online" and not status.get("braking") and "stale_sensors" not in status["faults"]
-    )
-
-
 def motion(status: Fields) -> str:
     """What the robot does, and if that is not what was asked of it, why."""
     left, right = status["wheels_mm_s"]
@@ -78,7 +69,7 @@ def motion(status: Fields) -> str:
             return f"{SILENT_SINCE_REST} {status['why'] or ''}".rstrip()
         if status["moving"] is not False and status.get("braking"):
             return f"Slowing to a stop. {status['why'] or ''}".rstrip()
-        if stands_unseen(status):
+        if status.get("stands_unseen"):
             return f"Told to stand still; it has no encoders to show it. {status['why'] or ''}".rstrip()
         if status["moving"] is not False:
             return f"{_UNCONFIRMED_STOP[status['moving']]} {status['why'] or ''}".rstrip()

@@ -1,7 +1,7 @@
 """How a board or a base that speaks in lines of text is described. docs/boards.md is the manual."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -131,6 +131,9 @@ class LineProtocol(Section):
     @cached_property
     def names(self) -> list[str]:
         return [name for line in self.kinds for name in line.names]
+
+    def kinds_with(self, names: Collection[str]) -> list[int]:
+        return [kind for kind, line in enumerate(self.kinds) if any(name in names for name in line.names)]
 
     @property
     def has_accelerometer(self) -> bool:

@@ -34,7 +34,7 @@ from robotd.persistence.kernels import load_spare_kernels
 from robotd.robot.bare_port import NoReplyError
 from robotd.robot.devices import Control
 from robotd.sim.process import SimProcess
-from robotd.status_text import SILENT_SINCE_REST, count
+from robotd.status_text import NO_WHEEL_SENSORS, SILENT_SINCE_REST, count
 from robotd.store.state_dir import Lineage, port_file
 
 # Long enough to plug the cable in; short enough that a typo is not waited on.
@@ -165,6 +165,8 @@ def _drive(loop: Loop, services: Services, run: LiveRun) -> None:
     if isinstance(ports.unseen_stop, NoReplyError) and loop.core.robot.silent_since_rest:
         ports.unseen_stop = None
         log.add([Event("left_asleep", "info", {"message": SILENT_SINCE_REST})])
+    elif not (ports.unseen_stop or loop.core.robot.hardware.senses_wheels):
+        log.add([Event("stop_unconfirmed", "warning", {"message": NO_WHEEL_SENSORS})])
     reason = loop.stop_reason or "time is up"
     log.add([Event("stopping", "info", {"message": f"Ending the run: {reason}.", "reason": reason})])
     log.poll(time.monotonic_ns())

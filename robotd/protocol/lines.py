@@ -1,7 +1,9 @@
 """The keys of a profile whose base speaks in lines, and what they mean for its wheels and its protections."""
 
 import math
+import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from functools import cached_property
 from typing import Annotated, Literal, get_args
 
@@ -74,6 +76,17 @@ class LineTable(LineProtocol):
         terms = (term for text in self.stand_in.values() for term in parse(text))
         return list(dict.fromkeys(term.name for term in terms if term.name))
 
+    @property
+    def urgent_names(self) -> list[str]:
+        """The wheels stop while one is unknown. A held button would otherwise come back as a press."""
+        sensed = (name for flag in (*FLAGS, "encoders") for name in self.gives(flag))
+        return [*sensed, *self.stand_in_inputs, *filter(None, [self.start_button])]
+
+    @property
+    def urgent_kinds(self) -> list[int]:
+        """Without any such signal, the first line shows that the base is there."""
+        return self.kinds_with(self.urgent_names) or [0]
+
     @cached_property
     def step_mm_s(self) -> float:
         """Between two neighbouring speeds that a command can carry."""
@@ -113,12 +126,25 @@ class LineTable(LineProtocol):
                 yield ("lacks", index), f"a line gives '{given[0]}'", f"Take {name} out of the list."
         if unnamed := [name for name in get_args(Protection) if name in self.gone and name not in self.lacks]:
             cause = f"no line gives {' or '.join(unnamed)}. Without {unnamed[0]}, {GONE[unnamed[0]]}"
-            yield ("lacks",), cause, f"If you accept that, write lacks: [{', '.join(self.gone)}]."
+            next_step = f"If you accept that, write lacks: [{', '.join(self.gone)}]."
+            yield ("lacks",), cause, self._misnamed(unnamed) + next_step
+
+    def _misnamed(self, protections: list[str]) -> str:
+        """Whoever has the sensor should not be sent to give up its protection."""
+        for protection in protections:
+            known = _GIVEN_BY[protection]
+            for name in self.names:
+                if close := get_close_matches(name.lower(), known, 1, 0.75):
+                    return f"If '{name}' is that sensor, name it '{close[0]}'. "
+        return ""
 
     def _wheel_flaws(self) -> Iterator[tuple[KeyPath, str, str]]:
         if set(PLACEHOLDER.findall(self.drive or "")) != {"left", "right"}:
             cause = "the command needs {left} and {right}, and no other field"
             yield ("drive",), cause, 'Write it as in drive: "m {left} {right}\\n".'
+        elif re.search(r"\{(left|right)\}[\d.]*\{(left|right)\}", self.drive or ""):
+            cause = "nothing shows where one speed ends and the next begins"
+            yield ("drive",), cause, "Put a blank or a comma between them."
         for pair in (ENCODERS, WHEEL_SPEEDS):
             if set(pair) & set(self.names) and not any(set(pair) <= set(line.names) for line in self.kinds):
                 yield ("lines",), f"{' and '.join(pair)} must come in one line", "Give both, or neither."

@@ -14,6 +14,14 @@ from robotd.protocol.profile import BaseProfile, LineProfile, load_profile
 from robotd.robot.driver import COMMON_SIGNALS, WHEEL_SIGNALS, Hardware
 from robotd.robot.protocols import PROTOCOLS
 
+# Safety reads the base alone, so a board's or a program's `cliff` would only seem to protect.
+_PROTECTIVE = {
+    *COMMON_SIGNALS,
+    *WHEEL_SIGNALS,
+    "voltage",
+    *(name for each in FLAGS.values() for name in each),
+}
+
 
 def make_hardware(
     profile: BaseProfile, robot: RobotConfig, safety: SafetyConfig, boards: Mapping[str, DeviceConfig] = {}
@@ -64,13 +72,15 @@ def resolve_hardware(config: ConfigFile) -> Hardware:
     except InputError as error:
         raise config.error(("robot", "baud"), error.cause, error.next_step) from None
     _check_boards(config, hardware)
+    for name in config.value.inputs:
+        if name in _PROTECTIVE and name not in hardware.signals:
+            cause = f"'{name}' is a name that belongs to the base, and an input would not protect the robot"
+            raise config.error(("inputs", name), cause, "Choose another name.")
     return hardware
 
 
 def _check_boards(config: ConfigFile, hardware: Hardware) -> None:
-    # Safety reads the base alone, so a board's `bump` would only seem to protect.
-    protective = [*COMMON_SIGNALS, *WHEEL_SIGNALS, *(name for names in FLAGS.values() for name in names)]
-    givers = dict.fromkeys({*protective, *hardware.base_signals} - set(RAW_ACCEL), "the base")
+    givers = dict.fromkeys({*_PROTECTIVE, *hardware.base_signals} - set(RAW_ACCEL), "the base")
     if hardware.robot.imu:
         givers |= dict.fromkeys(RAW_ACCEL, "robot.imu")
     for name, board in hardware.boards.items():

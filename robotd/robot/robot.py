@@ -159,7 +159,7 @@ class Robot:
             "faults": dict(self._faults.messages),
             "wheels_mm_s": [driver.left_mm_s, driver.right_mm_s],
             "moving": safety.moving(now_ns),
-            "senses_wheels": self._senses_wheels,
+            "stands_unseen": safety.stands_unseen(now_ns),
             "braking": safety.is_braking(now_ns),
             "silent_since_rest": self.silent_since_rest,
             "battery_percent": None if percent is None else round(percent, 1),

@@ -166,9 +166,10 @@ def test_pulses_count_once_whether_or_not_their_senders_stay_and_idle_clients_di
     for client in (daemon.client(), hasty := daemon.client()):
         for _ in range(10):
             client.send(command="set", values={"treat": 1})
+    hasty.socket.sendall(b'{"command": "set", "values": {"treat": 1}}')  # as printf sends it
     hasty.socket.close()
     daemon.run(0.3)
-    assert sum(line["values"][0] for line in stream.lines()) == 20
+    assert sum(line["values"][0] for line in stream.lines()) == 21
 
 
 def test_a_stop_holds_against_a_program_that_goes_on_driving(daemon):

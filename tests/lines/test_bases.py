@@ -150,6 +150,46 @@ def test_a_slow_base_is_told_so(tmp_path, every_s, fault):
         assert "after 240 ms" in next(e for e in rig.robot.events if e.name == "base_slow").fields["message"]
 
 
+def test_a_base_that_slows_down_later_is_told_so_too(tmp_path):
+    rig = MockRig(tmp_path, "home-built").drive_off()
+    assert "base_slow" not in str(rig.robot.events)
+    rig.mock.every_s = 0.1
+    assert "after 240 ms" in str(rig.run(1).robot.events)
+
+
+def test_a_base_that_comes_back_is_not_called_unsteady(tmp_path):
+    rig = MockRig(tmp_path, "home-built").drive_off()
+    rig.mock.every_s = 4
+    rig.until(lambda: "base_silent" in rig.faults)
+    rig.mock.every_s = 0.02
+    assert "no_frames" not in str(rig.drive_off().robot.events)
+
+
+def test_a_held_button_on_a_line_of_its_own_starts_nothing(tmp_path):
+    profile = HOME_BUILT.replace('{bump}"', '{bump}", "B,{go}"') + "start_button: go\n"
+    rig = MockRig(tmp_path, "home-built", profile)
+    rig.controls.append(Control("pause"))
+    rig.run(2)
+
+    def hold_after(*reports):
+        for line in reports:
+            for _ in range(60):
+                rig.mock.out += line
+                rig.run(0.01)
+        return rig.robot.hold
+
+    assert hold_after(b"B,1\n") == hold_after(b"", b"B,1\n") == "user"
+    assert hold_after(b"B,0\n", b"B,1\n") is None
+
+
+def test_without_encoders_it_stands_unseen_only_once_it_has_had_the_time_and_still_reports(tmp_path):
+    rig = MockRig(tmp_path, "home-built").drive_off().run(0.5)
+    for seconds, wish, unseen in [(0, (300, 300), False), (0.1, (0, 0), False), (0.4, (0, 0), True)]:
+        assert rig.run(seconds, wish).robot.status()["stands_unseen"] is unseen
+    rig.mock.every_s = 9
+    assert not rig.run(0.1, (0, 0)).robot.status()["stands_unseen"]
+
+
 def test_lines_that_fit_no_pattern_are_shown(tmp_path):
     rig = MockRig(tmp_path, "home-built", HOME_BUILT.replace("S,", "S;")).run(4)
     assert "such as 'S,512,0'" in rig.robot.status()["why"] and rig.stopped()
@@ -215,6 +255,9 @@ def test_what_it_lacks_is_said_and_is_no_signal(tmp_path):
     for signal, lacked in (("cliff", "cliff"), ("odometer", "encoders")):
         with pytest.raises(InputError, match=f"names {lacked} under lacks"):
             blueprint_of(f"{robot}signals: {{a: {signal}}}")
+    for seeming in ("inputs: {cliff: {}}", 'devices: {meter: {lines: ["V {voltage}"]}}'):
+        with pytest.raises(InputError, match="belongs to the base"):
+            blueprint_of(robot + seeming)
 
 
 @pytest.mark.parametrize("drive", ['"m {left} {right}\\n"', "'m {left} {right}\\n'", "m {left} {right}"])
@@ -232,6 +275,8 @@ def test_a_command_may_be_typed_in_any_way(tmp_path, drive):
         ("protocol: lines", "protocol: line", "Did you mean 'lines'"),
         ("baud: 115200", "every_ms: 500", "every 30 ms or less"),
         ("cliff", "clif", "Did you mean 'cliff'"),
+        ("{bump}", "{Bumper}", "If 'Bumper' is that sensor, name it 'bump'"),
+        ("{left} ", "{left}", "where one speed ends"),
         ("{right}", "{rigth}", "needs {left} and {right}"),
         ("{sonar}", "{encoder_left}", "must come in one line"),
         ("{sonar}", "{encoder_left},{encoder_right}", "mm_per_count"),

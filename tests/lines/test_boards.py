@@ -1,6 +1,5 @@
 """Boards beside a Create: their signals, their silences, their recordings, and the example's sketch."""
 
-import contextlib
 import math
 import shutil
 import subprocess
@@ -15,8 +14,6 @@ from robotd.offline.simulate import Simulation
 from robotd.robot.devices import MS
 from tests.conftest import ROOT
 from tests.support.agents import blueprint_of
-from tests.support.line_bases import MockBase
-from tests.support.live import Daemon, EmulatedBase, wait_for
 from tests.support.recordings import Run, rewrite
 from tests.support.replays import verify
 
@@ -119,26 +116,6 @@ def test_the_example_learns_on_the_emulator():
         )
     predicted, seen = np.array(pairs).T
     assert np.corrcoef(predicted[:-5], seen[5:])[0, 1] > 0.7
-
-
-def test_a_board_is_found_again_and_the_robot_drives_on(tmp_path):
-    config = f"""
-robot: {{autostart: true}}
-actions: {{spin: [-300, 300]}}
-devices:
-  front: {{port: {tmp_path}/board/base, lines: ["S,{{sonar}},{{_}}"]}}
-"""
-    with (
-        contextlib.closing(EmulatedBase(tmp_path / "sim")) as base,
-        Daemon(tmp_path, "--port", base.port, config=config) as daemon,
-    ):
-        for _ in range(2):
-            with contextlib.closing(MockBase(tmp_path / "board", "home-built", boot_s=0)):
-                daemon.wait_for_status(lambda status: status["devices"]["front"]["fresh"])
-            (tmp_path / "board/base").unlink()
-            wait_for(lambda: not daemon.ask("status")["devices"]["front"]["fresh"], "the board's loss")
-            base.wait_until_moving()
-        assert daemon.wait_for_event("fault_began", fault="front_silent")["port"].endswith("board/base")
 
 
 @pytest.mark.parametrize(

@@ -19,18 +19,11 @@ def spinning(base):
     return f"robot: {{model: {base.model}, autostart: true}}\nactions: {{spin: [-300, 300]}}\n"
 
 
-@pytest.mark.parametrize(
-    ("name", "own_line", "confirmed"),
-    [
-        ("ros-arduino-bridge", rb"e|m -?\d+ -?\d+", "The wheels are at rest."),
-        ("home-built", rb"m -?\d+ -?\d+", "has no encoders to show"),
-    ],
-)
-def test_each_stop_sends_only_the_bases_own_lines(tmp_path, name, own_line, confirmed):
-    with contextlib.closing(MockBase(tmp_path / "mock", name, boot_s=0.2)) as base:
+def test_each_stop_sends_only_the_bases_own_lines(tmp_path):
+    with contextlib.closing(MockBase(tmp_path / "mock", "ros-arduino-bridge", boot_s=0.2)) as base:
         with Daemon(tmp_path, "--port", base.port, config=spinning(base)) as daemon:
             base.wait_until_moving(patience_s=COLD_PATIENCE_S)
-            assert confirmed in stop_wheels(daemon.state_dir, None, None)[0]
+            assert "The wheels are at rest." in stop_wheels(daemon.state_dir, None, None)[0]
             daemon.ask("resume")
             base.wait_until_moving()
             assert base.stopping_times_ms(daemon.signal(signal.SIGSTOP))[0] < 1500  # before its own timeout
@@ -39,8 +32,26 @@ def test_each_stop_sends_only_the_bases_own_lines(tmp_path, name, own_line, conf
             assert base.stopping_times_ms(daemon.signal(signal.SIGKILL))[0] < 1500
             daemon.wait()
             assert "lacks cliff" in str(daemon.events("config_warning"))
-        assert confirmed in stop_wheels(daemon.state_dir, None, None)[0]
-        assert all(re.fullmatch(own_line, line) for line in base.remote.truth()["heard"].splitlines() if line)
+        assert "The wheels are at rest." in stop_wheels(daemon.state_dir, None, None)[0]
+        heard = base.remote.truth()["heard"].splitlines()
+        assert all(re.fullmatch(rb"e|m -?\d+ -?\d+|", line) for line in heard)
+
+
+def test_a_home_built_base_drives_on_without_its_board_and_no_stop_of_it_is_called_seen(tmp_path):
+    board = f'devices: {{front: {{port: {tmp_path}/board/base, lines: ["S,{{far}},{{_}}"]}}}}'
+    with contextlib.closing(MockBase(tmp_path / "mock", "home-built", boot_s=0)) as base:
+        with Daemon(tmp_path, "--port", base.port, config=spinning(base) + board) as daemon:
+            for _ in range(2):
+                with contextlib.closing(MockBase(tmp_path / "board", "home-built", boot_s=0)):
+                    daemon.wait_for_status(lambda status: status["devices"]["front"]["fresh"])
+                (tmp_path / "board/base").unlink()
+                daemon.wait_for_status(lambda status: not status["devices"]["front"]["fresh"])
+                base.wait_until_moving()
+            assert "not seen to stop" in stop_wheels(daemon.state_dir, None, None)[0] and base.is_still()
+            assert daemon.wait_for_event("fault_began", fault="front_silent")["port"].endswith("board/base")
+            daemon.signal(signal.SIGTERM)
+            assert daemon.wait() == 0 and daemon.events("stop_unconfirmed")
+        assert "not seen to stop" in stop_wheels(daemon.state_dir, None, None)[0]
 
 
 def test_doctor_and_a_stop_that_is_not_heard(tmp_path, monkeypatch):

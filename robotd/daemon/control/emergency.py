@@ -17,7 +17,7 @@ from robotd.protocol import OPEN_INTERFACE
 from robotd.robot.bare_port import Stop, UnseenStopError
 from robotd.robot.protocols import PROTOCOLS
 from robotd.sim.mark import leads_to_emulator
-from robotd.status_text import NO_WHEEL_SENSORS, SILENT_SINCE_REST, stands_unseen
+from robotd.status_text import NO_WHEEL_SENSORS, SILENT_SINCE_REST
 from robotd.store.state_dir import EMULATOR, hold_file, known_state_dirs, port_file
 
 _ANSWER_PATIENCE_S = 0.3
@@ -40,7 +40,7 @@ def confirm_pause(daemon: ControlClient, reply: dict[str, Any]) -> str:
             wheels = daemon.ask("confirm_stop")
         except RobotdError as error:
             wheels = {"moving": None, "why": error.cause}
-        blind = stands_unseen(wheels)
+        blind = wheels.get("stands_unseen")
         if ((wheels["moving"] is False or blind) and is_saved(hold)) or time.monotonic() >= deadline:
             break
     failures: list[RobotdError] = []

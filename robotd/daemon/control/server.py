@@ -20,6 +20,7 @@ from robotd.daemon.state_files import SavedPort, is_saved, read_hold, write_stat
 from robotd.processes import listen
 from robotd.robot.bare_port import UnseenStopError
 from robotd.robot.devices import MS, Control
+from robotd.status_text import NO_WHEEL_SENSORS
 from robotd.store.state_dir import CONTROL_SOCKET
 
 MAX_CLIENTS = 16
@@ -129,10 +130,10 @@ class ControlServer:
             waiting = b""
         if len(line) > MAX_REQUEST_BYTES:
             Request(client, {}).reply(refusal(f"a request may take {MAX_REQUEST_BYTES:,} bytes at most"))
-        if not waiting or len(line) > MAX_REQUEST_BYTES:
+        if not (waiting or line) or len(line) > MAX_REQUEST_BYTES:
             self._drop(descriptor)
             return None
-        if not line.endswith(b"\n"):
+        if waiting and not line.endswith(b"\n"):  # A client's last request needs no line end.
             return None
         try:
             fields = json.loads(line)
@@ -275,7 +276,7 @@ class StartupHandler:
                     unseen = self._halt()
                     seen: dict[str, Any] = {"moving": False}
                     if self._port and not self._port.stop.sees_wheels:
-                        seen = {"moving": None, "senses_wheels": False, "link": "online", "faults": {}}
+                        seen = {"moving": None, "stands_unseen": True}
                     request.reply({"moving": None, "why": unseen.why} if unseen else seen)
                 else:
                     self._waiting.append((time.monotonic(), request))
@@ -287,6 +288,8 @@ class StartupHandler:
         with contextlib.suppress(OSError):
             if unseen:
                 print(f"robotd: {printable(str(unseen))}", file=sys.stderr, flush=True)
+            elif self._port and not self._port.stop.sees_wheels:
+                print(f"robotd: {NO_WHEEL_SENSORS}", file=sys.stderr, flush=True)
         os._exit(unseen.exit_status if unseen else 0)
 
     def _halt(self) -> UnseenStopError | None:

@@ -43,9 +43,7 @@ def _watch_wheels(command: bytes, described: Mapping[str, Any], line: serial.Ser
     profile = LineProfile.model_validate(described)
     reader, meter = LineReader(profile), WheelMeter(profile)
     places = [profile.names.index(name) for name in profile.gives("encoders")]
-    kinds = [
-        kind for kind, each in enumerate(profile.kinds) if set(profile.gives("encoders")) & set(each.names)
-    ]
+    kinds = profile.kinds_with(profile.gives("encoders"))
     watch_ns = max(_WATCH_NS, _WATCH_NS_PER_MM * meter.resolution_mm) if places else _BRAKING_NS
     sent_ns = still_since_ns = heard_ns = LONG_AGO
     line.reset_input_buffer()

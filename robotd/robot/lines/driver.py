@@ -42,6 +42,17 @@ def plain_signals(profile: LineTable) -> list[str]:
     return [name for name in profile.names if name not in (*SUMMARIES, *RAW_ACCEL, *WHEEL_SPEEDS)]
 
 
+def slowness(reader: LineReader, kinds: Sequence[int]) -> str | None:
+    """A warning, if these lines come too seldom for the promised stop."""
+    gap_ns = max(map(reader.usual_gap_ns, kinds))
+    if (lasts_ns := URGENT.lasts_ns(gap_ns)) <= _PROMPT_NS:
+        return None
+    return (
+        f"The base reports only every {gap_ns / MS:.0f} ms, so its silence is noticed after "
+        f"{lasts_ns / MS:.0f} ms. For a stop within 250 ms, have it report every 30 ms or less."
+    )
+
+
 class LineSenses(Senses):
     def __init__(self) -> None:
         super().__init__()
@@ -71,12 +82,10 @@ class LineDriver(Driver):
             self._flag_places["button"] = [names.index(profile.start_button)]
         self._right_cliff_places = [names.index(name) for name in profile.gives("cliff") if "right" in name]
         self._voltage_places = [names.index(name) for name in profile.gives("battery")]
-        urgent = {name for flag in (*FLAGS, "encoders") for name in profile.gives(flag)}
-        urgent |= set(profile.stand_in_inputs)
-        self._needed_places = sorted({*map(names.index, urgent), *self._voltage_places})
-        self._urgent = self._kinds_with(urgent) or [0]
-        self._needed = sorted({*self._urgent, *self._kinds_with({"voltage"})})
-        self._wheel_kinds = self._kinds_with(set(profile.gives("encoders")[:1]))
+        self._needed_places = sorted({*map(names.index, profile.urgent_names), *self._voltage_places})
+        self._urgent = profile.urgent_kinds
+        self._needed = sorted({*self._urgent, *profile.kinds_with(["voltage"])})
+        self._wheel_kinds = profile.kinds_with(profile.gives("encoders")[:1])
         self._reader = LineReader(profile, urgent=self._urgent)
         self._meter = WheelMeter(profile, swapped=swapped)
         self._reports: list[Report] = []
@@ -89,13 +98,10 @@ class LineDriver(Driver):
         self._gap_ns = max(
             _MIN_DRIVE_GAP_NS, len(profile.drive_command(-500, -500)) * 20 * SECOND // profile.baud
         )
-        self.now_ns = self.sent_ns = self.stopping_since_ns = LONG_AGO
+        self.now_ns = self.sent_ns = self.reported_ns = self.stopping_since_ns = LONG_AGO
         self.stop_due = self.was_current = self.told_slow = False
         self.frames_in_a_row = self.garbled_when_fine = 0
         self.backward_mm = [0.0, 0.0]
-
-    def _kinds_with(self, names: set[str]) -> list[int]:
-        return [kind for kind, line in enumerate(self._profile.kinds) if names.intersection(line.names)]
 
     def open(self, now_ns: int) -> None:
         self._faults.end(now_ns, "port_absent")
@@ -141,14 +147,20 @@ class LineDriver(Driver):
 
     def keep_link(self, now_ns: int, heard: bool, data: bytes) -> None:
         if self.state == "online":
-            if not self._base.is_current(now_ns) and now_ns - self._base.heard_ns >= _LOST_NS:
+            if heard and not self.told_slow:
+                self._tell_if_slow()
+            elif not self._base.is_current(now_ns) and now_ns - self._base.heard_ns >= _LOST_NS:
                 self._begin_stopping(now_ns)
         elif self.state == "stopping":
+            if self._reports and now_ns - self.reported_ns >= _BOOT_NS:
+                self.stopping_since_ns = now_ns  # It has only now started, or come back.
             self.frames_in_a_row = self.frames_in_a_row + heard if self._base.is_current(now_ns) else 0
             if self.frames_in_a_row >= _FRAMES_TO_CONNECT:
                 self._go_online(now_ns)
             elif now_ns - self.stopping_since_ns >= _BOOT_NS:
                 self._explain_wait(now_ns)
+        if self._reports:
+            self.reported_ns = now_ns
 
     def command(self, now_ns: int, left_mm_s: int, right_mm_s: int, release: bool) -> bytes:
         if self.state == "absent":
@@ -199,13 +211,11 @@ class LineDriver(Driver):
         self.state = "online"
         self._faults.end(now_ns, *_FAULTS)
         self._faults.tell("connected", "info", "Connected to the base.")
-        lasts_ns = max(map(self._reader.lasts_ns, self._urgent))
-        if lasts_ns > _PROMPT_NS and not self.told_slow:
-            self.told_slow, gap_ms = True, max(map(self._reader.usual_gap_ns, self._urgent)) / MS
-            message = (
-                f"The base reports only every {gap_ms:.0f} ms, so its silence is noticed after "
-                f"{lasts_ns / MS:.0f} ms. For a stop within 250 ms, have it report every 30 ms or less."
-            )
+
+    def _tell_if_slow(self) -> None:
+        """A base may also slow down later, and its silence is then borne for longer."""
+        if message := slowness(self._reader, self._urgent):
+            self.told_slow = True
             self._faults.tell("base_slow", "warning", message)
 
     def _explain_wait(self, now_ns: int) -> None:

@@ -12,7 +12,7 @@ from robotd.protocol.profile import LineProfile
 from robotd.robot.bare_port import Finding
 from robotd.robot.devices import BASE, BOARD_PATIENCE_NS, MS, Device
 from robotd.robot.driver import ACCEL_SIGNALS, WHEEL_SIGNALS, Driver, Hardware
-from robotd.robot.lines.driver import LineDriver, plain_signals, summaries_of
+from robotd.robot.lines.driver import LineDriver, plain_signals, slowness, summaries_of
 from robotd.robot.lines.probe import probe_lines
 from robotd.robot.lines.reader import URGENT
 from robotd.robot.odometry import Odometry
@@ -102,8 +102,10 @@ class LineHardware(Hardware):
         if not reader.good_lines:
             return
         values = dict(zip(profile.names, reader.values, strict=True))
-        if (gap_ms := min(map(reader.usual_gap_ns, range(len(profile.kinds)))) / MS) >= URGENT.most_ns / MS:
-            yield Finding("fail", f"It reports every {gap_ms:.0f} ms. Have it report every 30 ms or less.")
+        if (gap_ns := max(map(reader.usual_gap_ns, profile.urgent_kinds))) >= URGENT.most_ns:
+            yield Finding("fail", f"It reports every {gap_ns // MS} ms. Have it report every 30 ms or less.")
+        elif slow := slowness(reader, profile.urgent_kinds):
+            yield Finding("note", slow)
         if (voltage_mv := values.get("voltage")) and voltage_mv <= self.safety.low_battery_mv:
             limit = f"which is under the limit of {self.safety.low_battery_mv} mV"
             advice = "Charge it, or set low_battery_mv and the unit of voltage in the profile."

@@ -118,7 +118,7 @@ class LineReader(Snapshotted):
         self._ignored = [re.compile(fnmatch.translate(text).encode()).match for text in protocol.ignore]
         self._start = b"".join(map(protocol.on_the_wire, protocol.start))
         self._accel_places = [names.index(name) for name in RAW_ACCEL if name in names]
-        self._accel_kinds = [kind for kind, line in enumerate(kinds) if RAW_ACCEL[0] in line.names]
+        self._accel_kinds = protocol.kinds_with(RAW_ACCEL)
         self.poller = Poller(protocol)
         self.values: Numbers = [None] * len(names)
         self.changed = False  # whether any value did, in the last `feed`

@@ -162,6 +162,11 @@ class Supervisor(Snapshotted):
         obeys = self._driver.can_drive() and self._senses.is_current(now_ns)
         return obeys and not any(self.speeds) and now_ns - self.speeds_since_ns < _SETTLED_NS
 
+    def stands_unseen(self, now_ns: int) -> bool:
+        """Whether a base without encoders still reports, and has had the time to stop."""
+        reports = self._driver.can_drive() and self._senses.is_current(now_ns)
+        return not self._senses_wheels and reports and not any(self.speeds) and not self.is_braking(now_ns)
+
     def why(self, now_ns: int) -> str | None:
         """Why the robot stands still or does not do as it is asked, in one or two sentences."""
         messages = self._faults.messages

@@ -37,6 +37,10 @@ function robotTile(status) {
   if (status.silent_since_rest) {
     return { label: "Robot", value: "Last seen at rest", detail: why ?? "silent since", mood: "warning" };
   }
+  if (status.stands_unseen) {
+    const detail = why ?? "no encoders show it";
+    return { label: "Robot", value: "Told to stand still", detail, mood: hold ? "warning" : "" };
+  }
   const doubt = doubtedStop(status);
   if (doubt) return { label: "Robot", ...doubt, mood: status.learning ? "warning" : "bad" };
   const driving = `Driving ${manual ? "by hand" : "by itself"}`;
