@@ -14,7 +14,6 @@ from robotd.behavior.learner import (
     ERROR,
     FIRST_FREE_DRAW,
     NEGLIGIBLE,
-    NO_CHOICE,
     VALUE,
     Learner,
     LearnerRegisters,
@@ -34,17 +33,6 @@ OUTCOMES_PER_THOUGHT = 200_000
 GAIN_STEP = 0.02
 AVERAGED_BACKUPS = 1000
 DIVERGED = 1e30
-# A try takes this share off an option's bonus in its state. The bonus returns over so many trials for each
-# option and remembered state.
-TRY, FORGETTING = 0.8, 4
-# While steps are large, a state's duration ends each visit near the little that was left of it, and a planner
-# would seek out such bargains. So none counts as less than this share of what its option has lasted of late.
-LEAST_DURATION, LASTED_STEP = 0.75, 0.05
-# A *lull* is a run of trials that each paid less than the average. The reward has changed if one lasts so
-# many times the longest of the recent ones, of which there must be enough, and so many options.
-# Where rewards come by chance, 3 times would be a false alarm after one in 70, and 5 is after one in 500.
-LULL_FACTOR, RECORD_KEPT, FEWEST_LULLS, FEWEST_LULL_OPTIONS = 5, 0.9, 10, 30
-HISTORY = np.dtype([("lull_ticks", "f8"), ("longest_lull", "f8"), ("lulls", "i8"), ("last_choice", "i8")])
 
 PLAN = np.dtype(
     [
@@ -60,9 +48,12 @@ PLAN = np.dtype(
 
 
 @njit(cache=True)
-def _find(plans: Records, features: Indices, elements: Singles, active: Indices, now: Singles) -> int:
-    """The row that has these elements, and begins with these features; or else the number of rows."""
-    for row in range(plans[0].remembered):
+def remember(
+    plans: Records, features: Indices, elements: Singles, active: Indices, now: Singles, luck: float
+) -> int:
+    """The row for this state: the one that it has, or an empty one, or one at random."""
+    plan = plans[0]
+    for row in range(plan.remembered):
         i = 0
         while i < len(active) and features[row, i] == active[i]:
             i += 1
@@ -71,39 +62,13 @@ def _find(plans: Records, features: Indices, elements: Singles, active: Indices,
             j += 1
         if j == len(now):
             return row
-    return int(plans[0].remembered)
-
-
-@njit(cache=True)
-def _end_trial(
-    histories: Records, courses: Records, averages: Records, plans: Records, lasted: Singles
-) -> bool:
-    """After a decision. True if the reward has changed, and then not until enough lulls have ended again."""
-    history, course = histories[0], courses[0]
-    if not course.free:
-        return False
-    if course.continuous and 0 <= history.last_choice < len(lasted):
-        lasted[history.last_choice] += LASTED_STEP * (course.trial_ticks - lasted[history.last_choice])
-    history.last_choice = course.choice
-    if course.trial_reward < averages[0].reward * course.trial_ticks:
-        history.lull_ticks += course.trial_ticks
-    elif history.lull_ticks:
-        history.longest_lull = max(RECORD_KEPT * history.longest_lull, history.lull_ticks)
-        history.lulls, history.lull_ticks = history.lulls + 1, 0
-    limit = max(LULL_FACTOR * history.longest_lull, FEWEST_LULL_OPTIONS * plans[0].usual_ticks)
-    if history.lulls < FEWEST_LULLS or history.lull_ticks <= limit:
-        return False
-    history.lulls = 0
-    return True
-
-
-@njit(cache=True)
-def _note_try(tried: Singles, row: int, choice: int) -> None:
-    kept = 1 - 1 / (FORGETTING * tried.size)
-    for state in tried:
-        for option in range(len(state)):
-            state[option] = kept * state[option] if state[option] > 1e-6 else 0.0
-    tried[row, choice] += TRY * (1 - tried[row, choice])
+    row = plan.remembered if plan.remembered < len(features) else int(luck * len(features))
+    plan.remembered = min(plan.remembered + 1, len(features))
+    for i in range(len(active)):
+        features[row, i] = active[i]
+    for j in range(len(now)):
+        elements[row, j] = now[j]
+    return int(row)
 
 
 @njit(cache=True)
@@ -163,11 +128,9 @@ def _dot(evaluation: Floats, elements: Singles) -> float:
 
 
 @njit(cache=True)
-def _worth(
-    plan: Any, evaluation: Floats, outcome: Singles, here: float, optimism: float, tried: float
-) -> float:
+def _worth(plan: Any, evaluation: Floats, outcome: Singles, here: float, optimism: float) -> float:
     # Before any reward, the least bonus is enough to steer toward what is unknown.
-    bonus = optimism * max(plan.prize, 1e-12) * max(1 - tried, 0.0)
+    bonus = optimism * max(plan.prize, 1e-12) * max(1 - outcome[ENDS], 0.0)
     if outcome[ENDS] == 0:
         return float(here + bonus)
     onward = _dot(evaluation, outcome[FIRST_ELEMENT:])
@@ -176,7 +139,7 @@ def _worth(
 
 @njit(cache=True)
 def back_up(
-    plans: Records, evaluation: Floats, elements: Singles, outcomes: Singles, tried: Singles, allowed: Mask,
+    plans: Records, evaluation: Floats, elements: Singles, outcomes: Singles, allowed: Mask,
     count: int, rate: float, optimism: float, seed: int,
 ) -> None:  # fmt: skip
     """Differential value iteration at remembered states. The gain follows the errors until they vanish."""
@@ -188,7 +151,7 @@ def back_up(
         for option in range(outcomes.shape[1]):
             if allowed[row, option]:
                 plan.prize = max(plan.prize, abs(outcomes[row, option, REWARD]))
-                worth = _worth(plan, evaluation, outcomes[row, option], here, optimism, tried[row, option])
+                worth = _worth(plan, evaluation, outcomes[row, option], here, optimism)
                 if worth > best:
                     best, ticks = worth, outcomes[row, option, DURATION]
         if not abs(best - here) < DIVERGED:
@@ -209,13 +172,13 @@ def back_up(
 
 @njit(cache=True)
 def look_ahead(
-    plans: Records, evaluation: Floats, now: Singles, outcomes: Singles, tried: Singles, allowed: Mask,
+    plans: Records, evaluation: Floats, now: Singles, outcomes: Singles, allowed: Mask,
     optimism: float, doubt: float, worths: Floats, preferred: Floats, reports: Floats,
 ) -> None:  # fmt: skip
     """Prefers the option that is worth most, and those within the plan's own errors of it."""
     here, best = _dot(evaluation, now), -np.inf
     for option in range(len(worths)):
-        worths[option] = _worth(plans[0], evaluation, outcomes[option], here, optimism, tried[option])
+        worths[option] = _worth(plans[0], evaluation, outcomes[option], here, optimism)
         if allowed[option]:
             best = max(best, worths[option])
     for option in range(len(worths)):
@@ -228,21 +191,17 @@ class Planner(Learner):
     """`ask(features)` gives each option's demons' values of each action in that state, as [demon, action].
 
     `elements` are the places of φ among the values, and `tilings` the spans of it in which one element is 1.
-
-    Adapting steps are large at first and small later, which the planner makes up for. Models with a
-    `fixed_step` are taken as they stand, and their `ends` tells what has been tried.
     """
 
     def __init__(
         self, registers: LearnerRegisters, *, ask: Callable[[Indices], Floats], elements: Indices,
-        tilings: Indices, from_zero: bool, fixed_step: bool,
+        tilings: Indices, from_zero: bool,
         n_features: int, n_active: int, memory: int, rate: float, optimism: float, doubt: float,
         **shared: Any,
     ) -> None:  # fmt: skip
         super().__init__(registers, **shared)
         self._ask, self._places, self._tilings, self._n_features = ask, elements, tilings, n_features
         self._rate, self._optimism, self._doubt, self._from_zero = rate, optimism, doubt, from_zero
-        self._fixed_step = fixed_step
         self.plan, self.evaluation = np.zeros(1, PLAN), np.zeros(len(elements))
         self.worths = np.zeros(self.n_choices)
         self._remembered, self._backups = self.plan["remembered"], self.plan["backups"]
@@ -258,13 +217,6 @@ class Planner(Learner):
         self._policies = np.zeros((memory, *registers.shares.shape), np.float32)
         self._allowed = np.zeros((memory, self.n_choices), np.bool_)
         self._outcomes = np.zeros((memory, *self._expected.shape), np.float32)
-        # From 0 to 1: how much each option has been tried there of late. The last row is for a new state.
-        self._tried = np.zeros((memory + 1, self.n_choices), np.float32)
-        self._row = 0
-        self._lasted, self._history = np.zeros(self.n_choices, np.float32), np.zeros(1, HISTORY)
-        self._history["last_choice"] = NO_CHOICE
-        self.disappointed = False  # set at the decision at which the reward is found to have changed
-        self.transient |= {"tried": self._tried, "lasted": self._lasted, "history": words(self._history)}
         self.learned |= {"plan": words(self.plan), "evaluation": self.evaluation}
         for name in ("features", "elements", "policies", "allowed", "outcomes"):
             self.learned[name] = getattr(self, f"_{name}")
@@ -278,28 +230,19 @@ class Planner(Learner):
         if not since:  # The models have learned since a state was last seen.
             row = refreshes % remembered
             self._expect(self._features[row], self._policies[row], self._outcomes[row])
-            if self._fixed_step:
-                self._tried[row] = self._outcomes[row, :, ENDS]
         count: int = min(most, BACKUPS_PER_REFRESH - since, 1 + OUTCOMES_PER_THOUGHT // self._expected.size)
-        memory = (self._elements, self._outcomes, self._tried, self._allowed)
+        memory = (self._elements, self._outcomes, self._allowed)
         back_up(self.plan, self.evaluation, *memory, count, self._rate, self._optimism, self._seed)
         return count
 
-    def forget_rewards(self) -> None:
-        """When its model's demons for the reward start afresh. It will try everything again."""
-        self._outcomes[:, :, REWARD] = self._tried[:] = 0
-
     def warm_up(self) -> None:
         self.think(1)
-        _note_try(self._tried, 0, 0)
 
     def mend(self) -> None:
         super().mend()
         np.clip(self._remembered, 0, len(self._features), out=self._remembered)
         np.clip(self._backups, 0, None, out=self._backups)
         self._features %= self._n_features
-        if self._fixed_step:
-            self._tried[:-1] = self._outcomes[:, :, ENDS]
 
     def propose(self, values: Floats, active: Indices, step: int) -> None:
         self._luck = None
@@ -307,37 +250,18 @@ class Planner(Learner):
 
     def _expect(self, features: Indices, policies: Singles, outcomes: Singles) -> None:
         expect(self._ask(features), policies, self._tilings, self._from_zero, outcomes)
-        np.maximum(outcomes[:, DURATION], LEAST_DURATION * self._lasted, out=outcomes[:, DURATION])
 
     def _prefer(self, values: Floats, active: Indices, step: int) -> None:
         if not _read_state(values, self._places, self.registers.shares, self._now, self._policy):
             self.preferred[:] = 1
             return
         self._expect(active, self._policy, self._expected)
-        # One row for each φ, with its latest features, keeps a rare state from being crowded out.
-        told_apart_by = active if self._fixed_step else active[:0]
-        self._row = _find(self.plan, self._features, self._elements, told_apart_by, self._now)
-        tried = self._expected[:, ENDS].copy() if self._fixed_step else self._tried[self._row]
-        state, out = (
-            (self._now, self._expected, tried, self.allowed),
-            (self.worths, self.preferred, self.reports),
-        )
+        state, out = (self._now, self._expected, self.allowed), (self.worths, self.preferred, self.reports)
         look_ahead(self.plan, self.evaluation, *state, self._optimism, self._doubt, *out)
         self._luck = chance(self._seed, step, FIRST_FREE_DRAW)
 
     def _learn(self, active: Indices) -> None:
-        if not self._fixed_step:
-            self.disappointed = _end_trial(self._history, self.course, self.average, self.plan, self._lasted)
-        if self._luck is None:
-            return
-        row, remembered = self._row, self._remembered.item()
-        if row == len(self._features):
-            row = int(self._luck * row)
-            self._tried[row] = 0
-        self._remembered[0] = remembered = max(remembered, row + 1)
-        self._features[row], self._elements[row], self._outcomes[row] = active, self._now, self._expected
-        self._policies[row], self._allowed[row] = self._policy, self.allowed
-        if self._fixed_step:
-            self._tried[row] = self._expected[:, ENDS]
-        elif (choice := self.course["choice"].item()) != NO_CHOICE:
-            _note_try(self._tried[:remembered], row, choice)
+        if self._luck is not None:
+            row = remember(self.plan, self._features, self._elements, active, self._now, self._luck)
+            self._policies[row], self._allowed[row] = self._policy, self.allowed
+            self._outcomes[row] = self._expected

@@ -11,13 +11,7 @@ from robotd.behavior.actor_critic import TRACED_TRIALS
 from robotd.behavior.learner import ENDLESS_TICKS, LearnerRegisters
 from robotd.compiler.catalog import Catalog
 from robotd.compiler.horde_inputs import UNUSED, indices
-from robotd.compiler.option_models import (
-    elements_of,
-    has_fixed_step,
-    modelled_option,
-    option_named,
-    starts_at_zero,
-)
+from robotd.compiler.option_models import elements_of, modelled_option, option_named, starts_at_zero
 from robotd.compiler.scope import LEARNER_REPORTS, Scope
 from robotd.config.agent import LearnerConfig, OptionConfig
 from robotd.config.loader import ConfigFile
@@ -46,7 +40,6 @@ class LearnerSpec:
     tilings: Indices = field(default_factory=lambda: np.zeros((0, 2), np.int32))
     demons: Indices = field(default_factory=lambda: np.zeros((0, 0), np.int32))
     from_zero: bool = False  # whether those demons start at 0, rather than at their means
-    fixed_step: bool = False
 
     def needs(self) -> list[int]:
         """The registers on which its choices depend."""
@@ -221,7 +214,6 @@ def _spec(
         tilings=np.array(elements.tilings, np.int32).reshape(-1, 2),
         demons=np.array(demons, np.int32),
         from_zero=starts_at_zero(value, model),
-        fixed_step=has_fixed_step(value, model),
     )
 
 

@@ -15,7 +15,7 @@ from robotd.errors import suggest
 from robotd.features.groups import count_features, tiling_expressions
 
 MAX_ELEMENTS = 4096
-AVERAGE, AGREES = "average_reward", "agrees"
+AVERAGE = "average_reward"
 MODEL_LAMBDA = 0.99  # A planner exploits the errors that a short trace compounds between coarse tiles.
 
 
@@ -121,7 +121,7 @@ def _demons(
     }
     method = declared.model_dump(include={"lam", "rate", "alpha", "bounds"}, by_alias=True)
     learning = config.value.learning
-    if declared.lam is None and not has_fixed_step(config.value, model):
+    if declared.lam is None and not (declared.rate or declared.alpha or learning.rate or learning.alpha):
         method["lambda"] = MODEL_LAMBDA
     method["baseline"] = "zero" if starts_at_zero(config.value, model) else "mean"
     if method["baseline"] == "zero" and method["bounds"] is None:  # They must grow at the pace of `ends`.
@@ -135,16 +135,9 @@ def _demons(
                 _operand(part, config.value, sensors) for part in (option.initiation, option.beta)
             )
             asked["interest"] = f"{starts} or {ends} < 1"
-        if not has_fixed_step(config.value, model):
-            # Where the features are coarse, other actions' outcomes would blur those of the option's own.
-            asked["interest"] = f"({asked.get('interest', 1)}) and `{model}.{name}.{AGREES}`"
         # `ends` shows how far learning has got, which a baseline or bounds would hide.
         own = {"baseline": "zero", "bounds": False} if suffix == ".ends" else {}
         yield f"{model}.{name}{suffix}", DemonConfig.model_validate(asked | method | own)
-
-
-def has_fixed_step(config: Config, model: str) -> bool:
-    return any(method.rate or method.alpha for method in (config.models[model], config.learning))
 
 
 def starts_at_zero(config: Config, model: str) -> bool:

@@ -5,7 +5,7 @@ from functools import partial, reduce
 from typing import NamedTuple
 
 from robotd.compiler.catalog import Catalog
-from robotd.compiler.option_models import AGREES, choices_of
+from robotd.compiler.option_models import choices_of
 from robotd.compiler.wander import Speeds, Wander
 from robotd.config.agent import PolicyRule
 from robotd.config.loader import ConfigFile
@@ -53,11 +53,6 @@ class Scope:
             f"{learner}.{what}": learner
             for learner in config.value.learners
             for what in (*LEARNER_REPORTS, *choices_of(config, learner, actions))
-        }
-        self._agreements = {
-            f"{model}.{option}.{AGREES}": (option, ("models", model, "options", number))
-            for model, declared in config.value.models.items()
-            for number, option in enumerate(declared.options)
         }
         self._policies: dict[str, Shares] = {}
         self._policies_open: list[str] = []
@@ -212,19 +207,10 @@ class Scope:
         return otherwise
 
     def _knows(self, name: str) -> bool:
-        plain = (
-            self._sensors,
-            self.agent_inputs,
-            self._actions,
-            self._reportable,
-            self._agreements,
-            [CURIOSITY],
-        )
+        plain = (self._sensors, self.agent_inputs, self._actions, self._reportable, [CURIOSITY])
         return any(name in names for names in plain) or self._catalog.find(name) is not None
 
     def _lookup(self, name: str, argument: str | None) -> int:
-        if name in self._agreements:
-            return self._agrees(self.policy(*self._agreements[name]))
         if name == CURIOSITY and name not in (*self._sensors, *self.agent_inputs):
             self._add_curiosity()
         demon = self._catalog.find(name)
@@ -254,12 +240,6 @@ class Scope:
                 self.reports[name] = self.compiler.input(SENSED)
             return self.reports[name]
         return self._reading(name)
-
-    def _agrees(self, shares: Shares) -> int:
-        """1 if the policy might take the present action."""
-        apply, constant, action = self.compiler.apply, self.compiler.constant, self.agent_inputs[ACTION]
-        taken = [apply(Op.EQ, action, constant(a)) for a in range(len(shares))]
-        return apply(Op.LT, constant(0.0), self.weighted_sum([*zip(taken, shares, strict=True)]))
 
     def _reading(self, name: str) -> int:
         if name not in self.readings:

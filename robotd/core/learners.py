@@ -8,12 +8,11 @@ import numpy as np
 from robotd.arrays import Floats, Indices
 from robotd.behavior.actor_critic import ActorCritic
 from robotd.behavior.learner import ERROR, NO_CHOICE, VALUE, Learner, LearnerRegisters, scatter
-from robotd.behavior.planner import FIRST_ELEMENT, REWARD, Planner
+from robotd.behavior.planner import FIRST_ELEMENT, Planner
 from robotd.behavior.reinforcement import Automaton, Team
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.learners import LearnerSpec
 from robotd.config.agent import Kind, LearnerConfig
-from robotd.events import Event
 from robotd.hashing import key_of
 from robotd.horde.banks import Shape
 from robotd.horde.horde import Horde
@@ -34,7 +33,11 @@ class Learners(Part):
         pairs = list(zip(self._specs, self._all, strict=True))
         self.states = [State(spec.name, spec.key, one.learned, one.transient) for spec, one in pairs]
         self._read = [(spec.reports, learner.reports) for spec, learner in pairs if spec.reports.max() >= 0]
-        self._planners = [(learner, spec) for spec, learner in pairs if isinstance(learner, Planner)]
+        self._planners = [
+            (learner, spec.config.setting("backups"))
+            for spec, learner in pairs
+            if isinstance(learner, Planner)
+        ]
         self._write_chances()
 
     @classmethod
@@ -45,7 +48,6 @@ class Learners(Part):
     def warm_up(cls, agent: AgentView) -> None:
         for spec in agent.blueprint.learners:
             run_toy(spec.config.kind)
-        agent.horde.reset([])
 
     def sense(self, agent: AgentView) -> None:
         for registers, reports in self._read:
@@ -72,12 +74,8 @@ class Learners(Part):
         for learner in self._all:
             learner.learn(self._values, self._active)
         deadline, replayed = agent.deadline, agent.replayed_notes
-        for number, (planner, spec) in enumerate(self._planners):
-            if planner.disappointed if replayed is None else f"relearns{number}" in replayed:
-                agent.notes[f"relearns{number}"] = True
-                _relearn_reward(agent, planner, spec)
-            planner.disappointed = False
-            note, done, most = f"backups{number}", 0, spec.config.setting("backups")
+        for number, (planner, most) in enumerate(self._planners):
+            note, done = f"backups{number}", 0
             wanted = most if replayed is None else min(most, replayed.get(note, most))
             while done < wanted and (deadline is None or deadline.clock() < deadline.at_ns):
                 done += planner.think(wanted - done)
@@ -113,16 +111,6 @@ class Learners(Part):
             scatter(self._values, learner.registers.chances, learner.offered)
 
 
-def _relearn_reward(agent: AgentView, planner: Planner, spec: LearnerSpec) -> None:
-    """Steps that have shrunk would take minutes to unlearn a reward, and leave noise to chase."""
-    slots = agent.blueprint.slot_of[spec.demons[:, REWARD]].astype(np.intp)
-    agent.horde.reset(slots)
-    agent.forget(slots, replaced=False)
-    planner.forget_rewards()
-    message = f"The reward of '{spec.name}' has stopped coming, so it learns that anew"
-    agent.events.append(Event("reward_changed", "info", {"message": message, "learner": spec.name}))
-
-
 def _ask(horde: Horde, slots: Indices, answers: Floats, features: Indices) -> Floats:
     horde.action_values(slots, answers, features)
     return answers
@@ -144,7 +132,7 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
         return Team(spec.registers, hidden=setting("hidden") or 0, **seeing, **judged)
     if kind == "planner":
         model = {"doubt": setting("doubt"), "ask": ask, "elements": spec.elements, "tilings": spec.tilings}
-        model |= {"from_zero": spec.from_zero, "fixed_step": spec.fixed_step}
+        model["from_zero"] = spec.from_zero
         return Planner(
             spec.registers, memory=setting("memory"), optimism=setting("optimism"), **seeing, **model
         )

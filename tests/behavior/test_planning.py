@@ -21,8 +21,7 @@ def test_backups_through_exact_models_are_dynamic_programming(seed):
     outcomes = (
         np.dstack([np.ones_like(models.reward), *models]).transpose(1, 0, 2).astype(np.float32, order="C")
     )
-    tried = np.ones(outcomes.shape[:2], np.float32)
-    memory = (np.eye(mdp.n_states, dtype=np.float32), outcomes, tried, options.may_start.T.copy())
+    memory = (np.eye(mdp.n_states, dtype=np.float32), outcomes, options.may_start.T.copy())
     planner.back_up(plan, evaluation, *memory, 50_000, 0.3, 0.0, seed)
     assert evaluation - evaluation.mean() == pytest.approx(exact.values, abs=1e-4)
     assert plan["gain"].item() == pytest.approx(exact.gain, abs=1e-4)
@@ -117,51 +116,6 @@ def test_the_planner_finds_a_far_reward_through_given_or_learned_options(options
     assert cells[-1000:].count(7) > 95  # of 125 at best
 
 
-def shuttle(task, pays, ticks):
-    """From either end of a corridor it is put back in the middle. `pays(cell)` is the reward at an end."""
-    cell, earned = 4, []
-    for _ in range(ticks):
-        earned.append(pays(cell) if cell in (0, 8) else 0)
-        action = task.step(cell, earned[-1])
-        cell = 4 if cell in (0, 8) else cell + 2 * action - 1
-    return earned
-
-
-def two_ended():
-    text = (CORRIDOR % "home, onward").replace("rate: 0.1", "").replace("reward: cell == 7", "reward: paid")
-    text = text.replace("[0, 7]}, tilings: 1, bins: 8", "[0, 8]}, tilings: 1, bins: 9")
-    return Task(text.replace("beta: 0.5", "beta: 1"), ["cell", "paid"], ["home", "onward"], 1)
-
-
-def changes_noticed(task):
-    return sum(event.name == "reward_changed" for event in task.agent.events)
-
-
-def test_when_the_reward_moves_the_planner_keeps_its_model_and_finds_it_again():
-    task = two_ended()
-    assert sum(shuttle(task, lambda cell: cell == 8, 2000)[-200:]) > 30  # of 40 at best
-    assert changes_noticed(task) == 0
-    assert sum(shuttle(task, lambda cell: cell == 0, 400)[-200:]) > 30
-    assert changes_noticed(task) == 1
-
-
-def test_a_reward_that_comes_by_chance_is_seldom_taken_for_a_change():
-    task, rng = two_ended(), np.random.default_rng(0)
-    assert sum(shuttle(task, lambda cell: cell == 8 and rng.random() < 0.3, 6000)) > 200
-    assert changes_noticed(task) <= 1
-
-
-def test_a_replay_learns_the_reward_anew_just_where_its_recording_did():
-    task = two_ended()
-    shuttle(task, lambda cell: cell == 8, 1000)
-    task.agent.replayed_notes = {}
-    shuttle(task, lambda _: 0, 200)
-    assert changes_noticed(task) == 0
-    task.agent.replayed_notes = {"relearns0": True}
-    task.step(4, 0)
-    assert changes_noticed(task) == 1
-
-
 def test_a_planner_asks_about_what_a_learned_option_would_do_in_this_state():
     """The state flips on every tick, and with it the action that pays. Only `best` always gets paid."""
     task = Task(
@@ -233,7 +187,6 @@ def test_an_evaluation_that_diverges_starts_again():
     """An element that is predicted to double has no fixed point that backups can reach."""
     plan, evaluation = np.zeros(1, planner.PLAN), np.zeros(1)
     plan["remembered"] = 1
-    one = np.ones((1, 1), np.float32)
-    memory = (one, np.array([[[1, 1, 1, 2]]], np.float32), one, np.ones((1, 1), bool))
+    memory = (np.ones((1, 1), np.float32), np.array([[[1, 1, 1, 2]]], np.float32), np.ones((1, 1), bool))
     planner.back_up(plan, evaluation, *memory, 2000, 0.3, 0.0, 0)
     assert plan["resets"].item() > 0 and np.isfinite(evaluation).all()
