@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from robotd.horde import records as at
-from robotd.horde.banks import Baseline
+from robotd.horde.banks import GREEDY, Baseline
 from robotd.horde.lanes import (
     Lanes,
     any_negative,
@@ -36,6 +36,8 @@ BASELINE_MEMORY = 2500.0  # questions
 PERSISTENCE_RATE = 0.15  # a heavy tail sways the estimate for a moment, and this rides that out
 # While a demon's recent error is this many times its usual one, it loses experience, down to this much.
 CHANGE_FACTOR, KEPT_EXPERIENCE = 2.5, 100.0
+# A greedy demon's errors come in bursts at its goal, and its policy would follow the noise of large steps.
+GREEDY_KEPT_EXPERIENCE = 3000.0
 # The memory of the usual error, and the rate of that loss for each further time, in spans of the recent one.
 USUAL_SPANS, CHANGE_LOSS = 30.0, 10.0
 
@@ -181,7 +183,7 @@ def _review_baseline(zero: Lanes, half: int, planes: int, ended: float) -> None:
 
 
 @inlined
-def _review_experience(zero: Lanes, half: int, planes: int, ended: float, spans: float) -> None:
+def _review_experience(zero: Lanes, half: int, planes: int, ended: float, spans: float, kept: float) -> None:
     """Steps shrink with experience, and grow again when the errors say that the world has changed."""
     squares = if_known(load(zero, planes + at.ERROR_SUM * half), zero)
     seen = larger(load(zero, planes + at.ERROR_SPANS * half) + spans, 1e-30)
@@ -190,7 +192,7 @@ def _review_experience(zero: Lanes, half: int, planes: int, ended: float, spans:
     usual = usual + (squares - spans * usual) / smaller(seen, USUAL_SPANS)
     experience = load(zero, planes + at.EXPERIENCE * half)
     excess = larger(recent / larger(usual, 1e-36) - CHANGE_FACTOR, 0)
-    lost = smaller((CHANGE_LOSS * spans) * excess, 1) * larger(experience - KEPT_EXPERIENCE, 0)
+    lost = smaller((CHANGE_LOSS * spans) * excess, 1) * larger(experience - kept, 0)
     store(planes + at.EXPERIENCE * half, experience + if_at_most(1, experience, ended - lost, zero))
     store(planes + at.ERROR_SUM * half, zero)
     store(planes + at.ERROR_SPANS * half, seen)
@@ -201,7 +203,8 @@ def _review_experience(zero: Lanes, half: int, planes: int, ended: float, spans:
 @inlined
 def _review_lanes(zero: Lanes, bank: Record, head: Record, first: int) -> None:
     _review_baseline(zero, bank.half, bank.planes + 4 * first, head.followed_endings)
-    _review_experience(zero, bank.half, bank.planes + 4 * first, head.endings, head.spans)
+    kept = GREEDY_KEPT_EXPERIENCE if bank.policy == GREEDY else KEPT_EXPERIENCE
+    _review_experience(zero, bank.half, bank.planes + 4 * first, head.endings, head.spans, kept)
 
 
 @kernel

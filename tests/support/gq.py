@@ -223,5 +223,6 @@ class OracleDemon:
         self.usual += (sums["squares"] - sums["spans"] * self.usual) / min(self.spans, 30)
         if self.experience:
             excess = max(self.recent / max(self.usual, 1e-36) - 2.5, 0)
-            lost = min(10 * sums["spans"] * excess, 1) * max(self.experience - 100, 0)
+            kept = 3000 if self.policy == GREEDY else 100
+            lost = min(10 * sums["spans"] * excess, 1) * max(self.experience - kept, 0)
             self.experience += sums["ended"] - lost
