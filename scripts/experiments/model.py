@@ -10,6 +10,7 @@ from scripts.experiments.support.figures import Target
 from scripts.experiments.support.option_mdps import ACTIONS, N_STATES, Options
 from scripts.experiments.support.tasks import Task
 
+SEEDS = range(3001, 3011)
 TARGETS = [Target("value_error", "<=", 0.05), Target("policy_agreement", ">=", 1)]
 
 
