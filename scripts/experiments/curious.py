@@ -1,110 +1,107 @@
-"""Does the curious robot learn in 30 minutes what a random one does in 60, and return to what changed?
+"""Does the curious robot learn as much of a flat in 30 minutes as any control does in 60?
 
-All robots are examined on the same states, half of them from each of two random robots. One of those draws
-its actions. The other is the curious robot itself with random numbers in place of its curiosity, which
-leaves it all that its hand-coded policies are worth.
-
-The config's demons are still learning after an hour, so the second robot has two simpler ones.
-Once it has learned the playroom's rattle and lost interest, the rattle stops answering to its shake.
+All have its features and demons, and take the same exam. The controls are random actions, the default
+behavior, and the curious robot fed random numbers. A tour that knows the way shows what can be gained.
 """
 
-import tempfile
-from pathlib import Path
+import random
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import yaml
 
-from robotd.config.loader import PACKAGED
-from scripts.experiments.support.exam import Exam, set_exam
+from robotd.offline.simulate import Simulation
+from robotd.sim.emulator import build_emulator
 from scripts.experiments.support.figures import Target
-from scripts.experiments.support.pastimes import minutes, robot
+from scripts.experiments.support.flat import THINGS, Exam, Tour, set_exam
+from scripts.experiments.support.robots import simulation_of, ticks
 
+CONTROLS = ("random_actions", "default", "random_reward")
 TARGETS = [
-    Target("error_over_random_actions", "<=", 1),
-    Target("error_over_random_reward", "<=", 1),
-    Target("shaking_after_over_before", ">", 1),
+    *(Target(f"over_{control}_at_twice", "<=", 1) for control in CONTROLS),
+    *(Target(f"over_{control}", "<", 1, least_share=0.8) for control in CONTROLS),
+    *(Target(f"tour_over_{control}_at_four_times", "<=", 1) for control in CONTROLS),
+    Target("curious_most_rattles", ">=", 20),
+    Target("curious_bumped", "<", 0.15),
 ]
-_EXAM_SEED, _BASELINE_SEEDS = 2000, (2001, 2002, 2003)
-_RANDOM = {"random_actions": "none", "random_reward": "random_reward"}
-_QUICK_LEARNER = {
-    "features": [
-        {"tiles": {"sqrt(ahead)": [0, 40], "speed": [-100, 200], "bump": [0, 1]}, "bins": [8, 3, 2]},
-        {
-            "tiles": {"turn": [-120, 120], "average(turn, 0.4)": [-120, 120], "held": [0, 0.6]},
-            "bins": [3, 3, 3],
-        },
-    ],
-    "demons": {"after": {"pi": "shake", "z": "dirt"}, "walls": {"pi": "forward", "beta": 0.03, "z": "ahead"}},
-}
+_EXAM_SEED, _EXAM_STATES = 2000, 120
+_BEHAVIORS = {"random_actions": {"policy": "uniform", "repeat": 0.8}, "default": None, "tour": None}
+_STRETCH_TICKS = 1000
 
 
-class Baselines(NamedTuple):
-    exam: Exam
-    curves: dict[str, np.ndarray]  # the mean error after each minute
+class Life(NamedTuple):
+    """By minute, but for `felt`."""
+
+    errors: np.ndarray  # [minute, thing]
+    rattles: np.ndarray
+    bumped: np.ndarray
+    in_noise: np.ndarray
+    felt: list[float]  # its curiosity on each tick
+
+    def errors_after(self, minutes: int) -> np.ndarray:
+        """One minute's swing with where the robot happens to be, so these are the means of three."""
+        return self.errors[:minutes][-3:].mean(axis=0)
 
 
-def _learning_minutes(short: bool) -> int:
-    return 2 if short else 30
+def robot(kind: str, seed: int) -> Simulation:
+    """Every seed gets the body on which the exam was set, since sensors' gains differ between bodies."""
+    plain = {"behavior": None, "learners": None, "policies": None, "demons": {"make": None}}
+    changes = {} if kind not in _BEHAVIORS else plain | {"behavior": _BEHAVIORS[kind]}
+    simulation = simulation_of("curious", seed, **changes)
+    simulation.emulator = build_emulator(
+        simulation.core.blueprint.config, simulation.core.blueprint.hardware.profile, _EXAM_SEED
+    )
+    simulation.emulator.reseed(seed)
+    if kind == "tour":
+        simulation.core.agent.pilot = Tour(simulation)
+    return simulation
 
 
-def prepare(short: bool) -> Baselines:
-    halves = [set_exam(robot(motive, _EXAM_SEED), 10 if short else 400, 2) for motive in _RANDOM.values()]
-    exam = Exam(*map(np.concatenate, zip(*halves, strict=True)))
-
-    def curve(motive: str, seed: int) -> list[float]:
-        simulation = robot(motive, seed)
-        return [
-            exam.errors(simulation.core.agent).mean()
-            for _ in minutes(simulation, 1 if short else 2 * _learning_minutes(short))
-        ]
-
-    seeds = _BASELINE_SEEDS[: 1 if short else None]
-    return Baselines(exam, {name: np.mean([curve(m, s) for s in seeds], 0) for name, m in _RANDOM.items()})
+def _stretches(felt: list[float], seed: int) -> Iterator[float]:
+    """Random numbers that are as large and as lasting as true curiosity: random stretches of it."""
+    draws = random.Random(seed)
+    while True:
+        first = draws.randrange(len(felt) - _STRETCH_TICKS)
+        yield from felt[first : first + _STRETCH_TICKS]
 
 
-def learning(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
-    simulation, count = robot("progress", seed), _learning_minutes(short)
-    untaught = baselines.exam.errors(simulation.core.agent)
-    # One minute's error swings with where the robot happens to be, so every figure is the mean of three.
-    errors = [
-        baselines.exam.errors(simulation.core.agent)
-        for minute, _ in enumerate(minutes(simulation, count))
-        if minute >= count - 3
-    ]
-    figures = {"error": np.mean(errors), "error_untaught": untaught.mean()}
-    figures["median_demon_over_untaught"] = np.median(errors[-1] / untaught)
-    for name, curve in baselines.curves.items():
-        figures[f"{name}_at_equal_time"], figures[f"{name}_at_twice"] = (
-            curve[:count][-3:].mean(),
-            curve[-3:].mean(),
-        )
-        figures[f"error_over_{name}"] = figures["error"] / figures[f"{name}_at_twice"]
-    return figures
+def live(simulation: Simulation, minutes: int, exam: Exam) -> Life:
+    agent, truth, rows, felt = simulation.core.agent, simulation.emulator.truth, [], []
+    for _ in range(minutes):
+        rattles, seen = truth.rattles, []
+        for _ in ticks(simulation, 60):
+            seen.append((truth.bumped, truth.in_noise))
+            felt.append(agent.curiosity.value)
+        rows.append((list(exam.errors(agent).values()), truth.rattles - rattles, *np.mean(seen, axis=0)))
+    return Life(*map(np.array, zip(*rows, strict=True)), felt)
 
 
-def returning(seed: int, short: bool) -> dict[str, float]:
-    practice, learned, compared = (0, 1, 1) if short else (4, 36, 6)
-    # It is made to shake at first, so that the rattle is truly learned. From then on it does as it likes.
-    schooled = {
-        "signals": {"age": "duration(true)"},
-        "policies": {"schooled": [{"if": f"age < {60 * practice}", "do": "shake"}, {"do": "curious"}]},
-        "behavior": {"policy": "schooled"},
-    }
-    world = yaml.safe_load((PACKAGED / "worlds" / "playroom.yaml").read_text())
-    world["changes"] = [{"at_s": 60 * learned, "rattle": {"hold_s": 0.6}}]
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "world.yaml")).write_text(yaml.safe_dump(world))
-        simulation = robot("progress", seed, sim={"world": str(path)}, **_QUICK_LEARNER, **schooled)
-        seen = list(minutes(simulation, learned + compared))
+def prepare(short: bool) -> Exam:
+    return set_exam(robot("default", _EXAM_SEED), 3 if short else _EXAM_STATES)
+
+
+def measure(seed: int, short: bool, exam: Exam) -> dict[str, float]:
+    quarter = 1 if short else 15
+    lives = {"tour": live(robot("tour", seed), quarter, exam)}
+    lives["curious"] = live(robot("curious", seed), 2 * quarter, exam)
+    for control in CONTROLS:
+        simulation = robot(control, seed)
+        if control == "random_reward":
+            numbers = _stretches(lives["curious"].felt, seed)
+            simulation.core.agent.curiosity.meter.step = lambda *_, numbers=numbers: next(numbers)
+        lives[control] = live(simulation, 4 * quarter, exam)
+
     figures = {}
-    for when, span in (("before", seen[:learned][-compared:]), ("after", seen[learned:])):
-        shaking, felt = (np.mean([minute[key] for minute in span]) for key in ("shaking", "felt_shaking"))
-        figures |= {f"shaking_{when}": shaking, f"curiosity_{when}": felt / max(shaking, 1e-9)}
-    for what in ("shaking", "curiosity"):
-        figures[f"{what}_after_over_before"] = figures[f"{what}_after"] / max(figures[f"{what}_before"], 1e-3)
+    for name, life in lives.items():
+        for minutes in (m for m in (quarter, 2 * quarter, 4 * quarter) if m <= len(life.errors)):
+            figures[f"{name}_{minutes}"] = life.errors_after(minutes).mean()
+        last = life.errors_after(len(life.errors))
+        figures |= {f"{name}_{thing}": error for thing, error in zip(THINGS, last, strict=True)}
+        figures[f"{name}_most_rattles"] = life.rattles[: 2 * quarter].max()
+        figures |= {f"{name}_bumped": life.bumped.mean(), f"{name}_in_noise": life.in_noise.mean()}
+    curious, tour = figures[f"curious_{2 * quarter}"], figures[f"tour_{quarter}"]
+    for control in CONTROLS:
+        figures[f"over_{control}"] = curious / figures[f"{control}_{2 * quarter}"]
+        figures[f"over_{control}_at_twice"] = curious / figures[f"{control}_{4 * quarter}"]
+        figures[f"tour_over_{control}_at_four_times"] = tour / figures[f"{control}_{4 * quarter}"]
     return figures
-
-
-def measure(seed: int, short: bool, baselines: Baselines) -> dict[str, float]:
-    return learning(seed, short, baselines) | returning(seed, short)

@@ -18,6 +18,7 @@ class Target(NamedTuple):
     comparison: Literal[">=", "<=", ">", "<"]
     bound: float
     every_seed: bool = False  # for what must never happen, which a median would hide
+    least_share: float = 0  # of the seeds that must meet it too
 
     def is_met_by(self, value: float) -> bool:
         return bool(_COMPARISONS[self.comparison](value, self.bound))
@@ -43,13 +44,15 @@ def judge(targets: Sequence[Target], runs: BySeed) -> dict[str, Any]:
     middle, figures = medians(list(runs.values())), {}
     for target in targets:
         name, seed = target.figure, target.worst_seed(runs)
-        worst = runs[seed][name]
+        worst, missing = runs[seed][name], sum(not target.is_met_by(run[name]) for run in runs.values())
+        share = f" in {target.least_share:.0%} of seeds" if target.least_share else ""
         figures[name] = {
             **for_json({"value": middle[name], "worst": worst}),
             "worst_seed": seed,
-            "seeds_missing": sum(not target.is_met_by(run[name]) for run in runs.values()),
-            "target": f"{target.comparison} {target.bound:g}{' in every seed' * target.every_seed}",
-            "met": target.is_met_by(worst if target.every_seed else middle[name]),
+            "seeds_missing": missing,
+            "target": f"{target.comparison} {target.bound:g}{' in every seed' * target.every_seed}{share}",
+            "met": target.is_met_by(worst if target.every_seed else middle[name])
+            and len(runs) - missing >= target.least_share * len(runs),
         }
     return {
         "value": figures[targets[0].figure]["value"],
