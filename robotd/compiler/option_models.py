@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from robotd.compiler.catalog import Catalog, beta_of_horizon
-from robotd.config.agent import DemonConfig, ModelConfig, OptionConfig
+from robotd.config.agent import MAX_CHOICES, DemonConfig, ModelConfig, OptionConfig
 from robotd.config.loader import ConfigFile
 from robotd.config.schema import Config
 from robotd.config.yaml_reader import Place
@@ -30,11 +30,26 @@ class Elements(NamedTuple):
 def choices_of(config: ConfigFile, learner: str, actions: Sequence[str]) -> Sequence[str]:
     declared, models = config.value.learners[learner], config.value.models
     if declared.model is None:
-        return () if declared.kind == "critic" else declared.over or actions
+        return () if declared.kind == "critic" else _with_members(config, learner) or actions
     if declared.model not in models:
         cause = f"no model is named '{declared.model}'"
         raise config.error(("learners", learner, "model"), cause, suggest(declared.model, models))
     return models[declared.model].options
+
+
+def _with_members(config: ConfigFile, learner: str) -> list[str]:
+    """What a learner lists under `over`, where a family of greedy demons stands for its members."""
+    greedy = {name: declared for name, declared in config.value.demons.items() if declared.pi == "greedy"}
+    families, choices = Catalog(greedy).families, []
+    for name in config.value.learners[learner].over or ():
+        if family := families.get(name):
+            choices += map(family.member_name, range(family.first, family.first + family.size)[: MAX_CHOICES + 1])
+        else:
+            choices.append(name)
+    if len(choices := list(dict.fromkeys(choices))) > MAX_CHOICES:
+        cause = f"with their families' members, these are over {MAX_CHOICES} choices"
+        raise config.error(("learners", learner, "over"), cause, "Use smaller families.")
+    return choices
 
 
 def option_named(config: Config, name: str, sensors: Collection[str]) -> OptionConfig | None:

@@ -26,6 +26,12 @@ TARGETS = [
 ]
 _EXAM_SEED, _EXAM_STATES = 2000, 120
 _BEHAVIORS = {"random_actions": {"policy": "uniform", "repeat": 0.8}, "default": None, "tour": None}
+_INCURIOUS = {
+    **dict.fromkeys(("learners", "options", "policies")),
+    "signals": {"keen": None},
+    "demons": {"make": None},
+    "curiosity": {"measure": False},
+}
 _STRETCH_TICKS = 1000
 
 
@@ -45,12 +51,10 @@ class Life(NamedTuple):
 
 def robot(kind: str, seed: int) -> Simulation:
     """Every seed gets the body on which the exam was set, since sensors' gains differ between bodies."""
-    plain = {"behavior": None, "learners": None, "policies": None, "demons": {"make": None}}
-    changes = {} if kind not in _BEHAVIORS else plain | {"behavior": _BEHAVIORS[kind]}
+    changes = _INCURIOUS | {"behavior": _BEHAVIORS[kind]} if kind in _BEHAVIORS else {}
     simulation = simulation_of("curious", seed, **changes)
-    simulation.emulator = build_emulator(
-        simulation.core.blueprint.config, simulation.core.blueprint.hardware.profile, _EXAM_SEED
-    )
+    blueprint = simulation.core.blueprint
+    simulation.emulator = build_emulator(blueprint.config, blueprint.hardware.profile, _EXAM_SEED)
     simulation.emulator.reseed(seed)
     if kind == "tour":
         simulation.core.agent.pilot = Tour(simulation)

@@ -46,7 +46,7 @@ features: [{{tiles: {{cell: [0, {len(_CELLS)}]}}, tilings: 1, bins: {len(_CELLS)
 policies: {_WAYS}
 options: {{{", ".join(f"to{goal}: {{pi: way_to{goal}, beta: arrived}}" for goal in _GOALS)}}}
 demons: {{{", ".join(f"pays{k}: {{pi: to{k}, beta: arrived, z: paid{k}}}" for k in _GOALS)}}}
-learners: {{pick: {{over: [to0, to1, to2, to3], reward: curiosity, LEARNER}}}}
+learners: {{pick: {{over: [to0, to1, to2, to3], LEARNER}}}}
 """
 LEARNER, EXTRA = "kind: actor-critic", "learning: {rate: 0.1, shared: 0}"
 
@@ -120,7 +120,7 @@ def _weight_change() -> Callable[[Horde, int], float]:
 def live(motive: str, seed: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
     """Each demon's mean error, and each goal's share of the visits in each quarter of the time."""
     rng = np.random.default_rng(seed)
-    learner = "kind: automaton, explore: 1" if motive in ("uniform", "informed") else LEARNER
+    learner = "kind: automaton, reward: 0, explore: 1" if motive in ("uniform", "informed") else LEARNER
     task = Task(_AGENT.replace("LEARNER", learner) + EXTRA, _SENSES, list(_MOVES), seed)
     if stand_in := {"raw_error": _raw_error, "weight_change": _weight_change}.get(motive):
         task.agent.curiosity.meter.step = stand_in()
