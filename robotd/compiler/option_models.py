@@ -43,7 +43,9 @@ def _with_members(config: ConfigFile, learner: str) -> list[str]:
     families, choices = Catalog(greedy).families, []
     for name in config.value.learners[learner].over or ():
         if family := families.get(name):
-            choices += map(family.member_name, range(family.first, family.first + family.size)[: MAX_CHOICES + 1])
+            choices += map(
+                family.member_name, range(family.first, family.first + family.size)[: MAX_CHOICES + 1]
+            )
         else:
             choices.append(name)
     if len(choices := list(dict.fromkeys(choices))) > MAX_CHOICES:

@@ -23,7 +23,7 @@ from robotd.horde.turns import BANK_OVERHEAD
 from robotd.horde.weights import add_row, scales
 
 MEMORY = 0.85  # what is left of a move after one more look
-FLOOR = 1.6  # standard deviations of drift that chance could explain
+FLOOR = 1.2  # standard deviations of drift that chance could explain
 RECORD_MEMORY = 0.98
 # What a cell teaches at first is no surprise.
 FIRST_RECORD, UNSURPRISING_LOOKS = 0.25, 6
@@ -33,6 +33,8 @@ SURPRISE_FACTOR, SURPRISE_SHARE = 2.0, 0.03
 OWN_FACTOR, OWN_SLOWNESS = 1.25, 20
 # So few looks cannot show steadiness. Until then, a cell is taken to be as good as other young ones proved.
 YOUNG_LOOKS, _PROMISE_STEP = 4, 0.02
+# A mean of n samples gains 1/n² from one more, so a cell counts for more until about this many looks.
+FAMILIAR_LOOKS = 30
 DRIFT, SPREAD, RECORD = range(3)
 PROGRESS, SURPRISE, FRESH_SINCE, OWN_RECORD = range(4)
 
@@ -121,14 +123,15 @@ def _gather(bank: Record, scratch: Singles, news: Record) -> float:
 
 @inlined
 def _visit(horde: Record, clock: Record, cells: Any, groups: NDArray[np.int64], action: int) -> float:
-    """Notes the cells of this state and action, and gives their mean level."""
+    """Notes the cells of this state and action, and gives their mean level, which favors the new ones."""
     level = 0.0
     for group in range(len(groups)):
         tile = int32s(horde.active)[groups[group, 0]] - groups[group, 1]
         index = (groups[group, 2] + tile) * horde.n_actions + action
         cell = cells[index]
         cell.dwell += 1
-        level += cell.level if cell.looks > YOUNG_LOOKS else clock.promise
+        novelty = FAMILIAR_LOOKS / (max(cell.looks, 0) + 1)
+        level += (cell.level if cell.looks > YOUNG_LOOKS else clock.promise) * (1 + novelty * novelty)
         ripe = cell.dwell >= clock.least_dwell and clock.tick - cell.looked >= clock.gap
         if (ripe or not cell.looks) and not cell.queued:
             cell.queued = 1

@@ -81,7 +81,7 @@ def live(simulation: Simulation, minutes: int, exam: Exam) -> Life:
 
 
 def prepare(short: bool) -> Exam:
-    return set_exam(robot("default", _EXAM_SEED), 3 if short else _EXAM_STATES)
+    return set_exam(robot("default", _EXAM_SEED), 10 if short else _EXAM_STATES)
 
 
 def measure(seed: int, short: bool, exam: Exam) -> dict[str, float]:

@@ -1,10 +1,11 @@
-"""Does curiosity seek out the one target in a maze that is worth watching, while raw error is trapped by noise?
+"""Does curiosity seek the one target in a maze that is worth watching, where raw error is trapped by noise?
 
 The maze and its targets follow McLeod et al. (2021): one drifts, one is noise, and two are constant. Half
 way through, the one that drifts comes to rest, and a constant one starts to drift. Four demons predict what
-the way to each will pay, and a learner chooses which way to go.
+the way to each will pay, and a learner chooses which way to go. The *informed* behavior is told what drifts.
 """
 
+import json
 from collections.abc import Callable
 
 import numpy as np
@@ -20,35 +21,39 @@ TARGETS = [
     Target("curious_on_drift_late", ">=", 0.4),
     Target("raw_error_on_noise", ">=", 0.5),
 ]
-_MAZE = """
-0#####1
-.#####.
-.......
-.##.##.
-2##.##3
-###S###
-""".split()
+_MAZE = [
+    "0#####1",
+    ".#####.",
+    ".......",
+    ".##.##.",
+    "2##.##3",
+    "###S###",
+]
 _MOVES = {"up": (-1, 0), "down": (1, 0), "left": (0, -1), "right": (0, 1)}
 _GOALS = NOISE, CONSTANT, LATE_DRIFT, DRIFT = range(4)
 _NOISE_SD, _DRIFT_SD = 5.0, 0.2  # for a visit, and for a step
 _STEPS, _EXAM_EVERY = 20_000, 100
 _CELLS = [(row, col) for row, line in enumerate(_MAZE) for col, mark in enumerate(line) if mark != "#"]
 _SENSES = ["cell", "arrived", *(f"{what}{goal}" for what in ("way", "paid") for goal in _GOALS)]
-_WAYS = "".join(
-    f"""
-  way_to{goal}: [{", ".join(f"{{if: way{goal} == {move}, do: {move}}}" for move in _MOVES)}, {{do: up}}]"""
-    for goal in _GOALS
-)
-_AGENT = f"""
-loop: {{rate_hz: 10}}
-behavior: {{policy: pick, decide_every: 1, explore: 0}}
-features: [{{tiles: {{cell: [0, {len(_CELLS)}]}}, tilings: 1, bins: {len(_CELLS)}}}]
-policies: {_WAYS}
-options: {{{", ".join(f"to{goal}: {{pi: way_to{goal}, beta: arrived}}" for goal in _GOALS)}}}
-demons: {{{", ".join(f"pays{k}: {{pi: to{k}, beta: arrived, z: paid{k}}}" for k in _GOALS)}}}
-learners: {{pick: {{over: [to0, to1, to2, to3], LEARNER}}}}
-"""
-LEARNER, EXTRA = "kind: actor-critic", "learning: {rate: 0.1, shared: 0}"
+_FIXED_STEP = {"rate": 0.1, "shared": 0}
+# That of config/curious.yaml. What is paid on arrival shows in the motives up to two ticks later.
+_LEARNER = {"kind": "automaton", "rate": 0.1, "penalty": 0.002, "explore": 0.2, "delay_s": 0.2}
+
+
+def _config(motive: str, learning: dict[str, float]) -> str:
+    pick = _LEARNER | {"over": [f"to{k}" for k in _GOALS], "reward": "sqrt(curiosity)"}
+    ways = [[{"if": f"way{k} == {move}", "do": move} for move in _MOVES] + [{"do": "up"}] for k in _GOALS]
+    sections = {
+        "loop": {"rate_hz": 10},
+        "learning": learning,
+        "behavior": {"policy": "pick", "decide_every": 1, "explore": 0},
+        "features": [{"tiles": {"cell": [0, len(_CELLS)]}, "tilings": 1, "bins": len(_CELLS)}],
+        "policies": {f"way_to{k}": ways[k] for k in _GOALS},
+        "options": {f"to{k}": {"pi": f"way_to{k}", "beta": "arrived"} for k in _GOALS},
+        "demons": {f"pays{k}": {"pi": f"to{k}", "beta": "arrived", "z": f"paid{k}"} for k in _GOALS},
+        "learners": {"pick": pick | ({"explore": 1} if motive in ("uniform", "informed") else {})},
+    }
+    return json.dumps(sections)
 
 
 def _cell_of(mark: str) -> int:
@@ -117,18 +122,21 @@ def _weight_change() -> Callable[[Horde, int], float]:
     return motive
 
 
-def live(motive: str, seed: int, steps: int) -> tuple[np.ndarray, np.ndarray]:
+def live(motive: str, seed: int, steps: int, learning: dict[str, float]) -> tuple[np.ndarray, np.ndarray]:
     """Each demon's mean error, and each goal's share of the visits in each quarter of the time."""
     rng = np.random.default_rng(seed)
-    learner = "kind: automaton, reward: 0, explore: 1" if motive in ("uniform", "informed") else LEARNER
-    task = Task(_AGENT.replace("LEARNER", learner) + EXTRA, _SENSES, list(_MOVES), seed)
+    task = Task(_config(motive, learning), _SENSES, list(_MOVES), seed)
     if stand_in := {"raw_error": _raw_error, "weight_change": _weight_change}.get(motive):
         task.agent.curiosity.meter.step = stand_in()
     means = np.array([1, *rng.uniform(-10, 10, 2), 1])
     drifts, noises = rng.normal(0, [[_DRIFT_SD], [_NOISE_SD]], (2, steps))
     cell, errors, visits = _START, [], np.zeros((4, len(_GOALS)))
     for step in range(steps):
-        drifting, paid, arrived = DRIFT if step < steps / 2 else LATE_DRIFT, [0.0] * len(_GOALS), cell in _ENDS
+        drifting, paid, arrived = (
+            DRIFT if step < steps / 2 else LATE_DRIFT,
+            [0.0] * len(_GOALS),
+            cell in _ENDS,
+        )
         means[drifting] += drifts[step]
         if arrived:
             goal, cell = _ENDS.index(cell), _START
@@ -150,9 +158,9 @@ def _toward(goal: int) -> Callable[[Horde, np.ndarray, np.ndarray], None]:
 
 
 def measure(seed: int, short: bool) -> dict[str, float]:
-    figures = {}
+    figures, steps = {}, _STEPS // 4 if short else _STEPS
     for motive in ("uniform", "informed", "curious", "raw_error", "weight_change"):
-        errors, visits = live(motive, seed, _STEPS // 4 if short else _STEPS)
+        errors, visits = live(motive, seed, steps, _FIXED_STEP)
         figures |= {
             f"{motive}_error": errors.mean(),
             f"{motive}_on_noise": visits[:, NOISE].mean(),
@@ -161,4 +169,6 @@ def measure(seed: int, short: bool) -> dict[str, float]:
             f"{motive}_on_drift_late": visits[3, LATE_DRIFT],
         }
         figures[f"{motive}_over_uniform"] = errors.mean() / figures["uniform_error"]
+    adapting = {m: live(m, seed, steps, {})[0].mean() for m in ("uniform", "informed", "curious")}
+    figures |= {f"{m}_over_uniform_adapting": error / adapting["uniform"] for m, error in adapting.items()}
     return figures | {"error_over_uniform": figures["curious_over_uniform"]}

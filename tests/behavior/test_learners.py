@@ -201,3 +201,13 @@ demons: {paid: {pi: it, beta: 1, z: r, rate: 0.1}}
     assert chances(task)["b"] == pytest.approx(0.9, abs=0.02)
     expected = task.agent.machine.values[task.agent.blueprint.signals["expected"]]
     assert expected == pytest.approx(0.9, abs=0.03)
+
+
+def test_a_family_of_greedy_demons_stands_for_its_members():
+    def learner(over):
+        text = "demons: {make: {pi: greedy, beta: 0.1, z: [s, r]}}\n"
+        text += f"learners: {{pick: {{kind: automaton, reward: r, over: [{over}]}}}}"
+        return task_of(text).agent.blueprint.learners[0]
+
+    whole, listed = learner("a, make"), learner('a, "make[z=r]", "make[z=s]"')
+    assert sorted(whole.choices) == ["a", "make[z=r]", "make[z=s]"] and whole.key == listed.key

@@ -6,6 +6,7 @@ from tests.support.agents import blueprint_of
 
 MODEL = "models:\n  m:\n    options: [%s]\n    reward: %s\n    state: [%s]\n"
 BIG = "features: [{tiles: {wall: [0, 1], ir_left: [0, 1]}, tilings: 64, bins: 64}]\n"
+MANY_GREEDY = "demons: {make: {pi: greedy, beta: 0.1, z: {random: 64}}}\n"
 
 
 def learner(keys):
@@ -23,6 +24,7 @@ def learner(keys):
         (learner("kind: automaton, reward: 1, over: [lefty]"), 2, "Did you mean 'left'"),
         (learner("kind: automaton, reward: 1, over: [left, left]"), 2, "listed twice"),
         (learner("kind: automaton, reward: 1, over: [left, it]"), 2, "leads back to itself"),
+        (MANY_GREEDY + learner("kind: automaton, reward: 1, over: [left, make]"), 3, "over 64 choices"),
         (learner("kind: automaton, reward: it"), 2, "Read it.value"),
         (learner("kind: search-unit, reward: 1"), 2, "two choices"),
         (learner("kind: critic, reward: 1, beta: 0"), 2, "never ends has no value. Give 0.005, say."),

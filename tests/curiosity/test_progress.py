@@ -106,6 +106,15 @@ def test_units_do_not_matter():
     assert progress[0] > 0.01 and progress.tolist() == pytest.approx([progress[0]] * 3, rel=0.01)
 
 
+def test_the_same_progress_counts_for_more_where_the_robot_has_seldom_been():
+    def felt(looks):
+        *_, (horde, meter, _, _) = measured(ticks=1)
+        meter.cells["looks"], meter.cells["level"], meter.cells["queued"] = looks, 1.0, 1
+        return meter.step(horde, 0)
+
+    assert [felt(looks) for looks in (9, 29, 2999)] == pytest.approx([10, 2, 1], rel=0.001)
+
+
 def test_curiosity_comes_one_tick_late():
     rig = Rig(ONE_STATE + "demons: {d: {beta: 0.05, z: 1}}")
     pairs = []

@@ -1,15 +1,11 @@
-"""Learning progress and curiosity, in short.
-
-Curiosity has not been shown to speed up the robot's learning, so no test says that it does.
-"""
+"""The maze and the flat, in short."""
 
 import numpy as np
 import pytest
 
-from scripts.experiments import curious, noise, progress
-from scripts.experiments.support.figures import medians
-from scripts.experiments.support.pastimes import robot
-from scripts.experiments.support.robots import ticks
+from scripts.experiments import curious, maze
+from scripts.experiments.support.flat import THINGS
+from scripts.experiments.support.robots import simulation_of, ticks
 from scripts.experiments.support.tasks import Task
 
 LISTENER = """
@@ -21,11 +17,10 @@ behavior: {policy: pick, decide_every: 1, explore: 0.1}
 """
 
 
-def test_progress():
-    figures = progress.measure(1, short=True)
-    assert figures["steady_drift"] > 2 > 1 > figures["raw_error"]
-    assert figures["steady_drift_fixed"] > 2 > 1 > figures["raw_error_fixed"]
-    assert figures["weight_change_fixed"] < 1
+def test_noise_traps_raw_error_and_curiosity_follows_what_drifts():
+    figures = maze.measure(1, short=True)
+    assert figures["curious_on_noise"] < 0.25 < 0.4 < figures["raw_error_on_noise"]
+    assert figures["curious_on_drift_late"] > 0.35 > figures["curious_on_drift_before"]
 
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
@@ -37,24 +32,19 @@ def test_a_curious_learner_prefers_what_it_can_learn_to_noise_and_to_silence(see
     assert np.mean(np.equal(chosen[6000:], 1)) > 0.75
 
 
-def test_the_curious_robot_is_delighted_only_if_its_demons_learn():
-    def delights(**changes):
-        simulation = robot("progress", 1, **changes)
+def test_the_curious_robot_is_keen_only_if_its_demons_learn():
+    def keen_share(**changes):
+        simulation = simulation_of("curious", 1, **changes)
         agent = simulation.core.agent
-        return [agent.machine.values[agent.blueprint.signals["delight"]] for _ in ticks(simulation, 30)]
+        return np.mean([agent.machine.values[agent.blueprint.signals["keen"]] for _ in ticks(simulation, 60)])
 
-    assert np.mean(delights()) > 0.1
-    assert not any(delights(demons={"after": {"interest": 0}}))
-
-
-def test_each_robot_of_the_noise_experiment_finds_the_radio_and_leaves_it():
-    figures = noise.measure(1, True, noise.prepare(short=True))
-    assert all(0 < figures[motive] < 0.9 for motive in ("random", "curious", "error"))
+    assert keen_share() > 0.1
+    assert keen_share(demons={"after": {"interest": 0}, "make": {"interest": 0}}) == 0
 
 
-def test_the_curious_robot_drives_so_that_its_demons_learn():
-    baselines = curious.prepare(short=True)
-    figures = medians([curious.learning(seed, True, baselines) for seed in (1, 2, 3)])
-    # So small an exam may hold no sound, and then the errors about sound swamp a mean over demons.
-    assert figures["median_demon_over_untaught"] < 0.8
-    assert 0 < curious.returning(1, short=True)["shaking_after"] < 1
+def test_the_flats_exam_tells_a_robot_that_has_met_its_things_from_one_that_has_not():
+    exam = curious.prepare(short=True)
+    assert set(exam.things) == set(THINGS) and np.isfinite(exam.returns).all()
+    toured, stayed = (curious.live(curious.robot(kind, 1), 4, exam) for kind in ("tour", "random_actions"))
+    rug = list(THINGS).index("rug")
+    assert toured.errors[-1, rug] < 0.7 * stayed.errors[-1, rug]
