@@ -20,11 +20,11 @@ features:
   - {tiles: {speed: [-100, 200], current: [-1500, -130]}, tilings: 4, bins: [3, 4]}
   - {tiles: {turn: [-110, 110], "average(turn, 0.4)": [-110, 110], held: [0, 0.8]}, bins: [3, 4, 4]}
   - {tiles: {virtual_wall: [0, 1], "average(virtual_wall, 0.5)": [0, 1]}, tilings: 4, bins: [2, 3]}
-  - tiles:                      # the shade of the floor
-      cliff_left_signal: [800, 1900]
-      cliff_front_left_signal: [800, 1900]
-      cliff_front_right_signal: [800, 1900]
-      cliff_right_signal: [800, 1900]
+  - tiles:                      # is the floor pale here?
+      cliff_left_signal > 1400: [0, 1]
+      cliff_front_left_signal > 1400: [0, 1]
+      cliff_front_right_signal > 1400: [0, 1]
+      cliff_right_signal > 1400: [0, 1]
     tilings: 4
     bins: 2
 
@@ -61,4 +61,4 @@ policies:
     - {if: keen, do: play}
     - {do: roam}
 
-behavior: {policy: curious, explore: 0}
+behavior: {policy: curious, explore: 0.02}

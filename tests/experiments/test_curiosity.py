@@ -12,7 +12,7 @@ LISTENER = """
 features: []
 learning: {rate: 0.003, shared: 0}
 demons: {next: {beta: 1, z: heard}}
-learners: {pick: {kind: automaton, reward: curiosity, hold_s: 0.5, rate: 0.05, penalty: 0.005}}
+learners: {pick: {kind: automaton, reward: sqrt(curiosity), hold_s: 0.5, rate: 0.05, penalty: 0.005}}
 behavior: {policy: pick, decide_every: 1, explore: 0.1}
 """
 
