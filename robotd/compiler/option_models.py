@@ -40,7 +40,8 @@ def choices_of(config: ConfigFile, learner: str, actions: Sequence[str]) -> Sequ
 def _with_members(config: ConfigFile, learner: str) -> list[str]:
     """What a learner lists under `over`, where a family of greedy demons stands for its members."""
     greedy = {name: declared for name, declared in config.value.demons.items() if declared.pi == "greedy"}
-    families, choices = Catalog(greedy).families, []
+    families = Catalog(greedy).families
+    choices: list[str] = []
     for name in config.value.learners[learner].over or ():
         if family := families.get(name):
             choices += map(
