@@ -18,6 +18,8 @@ from scripts.experiments.support.figures import Target, judge
         (Target("x", "<=", 0), [0, 0, 5], True, 2, 1),
         (Target("x", "<=", 0, every_seed=True), [0, 0, 5], False, 2, 1),
         (Target("x", ">=", 2), [3, math.nan, 2], False, 1, 1),
+        (Target("x", "<", 1, least_share=0.8), [0, 0, 0, 0, 5], True, 4, 1),
+        (Target("x", "<", 1, least_share=0.8), [0, 0, 0, 2, 5], False, 4, 2),
     ],
 )
 def test_a_verdict_names_the_worst_seed(target, values, met, worst_seed, seeds_missing):
