@@ -132,10 +132,13 @@ def test_late_banks_learn_the_same_bits(threads):
 def test_bursts_of_error_do_not_cost_a_greedy_demon_its_experience():
     rng, steps = np.random.default_rng(0), 100_000
     horde = api.Horde(
-        [api.Demons(beta=0.02, pi=pi) for pi in ("greedy", "behavior")], n_features=4, n_active=1, n_actions=2
+        [api.Demons(beta=0.02, pi=pi) for pi in ("greedy", "behavior")],
+        n_features=4000,
+        n_active=1,
+        n_actions=2,
     )
     bursts = np.arange(steps) % 9000 > 8900
-    states, actions = rng.integers(4, size=(steps, 1)), rng.integers(2, size=steps)
+    states, actions = rng.integers(4000, size=(steps, 1)), rng.integers(2, size=steps)
     horde.run(states, z=np.tile(bursts[:, None], 2), action=actions, behavior=[0.5, 0.5])
     greedy, on_policy = horde.get_state()["traits"]["experience"]
-    assert greedy > 2 * on_policy
+    assert greedy > 1000 > on_policy
