@@ -1,6 +1,7 @@
 """Reloads a bare daemon with each shipped config, and prints the kernels that the loop then had to load."""
 
 import gc
+import re
 import sys
 from pathlib import Path
 
@@ -23,7 +24,8 @@ def main(state_dir):
     run.run(1)
     kernels = [each for each in gc.get_objects() if isinstance(each, Dispatcher)]
     for path in sorted(PACKAGED.glob("*.yaml")):
-        config = yaml.safe_load(path.read_text())
+        # A reload cannot add to the stream, so the cliff flags stand in for their raw signals.
+        config = yaml.safe_load(re.sub(r"(cliff\w*)(_\*)?_signal", r"\1", path.read_text()))
         if "columns" not in config and path.stem not in ("million", "nexting"):
             run.begin_reload(yaml.safe_dump({key: config[key] for key in config if key not in FIXED}))
             before = loaded(kernels)  # Planning is another process's work.
