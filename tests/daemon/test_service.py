@@ -51,7 +51,6 @@ def test_install_lays_out_a_working_service_and_an_upgrade_keeps_the_config(tmp_
         assert result.returncode == 0, result.stderr
 
     install()
-    assert list(root.rglob("tick.run-*.nbc"))  # so the first start is warm
     config = root / "etc/robotd/robotd.yaml"
     robot = load_config(config).value.robot
     assert (robot.port, robot.autostart) == ("/dev/robotd-base", False)

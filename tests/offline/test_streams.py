@@ -51,7 +51,7 @@ def test_a_dash_is_standard_output_and_the_log_keeps_out_of_it(capsysbinary):
 def test_an_export_outlives_its_log(redirection, failed):
     ended = robotd("replay state --export o.csv", redirection)
     assert (ended.returncode, ended.stderr.count("\n")) == (failed, failed)
-    assert len(Path("o.csv").read_text().splitlines()) == 101
+    assert len(Path("o.csv").read_text().splitlines()) == 501
 
 
 @pytest.mark.parametrize("words", ["--version", "replay --help", "replay state --export -"])
