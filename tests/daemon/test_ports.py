@@ -148,8 +148,13 @@ def learn_and_end(daemon):
     return weights, max(daemon.state_dir.glob("traces/*.mcap")).stem.partition("-")[2]
 
 
-def test_a_pseudo_terminal_that_is_not_the_emulators_is_a_robot(tmp_path, base):
-    with bridge(base.port) as port, Daemon(tmp_path, "--port", port) as daemon:
+def test_a_pseudo_terminal_that_is_not_the_emulators_is_a_robot(tmp_path, tmp_path_factory):
+    # The shared emulator may have fallen asleep, and no pulse that would wake it crosses the bridge.
+    with (
+        contextlib.closing(EmulatedBase(tmp_path_factory.mktemp("sim"))) as base,
+        bridge(base.port) as port,
+        Daemon(tmp_path, "--port", port) as daemon,
+    ):
         assert learn_and_end(daemon) == ({"robot"}, "robot")
 
 
