@@ -1,5 +1,5 @@
-# A curious robot. It roams until its demons are learning more than usual, and then stays and plays.
-# It learns to get about and to make a sound, and chooses what to do by its demons' learning progress.
+# A curious robot. It makes each of its senses a reward, and learns an option for each. It stays where its
+# demons are learning more than usual, and practises the option that teaches them most.
 # Try it: robotd run config/curious.yaml --sim --fast --seconds 600
 
 robot: {model: create2}
@@ -12,7 +12,9 @@ signals:
   speed: (wheel_left + wheel_right) / 2
   turn: (wheel_right - wheel_left) / 2
   held: duration(last_action == prev(last_action))
-  keen: average(sqrt(curiosity), 1) > 1.3 * average(sqrt(curiosity), 120)
+  # Each is 0.5 while the demons learn as fast as they have of late.
+  keen: curiosity / (curiosity + average(curiosity, 300) + 1e-9)
+  keener: curiosity / (curiosity + average(curiosity, 5) + 1e-9)
 
 features:
   - {tiles: {on_left: [2.7, 7.3], ahead: [2.7, 7.3], on_right: [2.7, 7.3]}, tilings: 4, bins: 3}
@@ -33,32 +35,27 @@ demons:
     pi: [forward, left, right]
     horizon_s: 0.5
     z: {each: [ahead, on_left, on_right, bump, speed, current, dirt, virtual_wall, "cliff_*_signal"]}
-  make:                         # two options: how do I get the most of each?
+  skills:                       # how do I get the most of each signal? The dirt sensor hears the rattle.
     pi: greedy
-    horizon_s: 2
-    z: [speed, dirt]            # the dirt sensor hears the rattle
-
-options:                        # each action, for about half a second
-  go: {pi: forward, beta: 0.02}
-  reverse: {pi: back, beta: 0.02}
-  turn_left: {pi: left, beta: 0.02}
-  turn_right: {pi: right, beta: 0.02}
+    horizon_s: 3
+    weed: true
+    z:
+      random: 9
+      singly: true
+      of: {ahead: [2.7, 7.3], on_left: [2.7, 7.3], on_right: [2.7, 7.3], bump: [0, 1], speed: [-100, 200],
+           current: [-1500, -130], dirt: [0, 255], virtual_wall: [0, 1], cliff_left_signal: [0, 4095]}
 
 learners:
-  play:
-    kind: automaton
-    over: [go, reverse, turn_left, turn_right, make]
-    reward: sqrt(curiosity)     # so that one great moment does not outweigh many good ones
-    hold_s: 3
-    rate: 0.1
-    penalty: 0.002              # progress moves on, so no choice may become final
-    explore: 0.2
-  roam: {kind: automaton, over: [wander, "make[z=speed]"], reward: sqrt(curiosity), hold_s: 2, explore: 0.5}
+  play: {kind: bandit, over: [forward, back, left, right], reward: keen, hold_s: 0.5, explore: 0.5}
+  practise: {kind: bandit, over: [skills], reward: keener, hold_s: 4}
+  travel: {kind: bandit, over: [skills], reward: speed, hold_s: 2, rate: 0.03}
 
 policies:
   curious:
-    - {if: duration(bump) > 0.5, do: wander}
-    - {if: keen, do: play}
-    - {do: roam}
+    - {if: duration(bump) > 0.3, do: wander}
+    - {if: "average(keen, 1) > 0.6", do: play}
+    - {if: duration(true) % 300 > 255, do: practise}
+    - {if: duration(true) % 60 < 15, do: wander}    # a skill that travels keeps to the walls
+    - {do: travel}
 
 behavior: {policy: curious, explore: 0.02}

@@ -20,10 +20,9 @@ from robotd.behavior.learner import (
     chance,
     words,
 )
+from robotd.behavior.track_record import DURATION, ENDS, FIRST_ELEMENT, REWARD, TrackRecord
 from robotd.jit import njit
 
-# An option's demons, in order: these three, and then one for each element.
-ENDS, REWARD, DURATION, FIRST_ELEMENT = range(4)
 # Below this share, a model is taken to know nothing.
 LEAST_KNOWN = 0.01
 BACKUPS_PER_REFRESH = 256
@@ -33,6 +32,9 @@ OUTCOMES_PER_THOUGHT = 200_000
 GAIN_STEP = 0.02
 AVERAGED_BACKUPS = 1000
 DIVERGED = 1e30
+# Before any reward, the least bonus is enough to steer toward what is unknown.
+LEAST_BONUS = 1e-12
+NO_HOPE = -1.0
 
 PLAN = np.dtype(
     [
@@ -48,27 +50,15 @@ PLAN = np.dtype(
 
 
 @njit(cache=True)
-def remember(
-    plans: Records, features: Indices, elements: Singles, active: Indices, now: Singles, luck: float
-) -> int:
-    """The row for this state: the one that it has, or an empty one, or one at random."""
-    plan = plans[0]
-    for row in range(plan.remembered):
-        i = 0
-        while i < len(active) and features[row, i] == active[i]:
-            i += 1
+def _find(elements: Singles, remembered: int, now: Singles) -> int:
+    """The row of this state, or else `remembered`."""
+    for row in range(remembered):
         j = 0
-        while i == len(active) and j < len(now) and elements[row, j] == now[j]:
+        while j < len(now) and elements[row, j] == now[j]:
             j += 1
         if j == len(now):
             return row
-    row = plan.remembered if plan.remembered < len(features) else int(luck * len(features))
-    plan.remembered = min(plan.remembered + 1, len(features))
-    for i in range(len(active)):
-        features[row, i] = active[i]
-    for j in range(len(now)):
-        elements[row, j] = now[j]
-    return int(row)
+    return remembered
 
 
 @njit(cache=True)
@@ -128,19 +118,24 @@ def _dot(evaluation: Floats, elements: Singles) -> float:
 
 
 @njit(cache=True)
-def _worth(plan: Any, evaluation: Floats, outcome: Singles, here: float, optimism: float) -> float:
-    # Before any reward, the least bonus is enough to steer toward what is unknown.
-    bonus = optimism * max(plan.prize, 1e-12) * max(1 - outcome[ENDS], 0.0)
+def _worth(plan: Any, evaluation: Floats, outcome: Singles, here: float) -> float:
     if outcome[ENDS] == 0:
-        return float(here + bonus)
-    onward = _dot(evaluation, outcome[FIRST_ELEMENT:])
-    return float(outcome[REWARD] - plan.gain * outcome[DURATION] + onward + bonus)
+        return here
+    return float(outcome[REWARD] - plan.gain * outcome[DURATION] + _dot(evaluation, outcome[FIRST_ELEMENT:]))
+
+
+@njit(cache=True)
+def _bonus(plan: Any, outcome: Singles, optimism: float, hope: float, tried: float) -> float:
+    """For what the model does not know yet, or for what has not been tried of late."""
+    unknown = optimism * max(plan.prize, LEAST_BONUS) * (1 - outcome[ENDS])
+    hoped = 0.0 if hope == NO_HOPE else max(hope * outcome[DURATION] - max(outcome[REWARD], 0.0), LEAST_BONUS)
+    return float(max(unknown, (1 - tried) * hoped, 0.0))
 
 
 @njit(cache=True)
 def back_up(
-    plans: Records, evaluation: Floats, elements: Singles, outcomes: Singles, allowed: Mask,
-    count: int, rate: float, optimism: float, seed: int,
+    plans: Records, evaluation: Floats, elements: Singles, outcomes: Singles, allowed: Mask, tried: Floats,
+    count: int, rate: float, optimism: float, hope: float, seed: int,
 ) -> None:  # fmt: skip
     """Differential value iteration at remembered states. The gain follows the errors until they vanish."""
     plan = plans[0]
@@ -150,10 +145,12 @@ def back_up(
         here, best, ticks = _dot(evaluation, elements[row]), -np.inf, 0.0
         for option in range(outcomes.shape[1]):
             if allowed[row, option]:
-                plan.prize = max(plan.prize, abs(outcomes[row, option, REWARD]))
-                worth = _worth(plan, evaluation, outcomes[row, option], here, optimism)
+                outcome = outcomes[row, option]
+                plan.prize = max(plan.prize, abs(outcome[REWARD]))
+                worth = _worth(plan, evaluation, outcome, here)
+                worth += _bonus(plan, outcome, optimism, hope, _dot(tried[option], elements[row]))
                 if worth > best:
-                    best, ticks = worth, outcomes[row, option, DURATION]
+                    best, ticks = worth, outcome[DURATION]
         if not abs(best - here) < DIVERGED:
             evaluation[:] = 0.0
             plan.gain, plan.error, plan.resets = 0.0, 0.0, plan.resets + 1
@@ -172,18 +169,22 @@ def back_up(
 
 @njit(cache=True)
 def look_ahead(
-    plans: Records, evaluation: Floats, now: Singles, outcomes: Singles, allowed: Mask,
-    optimism: float, doubt: float, worths: Floats, preferred: Floats, reports: Floats,
+    plans: Records, evaluation: Floats, now: Singles, modelled: Singles, recorded: Singles, trust: Floats,
+    allowed: Mask, tried: Floats, optimism: float, hope: float, doubt: float,
+    promised: Floats, leads: Floats, worths: Floats, preferred: Floats, reports: Floats,
 ) -> None:  # fmt: skip
     """Prefers the option that is worth most, and those within the plan's own errors of it."""
-    here, best = _dot(evaluation, now), -np.inf
+    plan, here, best = plans[0], _dot(evaluation, now), -np.inf
     for option in range(len(worths)):
-        worths[option] = _worth(plans[0], evaluation, outcomes[option], here, optimism)
+        promised[option] = _worth(plan, evaluation, modelled[option], here)
+        leads[option] = _worth(plan, evaluation, recorded[option], here) - promised[option]
+        bonus = _bonus(plan, recorded[option], optimism, hope, _dot(tried[option], now))
+        worths[option] = promised[option] + trust[option] * leads[option] + bonus
         if allowed[option]:
             best = max(best, worths[option])
     for option in range(len(worths)):
         behind = best - worths[option]
-        preferred[option] = np.exp(-behind / (doubt * plans[0].error + NEGLIGIBLE)) if behind >= 0 else 0.0
+        preferred[option] = np.exp(-behind / (doubt * plan.error + NEGLIGIBLE)) if behind >= 0 else 0.0
     reports[VALUE], reports[ERROR] = here, best - here
 
 
@@ -203,20 +204,22 @@ class Planner(Learner):
         self._ask, self._places, self._tilings, self._n_features = ask, elements, tilings, n_features
         self._rate, self._optimism, self._doubt, self._from_zero = rate, optimism, doubt, from_zero
         self.plan, self.evaluation = np.zeros(1, PLAN), np.zeros(len(elements))
-        self.worths = np.zeros(self.n_choices)
+        self.worths, self._promised, self._leads = np.zeros((3, self.n_choices))
         self._remembered, self._backups = self.plan["remembered"], self.plan["backups"]
         self._now, self._policy = (
             np.zeros(len(elements), np.float32),
             np.zeros(registers.shares.shape, np.float32),
         )
-        self._expected = np.zeros((self.n_choices, FIRST_ELEMENT + len(elements)), np.float32)
+        self._modelled = np.zeros((self.n_choices, FIRST_ELEMENT + len(elements)), np.float32)
         self._luck: float | None = None  # set from a look-ahead until its state is remembered
-        # A row for each remembered state.
+        self._row = 0  # of that state
+        # A row for each remembered state, with the features of its last visit.
         self._features = np.zeros((memory, n_active), np.int32)
         self._elements = np.zeros((memory, len(elements)), np.float32)
         self._policies = np.zeros((memory, *registers.shares.shape), np.float32)
         self._allowed = np.zeros((memory, self.n_choices), np.bool_)
-        self._outcomes = np.zeros((memory, *self._expected.shape), np.float32)
+        self._outcomes = np.zeros((memory, *self._modelled.shape), np.float32)
+        self.record = TrackRecord(self._outcomes, tilings)
         self.learned |= {"plan": words(self.plan), "evaluation": self.evaluation}
         for name in ("features", "elements", "policies", "allowed", "outcomes"):
             self.learned[name] = getattr(self, f"_{name}")
@@ -229,39 +232,71 @@ class Planner(Learner):
         refreshes, since = divmod(done, BACKUPS_PER_REFRESH)
         if not since:  # The models have learned since a state was last seen.
             row = refreshes % remembered
-            self._expect(self._features[row], self._policies[row], self._outcomes[row])
-        count: int = min(most, BACKUPS_PER_REFRESH - since, 1 + OUTCOMES_PER_THOUGHT // self._expected.size)
-        memory = (self._elements, self._outcomes, self._allowed)
-        back_up(self.plan, self.evaluation, *memory, count, self._rate, self._optimism, self._seed)
+            self._expect(self._features[row], self._policies[row])
+            self.record.fill_untried(row, self._modelled, self._outcomes[row])
+        count: int = min(most, BACKUPS_PER_REFRESH - since, 1 + OUTCOMES_PER_THOUGHT // self._modelled.size)
+        memory = (self._elements, self._outcomes, self._allowed, self.record.tried)
+        back_up(self.plan, self.evaluation, *memory, count, self._rate, *self._bonuses(), self._seed)
         return count
 
     def warm_up(self) -> None:
         self.think(1)
+        self.record.end_trial(self.course, self._now, 0.0)
+        self.record.begin_trial(0, 0, self._now, self._promised, self._leads)
 
     def mend(self) -> None:
         super().mend()
         np.clip(self._remembered, 0, len(self._features), out=self._remembered)
         np.clip(self._backups, 0, None, out=self._backups)
         self._features %= self._n_features
+        self.record.mend()
 
     def propose(self, values: Floats, active: Indices, step: int) -> None:
         self._luck = None
         super().propose(values, active, step)
 
-    def _expect(self, features: Indices, policies: Singles, outcomes: Singles) -> None:
-        expect(self._ask(features), policies, self._tilings, self._from_zero, outcomes)
+    def _bonuses(self) -> tuple[float, float]:
+        """The optimism and the hope. Without tiles, nothing tells where an option has been tried."""
+        return self._optimism, self.record.hope if self._optimism and len(self._tilings) else NO_HOPE
+
+    def _expect(self, features: Indices, policies: Singles) -> None:
+        expect(self._ask(features), policies, self._tilings, self._from_zero, self._modelled)
 
     def _prefer(self, values: Floats, active: Indices, step: int) -> None:
         if not _read_state(values, self._places, self.registers.shares, self._now, self._policy):
             self.preferred[:] = 1
             return
-        self._expect(active, self._policy, self._expected)
-        state, out = (self._now, self._expected, self.allowed), (self.worths, self.preferred, self.reports)
-        look_ahead(self.plan, self.evaluation, *state, self._optimism, self._doubt, *out)
+        self._expect(active, self._policy)
+        self._row = row = _find(self._elements, self._remembered.item(), self._now)
+        recorded, trust = self._modelled, np.zeros(self.n_choices)
+        if row < self._remembered.item():
+            recorded, trust = self._outcomes[row].copy(), self.record.trust(row)
+            self.record.fill_untried(row, self._modelled, recorded)
+        look_ahead(
+            self.plan, self.evaluation, self._now, self._modelled, recorded, trust,
+            self.allowed, self.record.tried, *self._bonuses(), self._doubt,
+            self._promised, self._leads, self.worths, self.preferred, self.reports,
+        )  # fmt: skip
         self._luck = chance(self._seed, step, FIRST_FREE_DRAW)
 
     def _learn(self, active: Indices) -> None:
+        record, course = self.record, self.course[0]
+        if self._luck is not None and course["continuous"]:
+            earned = course["trial_reward"] - self.plan["gain"].item() * course["trial_ticks"]
+            record.end_trial(self.course, self._now, earned + self.reports[VALUE])
         if self._luck is not None:
-            row = remember(self.plan, self._features, self._elements, active, self._now, self._luck)
-            self._policies[row], self._allowed[row] = self._policy, self.allowed
-            self._outcomes[row] = self._expected
+            row = self._remember(active, self._luck)
+            record.begin_trial(row, int(course["choice"]), self._now, self._promised, self._leads)
+        elif course["free"] or not course["continuous"]:
+            record.abandon_trial()
+
+    def _remember(self, active: Indices, luck: float) -> int:
+        """The row for the present state: the one that it has, or an empty one, or one at random."""
+        row, memory = self._row, len(self._elements)
+        if row == self._remembered.item():
+            self._remembered[0] = min(row + 1, memory)
+            row = row if row < memory else int(luck * memory)
+            self._elements[row], self.record.tries[row] = self._now, 0
+        self._features[row], self._policies[row], self._allowed[row] = active, self._policy, self.allowed
+        self.record.fill_untried(row, self._modelled, self._outcomes[row])
+        return row

@@ -1,6 +1,7 @@
 """Learners that need no critic: any reward, however late, becomes each trial's degree of success.
 
-An automaton has one probability for each choice, and no view of the state.
+An automaton has one probability for each choice, and no view of the state. Nor has a bandit, which keeps
+each choice's mean success, and so sorts many choices in a few trials each.
 
 A search unit fires with probability p = 1 / (1 + exp(-w·x)). In a team, hidden units see the features. Output
 units also see which hidden units fired, and each halves the choices that are left.
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Floats, Indices, Records
+from robotd.arrays import Floats, Indices, Mask, Records
 from robotd.behavior.learner import (
     ERROR,
     FIRST_FREE_DRAW,
@@ -147,6 +148,66 @@ class Automaton(Reinforced):
 
     def _reinforce(self, choice: int, memo: Floats, success: float) -> None:
         reinforce_automaton(self.preferred, choice, success, self._rate, self._penalty)
+
+
+# A bandit's evidence about a choice fades over so many trials for each choice, so that it looks again.
+FADING_TRIALS = 25
+# The mean success of all trials counts as so many of each choice's own.
+PRIOR_TRIALS = 0.5
+USUAL = np.dtype([("trials", "f8"), ("mean", "f8"), ("variance", "f8")])
+
+
+@njit(cache=True)
+def reinforce_bandit(
+    usuals: Records, means: Floats, tries: Floats, choice: int, success: float, rate: float
+) -> None:
+    usual = usuals[0]
+    usual.trials = min(usual.trials + 1, REMEMBERED_TRIALS)
+    usual.mean += (success - usual.mean) / usual.trials
+    usual.variance += ((success - usual.mean) ** 2 - usual.variance) / usual.trials + NEGLIGIBLE
+    for i in range(len(tries)):
+        tries[i] = tries[i] * (1 - 1 / (FADING_TRIALS * len(tries))) + NEGLIGIBLE
+    step = max(1 / (tries[choice] + 1), rate)
+    means[choice] += step * (success - means[choice])
+    tries[choice] = 1 / step
+
+
+@njit(cache=True)
+def prefer_hopefully(
+    usuals: Records,
+    means: Floats,
+    tries: Floats,
+    allowed: Mask,
+    optimism: float,
+    doubt: float,
+    preferred: Floats,
+) -> None:
+    """A softmax of each choice's mean plus `optimism` standard errors, in standard deviations."""
+    usual, best = usuals[0], -np.inf
+    deviation = np.sqrt(usual.variance + NEGLIGIBLE)
+    for i in range(len(means)):
+        count = tries[i] + PRIOR_TRIALS
+        preferred[i] = tries[i] / count * (means[i] - usual.mean) / deviation + optimism / np.sqrt(count)
+        best = max(best, preferred[i]) if allowed[i] else best
+    for i in range(len(means)):
+        preferred[i] = np.exp(min(preferred[i] - best, 0.0) / (doubt + NEGLIGIBLE))
+
+
+class Bandit(Reinforced):
+    def __init__(
+        self, registers: LearnerRegisters, *, rate: float, optimism: float, doubt: float, **shared: Any
+    ) -> None:
+        super().__init__(registers, memo_size=0, **shared)
+        self._rate, self._optimism, self._doubt = rate, optimism, doubt
+        self._usual, self.means, self.tries = np.zeros(1, USUAL), *np.zeros((2, self.n_choices))
+        self.learned |= {"usual": words(self._usual), "means": self.means, "tries": self.tries}
+
+    def _prefer(self, values: Floats, active: Indices, step: int) -> None:
+        known = (self._usual, self.means, self.tries)
+        prefer_hopefully(*known, self.allowed, self._optimism, self._doubt, self.preferred)
+
+    def _reinforce(self, choice: int, memo: Floats, success: float) -> None:
+        reinforce_bandit(self._usual, self.means, self.tries, choice, success, self._rate)
 
 
 # Past this a unit is as good as certain, and more would only slow its change of mind.

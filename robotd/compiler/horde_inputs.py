@@ -19,6 +19,7 @@ from robotd.jit import njit
 Window = tuple[Integers, Integers] | None
 
 SHORTEST_BETA, LONGEST_BETA = 0.2, 0.005
+_RISING, _FALLING = (1, 0.5, 0.5), (0.25, 0.5, 1)  # as a target's last three draws
 
 # |weights[0]·signals[0] + weights[1]·signals[1] + offset|
 TARGET = np.dtype([("signals", np.int32, 2), ("weights", np.float64, 2), ("offset", np.float64)])
@@ -49,13 +50,19 @@ def _picks(palette: Palette, draws: Floats, window: Window) -> Integers:
     return start + (draws[:, :2] * count).astype(np.int64)
 
 
-def target_draws(seed: ArrayLike, numbers: Integers) -> Floats:
-    """For each target, five numbers in [0, 1): two choose signals, two weigh them, and one is the offset."""
-    return _draws(seed, 0, numbers, 5)
+def target_draws(seed: ArrayLike, numbers: Integers, n_signals: int | Integers) -> Floats:
+    """For each target, five numbers in [0, 1]: two choose signals, two weigh them, and one is the offset.
+
+    Those numbered from -2 × `n_signals` rise with one signal each, and those from -`n_signals` fall with it.
+    """
+    draws, single = _draws(seed, 0, numbers, 5), numbers < 0
+    draws[single, :2] = ((numbers % n_signals + 0.5) / n_signals)[single, None]
+    draws[single, 2:] = np.where((numbers < -n_signals)[single, None], _RISING, _FALLING)
+    return draws
 
 
 def random_targets(palette: Palette, seed: int, numbers: Integers) -> Records:
-    return targets_from(palette, target_draws(seed, numbers))
+    return targets_from(palette, target_draws(seed, numbers, len(palette.registers)))
 
 
 def targets_from(palette: Palette, draws: Floats, window: Window = None) -> Records:

@@ -38,7 +38,7 @@ class GeneratedRows(NamedTuple):
     seed: int
     size: int
     palette: tuple[RangedSignal, ...]
-    first: int = 0  # the number of its first row
+    first: int = 0  # the number of its first row; targets below 0 are of single signals
     copy: int = 0  # above 0: one bank's own rows, which weeding may rewrite
 
     @property
@@ -271,7 +271,7 @@ class BankAssigner:
         if not palette:
             cause = "a generator needs signals to draw on, and no features have given ranges"
             raise self._config.error(path, cause, "List them under 'of', each with its range.")
-        return GeneratedRows(generator.seed, generator.random, palette)
+        return GeneratedRows(generator.seed, generator.random, palette, -2 * len(palette) * generator.singly)
 
     def _add_targets(self, r: Indices, z: Indices) -> int:
         layout = self._layout

@@ -70,7 +70,7 @@ class LearnerSpec:
             keys[[self.registers.reward, self.registers.beta, *self.elements]].tolist(),
             sorted(choices),
             declared.setting("hidden") or declared.setting("memory"),
-            declared.kind != "automaton" and features,
+            declared.sees_state and features,
         )
 
     def input_keys(self, choices: list[int], key: int) -> dict[int, int]:
@@ -266,7 +266,7 @@ def _check_size(config: ConfigFile, spec: LearnerSpec, shape: Shape) -> None:
         if read > MAX_LOOK_AHEAD_WEIGHTS:
             cause = f"a look-ahead would read {read:,} weights, and the limit is {MAX_LOOK_AHEAD_WEIGHTS:,}"
             raise config.error(path, cause, "Give its model fewer elements or options, or use fewer tilings.")
-    if declared.kind != "automaton" and needed > MAX_BYTES:
+    if declared.sees_state and needed > MAX_BYTES:
         cause = f"it would take {needed / 1e6:,.1f} MB, and the limit is {MAX_BYTES / 1e6:g} MB"
         cure = "Give it a smaller memory." if declared.kind == "planner" else "Use fewer features or choices."
         raise config.error(path, cause, cure)

@@ -34,7 +34,7 @@ class Formulas(NamedTuple):
 
     def target(self, row: np.void) -> str:
         pairs = zip(row["weights"].tolist(), row["signals"].tolist(), strict=True)
-        terms = [f"{self.number(weight)} * {self.signal(register)}" for weight, register in pairs]
+        terms = [f"{self.number(weight)} * {self.signal(register)}" for weight, register in pairs if weight]
         return f"abs({' + '.join([*terms, self.number(float(row['offset']))]).replace('+ -', '- ')})"
 
     def switches(self, rule: np.void) -> str:

@@ -205,6 +205,7 @@ class Generator(Section):
     of: dict[str, Range] | None = Field(
         None, min_length=1, description="The signals to draw on, with their ranges; the features' if unset"
     )
+    singly: bool = Field(False, description="The first targets are each signal, and then its opposite")
 
 
 def _distinct(values: list[Any]) -> list[Any]:
@@ -295,6 +296,8 @@ class DemonConfig(MethodKeys):
 
     @model_validator(mode="after")
     def _asks_a_question(self) -> Self:
+        if isinstance(self.pi, Generator) and self.pi.singly:
+            raise ValueError("singly is for generated targets, under z or r")
         if self.beta is not None and self.horizon_s is not None:
             raise ValueError("horizon_s sets beta, so give one or the other")
         ends = self.beta is not None or self.horizon_s is not None
@@ -309,12 +312,13 @@ class DemonConfig(MethodKeys):
 
 MAX_CHOICES = 64
 
-Kind = Literal["automaton", "search-unit", "team", "critic", "actor-critic", "planner"]
+Kind = Literal["automaton", "bandit", "search-unit", "team", "critic", "actor-critic", "planner"]
 
 _CHOOSING = {"over": None, "reward": None, "hold_s": None, "explore": 0.02}
 # The keys that each kind takes, with their defaults.
 KEYS: dict[Kind, dict[str, Any]] = {
     "automaton": {**_CHOOSING, "rate": 0.02, "penalty": 0.0, "delay_s": 0.0},
+    "bandit": {**_CHOOSING, "rate": 0.1, "optimism": 1.0, "doubt": 0.1, "delay_s": 0.0},
     "search-unit": {**_CHOOSING, "rate": 0.5, "penalty": 0.01, "delay_s": 0.0},
     "team": {**_CHOOSING, "rate": 1.0, "penalty": 0.02, "delay_s": 0.0, "hidden": 8},
     "critic": {"reward": None, "rate": 0.1, "beta": 0.005, "lam": 0.8},
@@ -374,8 +378,12 @@ class LearnerConfig(Section):
         None, description="The most backups in a tick"
     )
     optimism: Annotated[float, Field(ge=0, le=100)] | None = Field(
-        None, description="What an untried option is worth, as a share of the largest reward"
+        None, description="The bonus for a choice that has hardly been tried"
     )
+
+    @property
+    def sees_state(self) -> bool:
+        return self.kind not in ("automaton", "bandit")
 
     def setting(self, key: str) -> Any:
         given = getattr(self, key)
@@ -392,7 +400,10 @@ class LearnerConfig(Section):
             raise ValueError(f"the key '{needed}' is missing")
         if self.kind == "search-unit" and len(self.over or ()) != 2:
             raise ValueError("a search unit fires or does not: list two choices under 'over', or use a team")
-        if self.kind in ("automaton", "critic", "planner") and max(self.rate or 0, self.penalty or 0) > 1:
+        if (
+            self.kind in ("automaton", "bandit", "critic", "planner")
+            and max(self.rate or 0, self.penalty or 0) > 1
+        ):
             raise ValueError(f"kind {self.kind} takes step sizes of at most 1")
         return self
 

@@ -16,7 +16,8 @@ from robotd.core.health import Health, Training
 from robotd.core.learners import Learners
 from robotd.core.ranges import Ranges
 from robotd.curiosity.progress import Curiosity
-from robotd.curiosity.weeding import Weeding, with_own_questions
+from robotd.curiosity.questions import with_own_questions
+from robotd.curiosity.weeding import Weeding
 from robotd.expressions.program import Machine
 from robotd.expressions.syntax import Op
 from robotd.hashing import uniform

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from robotd.arrays import Floats, Indices
+from robotd.arrays import Floats, Indices, Slots
 from robotd.behavior.actor_critic import ActorCritic
 from robotd.behavior.learner import ERROR, NO_CHOICE, VALUE, Learner, LearnerRegisters, scatter
-from robotd.behavior.planner import FIRST_ELEMENT, Planner
-from robotd.behavior.reinforcement import Automaton, Team
+from robotd.behavior.planner import Planner
+from robotd.behavior.reinforcement import Automaton, Bandit, Team
+from robotd.behavior.track_record import FIRST_ELEMENT
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.learners import LearnerSpec
 from robotd.config.agent import Kind, LearnerConfig
@@ -32,6 +33,17 @@ class Learners(Part):
         self._planners_last = sorted(self._all, key=lambda learner: isinstance(learner, Planner))
         pairs = list(zip(self._specs, self._all, strict=True))
         self.states = [State(spec.name, spec.key, one.learned, one.transient) for spec, one in pairs]
+        # Apart from the rest, so that a planner that was saved without one keeps its plan.
+        for spec, one in pairs:
+            if isinstance(one, Planner):
+                name, key = f"{spec.name}'s track record", key_of("track record", spec.key)
+                self.states.append(State(name, key, one.record.learned, one.record.transient))
+        self._greedy_choices = [
+            (one, choice, blueprint.slot_of[demon])
+            for spec, one in pairs
+            for choice, demon in enumerate(map(blueprint.catalog.find, spec.choices))
+            if demon is not None and isinstance(one, Bandit)
+        ]
         self._read = [(spec.reports, learner.reports) for spec, learner in pairs if spec.reports.max() >= 0]
         self._planners = [
             (learner, spec.config.setting("backups"))
@@ -86,6 +98,11 @@ class Learners(Part):
         for learner in self._all:
             learner.cut()
 
+    def forget(self, slots: Slots, *, replaced: bool) -> None:
+        for bandit, choice, slot in self._greedy_choices:
+            if slot in slots:
+                bandit.tries[choice] = 0
+
     def loaded(self, agent: AgentView) -> None:
         for learner in self._all:
             learner.mend()
@@ -128,6 +145,9 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
     judged = {"penalty": setting("penalty"), "delay_decisions": spec.delay_decisions}
     if kind == "automaton":
         return Automaton(spec.registers, **given, **judged)
+    if kind == "bandit":
+        keen = {name: setting(name) for name in ("optimism", "doubt")}
+        return Bandit(spec.registers, delay_decisions=spec.delay_decisions, **given, **keen)
     if kind in ("search-unit", "team"):
         return Team(spec.registers, hidden=setting("hidden") or 0, **seeing, **judged)
     if kind == "planner":

@@ -2,23 +2,18 @@
 
 A round samples the predictions, to tell demons that are alike, and then judges one demon a tick by its
 score. Verdicts depend on whole banks, so a recording holds them.
-
-A question is one integer, so that it can travel with its weights. A code of 0 is the question that the
-generator first drew. Otherwise a target's code holds the five random draws that make it, and an option's
-holds two of the generator's numbers: one for its policy, one for its end.
 """
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from robotd.arrays import Floats, Integers, Mask, Singles, Slots
 from robotd.compiler.blueprint import Blueprint
-from robotd.compiler.horde_inputs import UNUSED, random_options, target_draws, targets_from
+from robotd.compiler.horde_inputs import UNUSED
 from robotd.compiler.layout import Pool
+from robotd.curiosity.questions import Questions
 from robotd.events import Event
 from robotd.hashing import key_of, uniforms
 from robotd.horde.banks import GREEDY
@@ -26,94 +21,6 @@ from robotd.jit import njit
 from robotd.parts import AgentView, Arrays, Part
 from robotd.scoring import record
 from robotd.scoring.scoreboard import Scoreboard
-
-_DRAW_BITS, _NUMBER_BITS = 10, 26
-_SHIFTS = _DRAW_BITS * np.arange(5)
-_REPLACED = 1 << 5 * _DRAW_BITS
-_FIRST_SIGNAL, _SECOND_SIGNAL = [0, 2], [1, 3]  # the draws of its choice and its weight
-_JITTER = 0.3
-
-
-def with_own_questions(blueprint: Blueprint) -> Blueprint:
-    """Weeding rewrites generated rows in place, so each agent needs its own."""
-    if blueprint.pool is None:
-        return blueprint
-    sources, policies = blueprint.sources, blueprint.policies
-    return replace(
-        blueprint,
-        sources=sources._replace(generated=sources.generated.copy()),
-        policies=policies._replace(rules=policies.rules.copy(), shares=policies.shares.copy()),
-    )
-
-
-class Questions:
-    """`targets` and `options` are codes by slot. After changing them, `pose` those members."""
-
-    def __init__(self, blueprint: Blueprint) -> None:
-        assert blueprint.pool is not None
-        self._blueprint, self._pool = blueprint, blueprint.pool
-        self._bank_of, self._slots = self._pool.bank_of, self._pool.slots
-        self.targets, self.options = np.zeros((2, blueprint.n_demons), np.int64)
-
-    def pose(self, members: Integers) -> None:
-        banks = self._pool.banks
-        members = members[banks["target_row"][self._bank_of[members]] != UNUSED]
-        row, first, start, count = (
-            banks[name][self._bank_of[members]]
-            for name in ("target_row", "first_member", "target_start", "target_count")
-        )
-        rows = targets_from(self._pool.palette, self._draws(members), (start[:, None], count[:, None]))
-        self._blueprint.sources.generated[row + members - first] = rows
-
-    def pose_options(self, chosen: Integers) -> None:
-        banks, policies = self._pool.banks[chosen], self._blueprint.policies
-        banks = banks[banks["option_row"] != UNUSED]
-        window = banks["option_start"][:, None], banks["option_count"][:, None]
-        acts, ends = (
-            random_options(
-                self._pool.palette, banks["option_seed"], numbers, policies.shares.shape[2], window
-            )
-            for numbers in self._numbers(banks)
-        )
-        for field in ("signals", "levels"):
-            ends.rules[field][:, 0] = acts.rules[field][:, 0]
-        policies.rules[banks["option_row"]], policies.shares[banks["option_row"]] = ends.rules, acts.shares
-
-    def new_target(self, chances: Floats, parents: Integers) -> int:
-        """From six numbers in [0, 1): a random target, a parent's shifted, or one signal of each of two."""
-        form, draws = int(3 * chances[5]), chances[:5].copy()
-        if form and len(parents):
-            first, second = self._draws(parents[[0, -1]])
-            if form == 1:
-                draws[:2], draws[2:] = first[:2], first[2:] + 2 * _JITTER * (draws[2:] - 0.5)
-            else:
-                draws[_FIRST_SIGNAL] = first[_FIRST_SIGNAL if chances[0] < 0.5 else _SECOND_SIGNAL]
-                draws[_SECOND_SIGNAL] = second[_FIRST_SIGNAL if chances[1] < 0.5 else _SECOND_SIGNAL]
-        levels = np.clip(draws * 2**_DRAW_BITS, 0, 2**_DRAW_BITS - 1).astype(np.int64)
-        return _REPLACED + int((levels << _SHIFTS).sum())
-
-    def new_option(self, chances: Floats, parents: Integers) -> int:
-        """A random option, or one that acts or ends as a parent's does."""
-        form, numbers = int(3 * chances[5]), [1 + int(u * (2**_NUMBER_BITS - 1)) for u in chances[:2]]
-        if form and len(parents):
-            numbers[form - 1] = int(self._numbers(self._pool.banks[self._bank_of[parents[:1]]])[form - 1][0])
-        return numbers[0] << _NUMBER_BITS | numbers[1]
-
-    def _draws(self, members: Integers) -> Floats:
-        codes = self.targets[self._slots[members]]
-        draws: Floats = ((codes[:, None] >> _SHIFTS) % 2**_DRAW_BITS + 0.5) / 2**_DRAW_BITS
-        if len(first := np.flatnonzero(codes == 0)):
-            banks = self._pool.banks[["target_seed", "target_number", "first_member"]]
-            banks = banks[self._bank_of[members[first]]]
-            numbers = banks["target_number"] + members[first] - banks["first_member"]
-            draws[first] = target_draws(banks["target_seed"], numbers)
-        return draws
-
-    def _numbers(self, banks: NDArray[np.void]) -> list[Integers]:
-        codes = self.options[banks["first_slot"]]
-        halves = (codes >> _NUMBER_BITS, codes)
-        return [np.where(codes == 0, banks["option_number"], half % 2**_NUMBER_BITS) for half in halves]
-
 
 WEEDED = "weeded"
 SAMPLES = 128
@@ -123,11 +30,12 @@ KEPT_DOWN_TO = 0.75  # of keep_above
 QUIET_BELOW = 0.25  # of the most that a kept demon has had to explain
 # Rounds for which a demon has been scored. Until it is grown, a low merit says little about its later one.
 SCORED, GROWN = 0.5, 2.5
-GREEDY_GROWN = 7.5  # A young one's policy is erratic, and so seldom kept to.
+OFFERED = 7.5  # the same, for a learner's choice that has no score and has yet to be favored
 HOPELESS_BELOW = 0.15  # the share of its stretches that finish, for an option that gets no second round
 _CANDIDATES = 16  # places that are tried in the search for good parents
+OPTION_CANDIDATES = 8
 _STAYING = ("unjudged", "kept", "learning", "untested")
-VERDICTS = (*_STAYING, "constant", "unlearnable", "redundant", "untestable")
+VERDICTS = (*_STAYING, "constant", "unlearnable", "redundant", "untestable", "unwanted")
 
 
 @njit(cache=True)
@@ -157,6 +65,20 @@ def _rival_starts(blueprint: Blueprint, pool: Pool) -> Integers:
     return np.append(pool.banks["first_member"][begins], len(pool.protected))
 
 
+def _offers(blueprint: Blueprint, slots: Slots) -> Integers:
+    """Of each member that a learner may choose: the member, the register of its chance, and of how many."""
+    found = [
+        (member, chance, len(spec.choices))
+        for spec in blueprint.learners
+        for demon, chance in zip(
+            map(blueprint.catalog.find, spec.choices), spec.registers.chances, strict=True
+        )
+        if demon is not None
+        for member in np.flatnonzero(slots == blueprint.slot_of[demon])
+    ]
+    return np.array(found, np.int64).reshape(-1, 3).T
+
+
 class Weeding(Part):
     def __init__(self, agent: AgentView) -> None:
         blueprint = agent.blueprint
@@ -183,6 +105,11 @@ class Weeding(Part):
         self.traits = {**posed, "merit": self.merit, "most_left": self._most_left, "kept": self.kept}
 
         self._samples = np.zeros((SAMPLES, len(self._slots)), np.float32)
+        self._offered, self._chances, self._rival_choices = _offers(blueprint, self._slots)
+        # At the same moments: the registers that options draw on or that hold those chances, and the action.
+        last = max(self._pool.palette.registers.max(), self._chances.max(initial=0))
+        self._seen = np.zeros((SAMPLES, last + 1), np.float32)
+        self._taken = np.zeros(SAMPLES, np.int32)
         self._strays = self._slots[:0]
         self._tally: Counter[str] = Counter()
         self._tick, self._inherits_round = 0, False
@@ -215,6 +142,8 @@ class Weeding(Part):
         if (member := self._tick - self._every * SAMPLES - 1) < 0:
             if not phase:
                 np.take(agent.horde.predictions, self._slots, out=self._samples[sample - 1], mode="clip")
+                self._seen[sample - 1] = agent.machine.values[: self._seen.shape[1]]
+                self._taken[sample - 1] = agent.choice.action
         elif member < len(self._slots):
             self._tend(agent, member)
         else:
@@ -258,11 +187,14 @@ class Weeding(Part):
         self._tally[verdict] += 1
         self.verdicts[slot] = VERDICTS.index(verdict)
         if verdict not in _STAYING and bank["target_row"] != UNUSED:
-            self._replace(agent, member, self.questions.new_target(*self._breed(bank, agent.steps, 0)), 0)
+            self._replace(agent, member, self.questions.new_target(*self._breed(bank, agent.steps, 0, 6)), 0)
         last = member == bank["first_member"] + bank["size"] - 1
         if last and bank["option_row"] != UNUSED and self._option_has_failed(bank):
             self._tally["options"] += 1
-            self._replace(agent, member, 0, self.questions.new_option(*self._breed(bank, agent.steps, 1)))
+            chances, parents = self._breed(bank, agent.steps, 1, 3 * OPTION_CANDIDATES)
+            candidates = self._bank_of[member], chances.reshape(-1, 3), parents
+            option = self.questions.new_option(*candidates, self._seen, self._taken)
+            self._replace(agent, member, 0, option)
 
     def _option_has_failed(self, bank: np.void) -> bool:
         """Once all of its demons have their verdicts."""
@@ -291,15 +223,19 @@ class Weeding(Part):
             return "kept"
         if rounds < SCORED:
             return "unjudged"
-        if record.is_constant(sums)[0]:
+        offers = self._offered == member
+        if (self._seen[:, self._chances[offers]].mean(axis=0) > self._rival_choices[offers] ** -0.5).any():
+            return "kept"
+        if record.is_constant(sums)[0] or (self._samples[:, member] == self._samples[-1, member]).all():
             return "constant"
         if greedy and (lead := record.lead_of(sums)[0]) >= least_kept:
             merit = np.fmax(merit, lead)
         grown = rounds >= GROWN
         if np.isnan(merit):
-            # Only a greedy demon's target is to blame if the behavior seldom keeps to its policy.
-            blamed = grown if record.is_followed(sums)[0] else greedy and rounds >= GREEDY_GROWN
-            return "untestable" if blamed else "untested"
+            if offers.any() and rounds >= OFFERED:
+                return "unwanted"
+            # A target is not to blame if the behavior seldom keeps to its policy.
+            return "untestable" if grown and record.is_followed(sums)[0] else "untested"
         before, self.merit[slot] = self.merit[slot], max(merit, 0)
         self._most_left[slot] = np.fmax(self._most_left[slot], left)
         if kept and merit >= least_kept:
@@ -317,13 +253,13 @@ class Weeding(Part):
         rivals, signed = self.kept[self._slots[first:end]], bool(self._greedy[self._bank_of[member]])
         return bool(_likeness(self._samples, member, first, rivals, signed) > REDUNDANT_ABOVE)
 
-    def _breed(self, bank: np.void, steps: int, purpose: int) -> tuple[Floats, Integers]:
-        """Random numbers, and some proven members of the bank's family."""
-        chances = uniforms(self._seed, steps, purpose, np.arange(6 + _CANDIDATES))
+    def _breed(self, bank: np.void, steps: int, purpose: int, count: int) -> tuple[Floats, Integers]:
+        """So many random numbers, and some proven members of the bank's family."""
+        chances = uniforms(self._seed, steps, purpose, np.arange(count + _CANDIDATES))
         kin = self._pool.banks["family"] == bank["family"]
-        first, count = self._pool.banks["first_member"][kin.argmax()], self._pool.banks["size"][kin].sum()
-        members = first + (chances[6:] * count).astype(np.int64)
-        return chances, members[self.kept[self._slots[members]]]
+        first, size = self._pool.banks["first_member"][kin.argmax()], self._pool.banks["size"][kin].sum()
+        members = first + (chances[count:] * size).astype(np.int64)
+        return chances[:count], members[self.kept[self._slots[members]]]
 
     def _replace(self, agent: AgentView, member: int, target: int, option: int) -> None:
         """A new target for this member, or else a new option for its whole bank."""

@@ -18,23 +18,25 @@ from robotd.horde.native import (
     restore_float_mode,
     zero_bytes,
 )
-from robotd.horde.records import bank_at
+from robotd.horde.records import USUAL_ERROR, bank_at, plane
 from robotd.horde.turns import BANK_OVERHEAD
 from robotd.horde.weights import add_row, scales
 
 MEMORY = 0.85  # what is left of a move after one more look
-FLOOR = 1.2  # standard deviations of drift that chance could explain
+FLOOR = 0.8  # standard deviations of drift that chance could explain
 RECORD_MEMORY = 0.98
+# Progress is in units of the demon's usual error, or of this share of its scale once it is that exact.
+LEAST_ERROR = 0.04
 # What a cell teaches at first is no surprise.
 FIRST_RECORD, UNSURPRISING_LOOKS = 0.25, 6
 # A drift surprises when it passes this many times the cell's record, plus this share of the target's scale.
 SURPRISE_FACTOR, SURPRISE_SHARE = 2.0, 0.03
 # It must also pass the demon's record over all cells by this factor. That fades so much slower than progress.
 OWN_FACTOR, OWN_SLOWNESS = 1.25, 20
-# So few looks cannot show steadiness. Until then, a cell is taken to be as good as other young ones proved.
+# So few looks cannot show steadiness. What cells prove to be worth in the next as many is the *promise*.
 YOUNG_LOOKS, _PROMISE_STEP = 4, 0.02
-# A mean of n samples gains 1/n² from one more, so a cell counts for more until about this many looks.
-FAMILIAR_LOOKS = 30
+# A new tile is expected to teach so many times that, and a sixteenth of it after so many looks at its cells.
+NEW_TILE_PROMISES, FAMILIAR_LOOKS = 50.0, 18.0
 DRIFT, SPREAD, RECORD = range(3)
 PROGRESS, SURPRISE, FRESH_SINCE, OWN_RECORD = range(4)
 
@@ -80,6 +82,7 @@ def _look_at_bank(
     gain, per_minute, share, kept = _single(gain), _single(per_minute), _single(share), _single(kept)
     fresh_before, first_record = (f32(cell.looked), f32(1)) if cell.looks else (f32(-1), f32(FIRST_RECORD))
     own_kept = f32(kept ** (1 / OWN_SLOWNESS))
+    usual_error = plane(bank, USUAL_ERROR)
     heed = f32(cell.looks >= UNSURPRISING_LOOKS)
     for column in range(np.uint64(bank.size)):
         slot, weight = first + column, scratch[0, column]
@@ -93,6 +96,8 @@ def _look_at_bank(
         if not (sound & (demons[FRESH_SINCE, slot] < fresh_before)):
             drift, spread, record = f32(0), f32(0), first_record
         progress = max(f32(0), abs(drift) - f32(FLOOR) * spread) * per_minute
+        error = math.sqrt(max(usual_error[column], f32(0))) / scale[column] if scale[column] > 0 else f32(0)
+        progress /= error if error > LEAST_ERROR else f32(LEAST_ERROR)
         own_record = own_kept * demons[OWN_RECORD, slot]
         usual = max(f32(SURPRISE_FACTOR) * record + f32(SURPRISE_SHARE), f32(OWN_FACTOR) * own_record)
         surprise = heed * abs(drift) / usual
@@ -127,11 +132,13 @@ def _visit(horde: Record, clock: Record, cells: Any, groups: NDArray[np.int64], 
     level = 0.0
     for group in range(len(groups)):
         tile = int32s(horde.active)[groups[group, 0]] - groups[group, 1]
-        index = (groups[group, 2] + tile) * horde.n_actions + action
+        first, looks = (groups[group, 2] + tile) * horde.n_actions, 0
+        for index in range(first, first + horde.n_actions):
+            looks += max(cells[index].looks, 0)
+        index = first + action
         cell = cells[index]
         cell.dwell += 1
-        novelty = FAMILIAR_LOOKS / (max(cell.looks, 0) + 1)
-        level += (cell.level if cell.looks > YOUNG_LOOKS else clock.promise) * (1 + novelty * novelty)
+        level += cell.level + clock.promise * NEW_TILE_PROMISES / (1 + looks / FAMILIAR_LOOKS) ** 4
         ripe = cell.dwell >= clock.least_dwell and clock.tick - cell.looked >= clock.gap
         if (ripe or not cell.looks) and not cell.queued:
             cell.queued = 1

@@ -38,7 +38,15 @@ from robotd.store.state_dir import TRACES
 
 # The learners' arrays that have a row for each feature, and those that have an axis of choices.
 _BY_FEATURE = ("critic", "actor", "weights")
-_CHOICE_AXIS = {"probabilities": 0, "actor": 1, "policies": 1, "allowed": 1, "outcomes": 1}
+_CHOICE_AXIS = {
+    "probabilities": 0,
+    "means": 0,
+    "tries": 0,
+    "actor": 1,
+    "policies": 1,
+    "allowed": 1,
+    "outcomes": 1,
+}
 _PLANNER_MEMORY = ("plan", "features", "elements", "policies", "allowed", "outcomes")
 _MOST_RECORDED_CONFIGS = 3  # Each takes a compilation.
 

@@ -11,11 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from robotd.offline.simulate import Simulation
+from robotd.scoring.trials import Trial
 from robotd.sim.emulator import build_emulator
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.flat import THINGS, Exam, Tour, set_exam
 from scripts.experiments.support.robots import simulation_of, ticks
 
+SEEDS = range(6001, 6011)
 CONTROLS = ("random_actions", "default", "random_reward")
 TARGETS = [
     *(Target(f"over_{control}_at_twice", "<=", 1) for control in CONTROLS),
@@ -27,12 +29,12 @@ TARGETS = [
 _EXAM_SEED, _EXAM_STATES = 2000, 120
 _BEHAVIORS = {"random_actions": {"policy": "uniform", "repeat": 0.8}, "default": None, "tour": None}
 _INCURIOUS = {
-    **dict.fromkeys(("learners", "options", "policies")),
-    "signals": {"keen": None},
-    "demons": {"make": None},
+    **dict.fromkeys(("learners", "policies")),
+    "signals": dict.fromkeys(("keen", "keener")),
+    "demons": {"skills": None},
     "curiosity": {"measure": False},
 }
-_STRETCH_TICKS = 1000
+_STRETCH_TICKS, _SKILL_TRIAL_S = 1000, 20
 
 
 class Life(NamedTuple):
@@ -80,6 +82,17 @@ def live(simulation: Simulation, minutes: int, exam: Exam) -> Life:
     return Life(*map(np.array, zip(*rows, strict=True)), felt)
 
 
+def _best_skill_rattles(simulation: Simulation) -> float:
+    """A minute, under the one of its options that sounds the rattle most. Nothing is learned meanwhile."""
+    agent, truth, counts = simulation.core.agent, simulation.emulator.truth, []
+    skills = agent.blueprint.catalog.families["skills"]
+    for demon in range(skills.first, skills.first + skills.size):
+        before, agent.pilot = truth.rattles, Trial(agent.blueprint, [demon]).steer
+        list(ticks(simulation, _SKILL_TRIAL_S, frozen=True))
+        counts.append(truth.rattles - before)
+    return 60 * max(counts) / _SKILL_TRIAL_S
+
+
 def prepare(short: bool) -> Exam:
     return set_exam(robot("default", _EXAM_SEED), 10 if short else _EXAM_STATES)
 
@@ -87,7 +100,10 @@ def prepare(short: bool) -> Exam:
 def measure(seed: int, short: bool, exam: Exam) -> dict[str, float]:
     quarter = 1 if short else 15
     lives = {"tour": live(robot("tour", seed), quarter, exam)}
-    lives["curious"] = live(robot("curious", seed), 2 * quarter, exam)
+    simulation = robot("curious", seed)
+    lives["curious"] = live(simulation, 2 * quarter, exam)
+    figures = {"skills_replaced": np.count_nonzero(simulation.core.agent.weeding.questions.targets)}
+    figures["best_skill_rattles"] = _best_skill_rattles(simulation)
     for control in CONTROLS:
         simulation = robot(control, seed)
         if control == "random_reward":
@@ -95,13 +111,13 @@ def measure(seed: int, short: bool, exam: Exam) -> dict[str, float]:
             simulation.core.agent.curiosity.meter.step = lambda *_, numbers=numbers: next(numbers)
         lives[control] = live(simulation, 4 * quarter, exam)
 
-    figures = {}
     for name, life in lives.items():
         for minutes in (m for m in (quarter, 2 * quarter, 4 * quarter) if m <= len(life.errors)):
             figures[f"{name}_{minutes}"] = life.errors_after(minutes).mean()
         last = life.errors_after(len(life.errors))
         figures |= {f"{name}_{thing}": error for thing, error in zip(THINGS, last, strict=True)}
         figures[f"{name}_most_rattles"] = life.rattles[: 2 * quarter].max()
+        figures[f"{name}_rattles"] = life.rattles[: 2 * quarter].sum()
         figures |= {f"{name}_bumped": life.bumped.mean(), f"{name}_in_noise": life.in_noise.mean()}
     curious, tour = figures[f"curious_{2 * quarter}"], figures[f"tour_{quarter}"]
     for control in CONTROLS:

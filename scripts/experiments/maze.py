@@ -15,6 +15,7 @@ from robotd.horde.horde import Horde
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.tasks import Task
 
+SEEDS = range(6001, 6011)
 TARGETS = [
     Target("error_over_uniform", "<=", 2 / 3),
     Target("curious_on_noise", "<=", 0.25),
@@ -36,8 +37,8 @@ _STEPS, _EXAM_EVERY = 20_000, 100
 _CELLS = [(row, col) for row, line in enumerate(_MAZE) for col, mark in enumerate(line) if mark != "#"]
 _SENSES = ["cell", "arrived", *(f"{what}{goal}" for what in ("way", "paid") for goal in _GOALS)]
 _FIXED_STEP = {"rate": 0.1, "shared": 0}
-# That of config/curious.yaml. What is paid on arrival shows in the motives up to two ticks later.
-_LEARNER = {"kind": "automaton", "rate": 0.1, "penalty": 0.002, "explore": 0.2, "delay_s": 0.2}
+# The kind of config/curious.yaml, slowed for 2,500 noisy trials. Its motives show a payment two ticks late.
+_LEARNER = {"kind": "bandit", "rate": 0.01, "doubt": 0.25, "explore": 0.25, "delay_s": 0.2}
 
 
 def _config(motive: str, learning: dict[str, float]) -> str:

@@ -12,7 +12,7 @@ from robotd.offline.simulate import Simulation
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import simulation_of, ticks
 
-SEEDS = range(3001, 3011)
+SEEDS = range(6001, 6011)
 TARGETS = [
     Target("time_ratio", "<=", 1 / 3),
     # Without this, a planner that had learned little would have little to regain.
@@ -20,21 +20,21 @@ TARGETS = [
 ]
 CHANGE_MINUTE, LONGEST_MINUTES, RUN, REGAINED = 40, 90, 10, 0.9
 
-# The best, by deliveries over 130 minutes, of a random search in a model of the options' outcomes.
+# The best, by deliveries over 130 minutes, of a random search of 26 on the emulator.
 ACTOR_CRITIC = {
     "kind": "actor-critic",
     "model": None,
     "over": ["north", "south", "east", "west"],
     "reward": "paid",
     "rate": 0.5,
-    "critic_rate": 1,
+    "critic_rate": 0.5,
     "beta": 0.001,
-    "lambda": 0.8,
+    "lambda": 0.6,
     "doubt": 0.2,
 }
 ITS_FEATURES = [
     {"tiles": {"heading": [0, 6.2832]}},
-    {"tiles": {"column": [0, 4], "row": [0, 4], "loaded": [0, 1]}, "bins": [5, 5, 2]},
+    {"tiles": {"column": [0, 4], "row": [0, 4], "loaded": [0, 1]}, "tilings": 32, "bins": [5, 5, 2]},
 ]
 _SHORTEST_WAY = [{"if": "column > 0", "do": "west"}, {"if": "loaded", "do": "north"}, {"do": "south"}]
 

@@ -23,7 +23,7 @@ from robotd.scoring.trials import ACTUAL, OPEN, PREDICTED, Trial
 from scripts.experiments.support.figures import Target
 from scripts.experiments.support.robots import configured, run, simulation_of
 
-SEEDS = range(3001, 3011)
+SEEDS = range(6001, 6011)
 TARGETS = [Target("useful_ratio", ">=", 2), Target("unweeded_touched", "<=", 0, every_seed=True)]
 HOURS, STARTS = 2 / 3, 80
 USEFUL_ABOVE, ALIKE_ABOVE, FEWEST_TRIALS = 0.3, 0.95, 20

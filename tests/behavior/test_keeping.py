@@ -22,9 +22,10 @@ models:
     reward: speed
     state: [{tiles: {speed: [0, 200]}, tilings: 1, bins: 3}]
 learners:
-  top: {kind: automaton, over: [actor, crew, plan], reward: speed, hold_s: 0.3}
+  top: {kind: automaton, over: [actor, crew, plan, many], reward: speed, hold_s: 0.3}
   actor: {kind: actor-critic, over: [cruise, right, stop], reward: speed}
   crew: {kind: team, reward: judge.error, delay_s: 0.1}
+  many: {kind: bandit, over: [cruise, right], reward: speed}
   judge: {kind: critic, reward: speed}
   plan: {kind: planner, model: world}
 behavior: {policy: top}
@@ -33,7 +34,11 @@ demons: {ahead: {pi: actor, beta: 0.05, z: speed}}
 
 
 def learned(agent):
-    parts = (part for part in agent.states.by_prefix.values() if part.name in agent.learners.by_name)
+    parts = (
+        part
+        for part in agent.states.by_prefix.values()
+        if part.name.partition("'")[0] in agent.learners.by_name
+    )
     return {part.name: {name: array.tolist() for name, array in part.learned.items()} for part in parts}
 
 
@@ -50,7 +55,7 @@ def test_a_restart_resumes_every_learner(tmp_path):
     fresh = Run(tmp_path / "fresh", ALL, seed=1).close()
     was, now, new = (learned(run.core.agent) for run in (first, second, fresh))
     assert now == was
-    assert len(now) == 5 and all(now[name] != new[name] for name in now)
+    assert len(now) == 7 and all(now[name] != new[name] for name in now)
     second.run(3).close()
     assert replayed(second.files[-1:]) == learned(second.core.agent)
 
@@ -95,5 +100,12 @@ def test_nonsense_from_a_file_cannot_index_out_of_bounds(tmp_path):
         for name, array in {**learner.learned, **learner.transient}.items():
             if name.split("_")[0] in ("newest", "features", "waiting", "memo", "memos", "judged", "plan"):
                 array[:] = 10**9
+    agent.learners.by_name["plan"].record.transient["under_way"][:2] = 10**9
     Loader(agent).finish({})
-    assert run.run(2).close().core.agent.learners.status()["top"]["choice"] in (None, "actor", "crew", "plan")
+    assert run.run(2).close().core.agent.learners.status()["top"]["choice"] in (
+        None,
+        "actor",
+        "crew",
+        "plan",
+        "many",
+    )

@@ -36,6 +36,18 @@ def test_the_automaton_follows_the_lectures_rule():
     assert p == pytest.approx([0.46, 0.296, 0.244])
 
 
+def test_a_bandit_sorts_many_choices_in_a_few_trials_each_and_follows_a_change():
+    def best_shares(kind):
+        text = f"features: []\nlearners: {{it: {{kind: {kind}, reward: r}}}}\n"
+        task = Task(text + "behavior: {policy: it, decide_every: 1, explore: 0}", ["r"], [*"abcdefghijkl"], 0)
+        chosen = [0]
+        for tick, noise in enumerate(np.random.default_rng(0).normal(0, 0.4, 1500)):
+            chosen.append(task.step(noise + (chosen[-1] == (3 if tick < 500 else 8))))
+        return np.mean(np.equal(chosen[60:160], 3)), np.mean(np.equal(chosen[1000:], 8))
+
+    assert min(best_shares("bandit")) > 0.85 > 0.4 > best_shares("automaton")[0]
+
+
 STACKED = """
 policies:
   mostly_a: {a: 0.7, c: 0.3}

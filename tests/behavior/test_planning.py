@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from robotd.behavior import planner
+from robotd.behavior.track_record import DURATION, ENDS, REWARD
 from robotd.compiler.option_models import elements_of
 from robotd.parts import Deadline
 from scripts.experiments.support import option_mdps
@@ -22,7 +23,9 @@ def test_backups_through_exact_models_are_dynamic_programming(seed):
         np.dstack([np.ones_like(models.reward), *models]).transpose(1, 0, 2).astype(np.float32, order="C")
     )
     memory = (np.eye(mdp.n_states, dtype=np.float32), outcomes, options.may_start.T.copy())
-    planner.back_up(plan, evaluation, *memory, 50_000, 0.3, 0.0, seed)
+    planner.back_up(
+        plan, evaluation, *memory, np.zeros(models.reward.shape), 50_000, 0.3, 0.0, planner.NO_HOPE, seed
+    )
     assert evaluation - evaluation.mean() == pytest.approx(exact.values, abs=1e-4)
     assert plan["gain"].item() == pytest.approx(exact.gain, abs=1e-4)
 
@@ -90,16 +93,14 @@ behavior: {policy: it, decide_every: 1}
 @pytest.mark.parametrize("method", ["", "rate: 0.1"])
 def test_a_young_model_is_unbiased_and_knows_where_it_has_not_been(method):
     text = (CORRIDOR % "home, onward").replace("rate: 0.1", method).replace("reward: cell == 7", "reward: 3")
-    task = Task(text, ["cell"], ["home", "onward"], 1)
+    task = Task(text.replace("policy: it", "policy: uniform"), ["cell"], ["home", "onward"], 1)
     for _ in range(12 if method else 60):  # With adapting steps, a demon only watches its first 48 ticks.
         task.step(0)
     it = task.agent.learners.by_name["it"]
-    tried = it.learned["outcomes"][0, :, planner.ENDS].argmax()
-    assert it.learned["outcomes"][0, tried, [planner.REWARD, planner.DURATION]] == pytest.approx(
-        [6, 2], rel=0.1
-    )
+    tried = it.learned["outcomes"][0, :, ENDS].argmax()
+    assert it.learned["outcomes"][0, tried, [REWARD, DURATION]] == pytest.approx([6, 2], rel=0.1)
     task.step(5)
-    assert not it.learned["outcomes"][1, :, planner.ENDS].any()
+    assert not it.learned["outcomes"][1, :, ENDS].any()
 
 
 @pytest.mark.parametrize("method", ["", "rate: 0.1"])
@@ -114,6 +115,38 @@ def test_the_planner_finds_a_far_reward_through_given_or_learned_options(options
         action = task.step(cells[-1])
         cells.append((cells[-1] + 1) % 8 if action else max(cells[-1] - 1, 0) % 6)
     assert cells[-1000:].count(7) > 95  # of 125 at best
+
+
+def test_a_planner_finds_a_reward_that_has_moved_to_where_it_has_long_not_been():
+    """From the middle of a row of 11 cells, one end pays, and later the other."""
+    tiles = "[{tiles: {cell: [0, 10]}, tilings: 1, bins: 11}]"
+    text = f"""
+features: {tiles}
+models: {{m: {{options: [west, east], beta: 1, reward: paid, state: {tiles}}}}}
+learners: {{it: {{kind: planner, model: m, explore: 0}}}}
+behavior: {{policy: it, decide_every: 1, explore: 0}}
+"""
+    task, cell, paid = Task(text, ["cell", "paid"], ["west", "east"], 1), 5, [False]
+    for tick in range(2400):
+        cell += 2 * task.step(cell, paid[-1]) - 1
+        paid.append(cell == (0 if tick < 2000 else 10))
+        cell = 5 if cell in (0, 10) else cell
+    assert min(sum(paid[1800:2000]), sum(paid[2200:])) > 35  # of 40 at best
+
+
+def test_a_planner_heeds_features_that_its_state_leaves_out():
+    """The cue says which action pays. By the state alone, each does half of the time."""
+    text = """
+features: [{tiles: {cue: [0, 1]}, tilings: 1, bins: 2}]
+models:
+  m: {options: [a, b], beta: 1, reward: paid, state: [{tiles: {0 * cue: [0, 1]}, tilings: 1, bins: 2}]}
+learners: {it: {kind: planner, model: m}}
+behavior: {policy: it, decide_every: 1}
+"""
+    task, paid = Task(text, ["cue", "paid"], ["a", "b"], 1), [False]
+    for cue in np.random.default_rng(0).integers(2, size=3000):
+        paid.append(task.step(cue, paid[-1]) == cue)
+    assert np.mean(paid[2000:]) > 0.9
 
 
 def test_a_planner_asks_about_what_a_learned_option_would_do_in_this_state():
@@ -144,7 +177,7 @@ def test_a_member_of_a_greedy_family_is_an_option_with_its_own_end():
     member = spec.choices.index("far[goal=cell == 7,beta=0.3]")
     for cell, beta in ((3, 0.3), (7, 1)):
         task.step(cell)
-        modelled = task.agent.horde.beta[blueprint.bank_of(spec.demons[member, planner.ENDS])]
+        modelled = task.agent.horde.beta[blueprint.bank_of(spec.demons[member, ENDS])]
         assert (values[spec.registers.endings[member]], modelled) == (beta, beta)
 
 
@@ -188,5 +221,5 @@ def test_an_evaluation_that_diverges_starts_again():
     plan, evaluation = np.zeros(1, planner.PLAN), np.zeros(1)
     plan["remembered"] = 1
     memory = (np.ones((1, 1), np.float32), np.array([[[1, 1, 1, 2]]], np.float32), np.ones((1, 1), bool))
-    planner.back_up(plan, evaluation, *memory, 2000, 0.3, 0.0, 0)
+    planner.back_up(plan, evaluation, *memory, np.zeros((1, 1)), 2000, 0.3, 0.0, planner.NO_HOPE, 0)
     assert plan["resets"].item() > 0 and np.isfinite(evaluation).all()

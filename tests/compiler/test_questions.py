@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from robotd.compiler.questions import mentioning, question_of
-from robotd.curiosity.weeding import Questions, with_own_questions
+from robotd.curiosity.questions import Questions, with_own_questions
 from tests.support.agents import blueprint_of
 
 USUAL = "Under its usual behavior, "

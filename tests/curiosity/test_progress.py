@@ -106,13 +106,26 @@ def test_units_do_not_matter():
     assert progress[0] > 0.01 and progress.tolist() == pytest.approx([progress[0]] * 3, rel=0.01)
 
 
-def test_the_same_progress_counts_for_more_where_the_robot_has_seldom_been():
+def test_a_new_tile_promises_progress_until_it_is_familiar_under_any_action():
     def felt(looks):
         *_, (horde, meter, _, _) = measured(ticks=1)
-        meter.cells["looks"], meter.cells["level"], meter.cells["queued"] = looks, 1.0, 1
+        meter.cells["level"], meter.cells["queued"], meter.clock["promise"] = 1.0, 1, 2.0
+        meter.cells["looks"] = np.tile(looks, 12)
         return meter.step(horde, 0)
 
-    assert [felt(looks) for looks in (9, 29, 2999)] == pytest.approx([10, 2, 1], rel=0.001)
+    by_action = (0, 0, 0), (18, 0, 0), (0, 9, 9), (999, 999, 999)
+    assert [felt(looks) for looks in by_action] == pytest.approx([101, 7.25, 7.25, 1], rel=0.001)
+
+
+def test_the_same_drift_is_less_progress_beside_larger_errors():
+    demons = "demons: {d: {beta: 1, z: [wall + ir_left, wall + ir_right]}}"
+    rig = Rig(ONE_STATE.replace("0.003", "0.01") + demons)
+    for tick in range(6000):  # Both reach the same extremes, so that their scales are equal.
+        rig.step(wall=tick / 100, ir_left=100 * (tick == 0), ir_right=100 * (tick == 0) or 40 * (-1) ** tick)
+    calm, noisy = (
+        rig.agent.curiosity.progress[rig.slot(f"d[z=wall + ir_{side}]")] for side in ("left", "right")
+    )
+    assert calm > 3 * noisy > 0
 
 
 def test_curiosity_comes_one_tick_late():

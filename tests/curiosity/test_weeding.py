@@ -7,6 +7,7 @@ import pytest
 
 from robotd.cli.main import main
 from robotd.config.loader import parse_config
+from robotd.curiosity.weeding import VERDICTS
 from robotd.errors import InputError
 from robotd.offline.check.ask import as_yaml
 from robotd.offline.replay.command import Replay, replay
@@ -112,6 +113,39 @@ def test_a_greedy_demon_that_is_only_a_learners_choice_is_replaced():
         "policies: {mine: {it: 0.5, 'p[z=random0]': 0.5}}"
     )
     assert replaced(weeded("", 1, rig=rig), "p") == [False, True]
+
+
+def test_of_options_that_have_no_score_only_those_that_a_learner_favors_stay():
+    """Their questions are too long for a score. The learner is paid for following the first."""
+    rig = Rig(
+        f"{WAVE.replace('uniform', 'it').replace('round_s: 10', 'round_s: 2')}"
+        f"demons: {{p: {pool_of('wall', count=2, more=', pi: greedy').replace('0.2', '0.0001')}}}\n"
+        "learners: {it: {kind: bandit, reward: 'it.p[z=random0]', over: [p], explore: 0.3, hold_s: 0.1}}"
+    )
+    while not any(replaced(rig, "p")) and rig.agent.steps < 4000:
+        rig.step(wall=rig.agent.steps % 7)
+    assert replaced(rig, "p") == [False, True] and rig.agent.steps > 1500
+    assert rig.agent.weeding.verdicts[rig.slot("p[z=random1]")] == -VERDICTS.index("unwanted")
+    tries = rig.agent.learners.by_name["it"].tries
+    assert tries.min() < 1.1 and tries.max() > 5
+
+
+def test_single_targets_rise_and_then_fall_with_each_signal():
+    signals = "{wall: [0, 100], ir_left: [50, 250]}"
+    rig = Rig(f"demons: {{p: {{beta: 1, z: {{random: 5, singly: true, of: {signals}}}}}}}")
+    rig.step(wall=20, ir_left=200)
+    z = rig.agent.horde.z[[rig.blueprint.target_of(demon) for demon in range(4)]]
+    assert [*sorted(z[:2]), *sorted(z[2:])] == pytest.approx([0.2, 0.75, 0.125, 0.4])
+
+
+def test_new_options_are_ones_that_the_behavior_can_teach():
+    pool = "{pi: {random: 20, of: {wall: [0, 200]}}, beta: 0.5, z: cliff, weed: true}"
+    rig = Rig(WAVE.replace("uniform", "left") + f"demons: {{p: {pool}}}")
+    policies, left = rig.agent.blueprint.policies, rig.blueprint.actions.index("left")
+    before = policies.shares[-20:, 0, left].mean()
+    weeded("", 1, wall=lambda tick: 0, rig=rig)
+    assert all(rig.agent.weeding.questions.options)
+    assert before < 0.3 < 0.5 < policies.shares[-20:, 0, left].mean()
 
 
 @pytest.mark.parametrize("pi", ["behavior", "forward", "greedy"])
@@ -229,6 +263,7 @@ def test_ask_reads_the_saved_pool(evolved, tmp_path, monkeypatch, capsys):
     [
         ("{beta: 0.1, z: bump, weed: true}", "only generated"),
         ("{beta: 0.1, z: {random: 2}, r: [1, 2], weed: true}", "single value"),
+        ("{pi: {random: 2, singly: true}, z: bump}", "singly is for generated targets"),
         ("{beta: 0.1, z: {random: 1025}, weed: true}", "at most 1,024"),
         ("{pi: {random: 101}, z: {random: 1000}, weed: true}", "limit is 100,000"),
     ],

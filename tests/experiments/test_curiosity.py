@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
+from robotd.compiler.questions import question_of
+from robotd.scoring.trials import Trial
 from scripts.experiments import curious, maze
 from scripts.experiments.support.flat import THINGS
-from scripts.experiments.support.robots import simulation_of, ticks
+from scripts.experiments.support.robots import run, simulation_of, ticks
 from scripts.experiments.support.tasks import Task
 
 LISTENER = """
@@ -32,14 +34,27 @@ def test_a_curious_learner_prefers_what_it_can_learn_to_noise_and_to_silence(see
     assert np.mean(np.equal(chosen[6000:], 1)) > 0.75
 
 
-def test_the_curious_robot_is_keen_only_if_its_demons_learn():
-    def keen_share(**changes):
+def test_the_curious_robot_plays_only_if_its_demons_learn():
+    def playing_share(**changes):
         simulation = simulation_of("curious", 1, **changes)
         agent = simulation.core.agent
-        return np.mean([agent.machine.values[agent.blueprint.signals["keen"]] for _ in ticks(simulation, 60)])
+        play = agent.learners.by_name["play"].registers.influence
+        return np.mean([agent.machine.values[play] for _ in ticks(simulation, 60)])
 
-    assert keen_share() > 0.1
-    assert keen_share(demons={"after": {"interest": 0}, "make": {"interest": 0}}) == 0
+    assert playing_share() > 0.1
+    assert playing_share(demons={"after": {"interest": 0}, "skills": {"interest": 0}}) == 0
+
+
+def test_the_curious_robot_learns_options_that_travel_and_that_sound_the_rattle():
+    simulation = run(simulation_of("curious", 1), 480)
+    agent, truth = simulation.core.agent, simulation.emulator.truth
+    blueprint, chances = agent.blueprint, agent.learners.status()["travel"]["chances"]
+    asks = {name: question_of(blueprint, blueprint.catalog.find(name)).caption for name in chances}
+    assert "speed" in asks[max(chances, key=chances.get)]
+    (loud,) = (name for name, caption in asks.items() if "dirt" in caption)
+    rattles, agent.pilot = truth.rattles, Trial(blueprint, [blueprint.catalog.find(loud)]).steer
+    run(simulation, 20)
+    assert truth.rattles - rattles >= 10  # Random actions take minutes for as many.
 
 
 def test_the_flats_exam_tells_a_robot_that_has_met_its_things_from_one_that_has_not():

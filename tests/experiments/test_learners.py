@@ -43,4 +43,5 @@ def test_model():
 def test_plan():
     assert plan.recovery(iter([*range(20, 40), *range(45, 55, 2), *range(55, 70)])) == (1, 13)
     assert plan.best_rate([*plan.deliveries(plan.scripted(1), minutes=5)]) > 0.2
-    assert run(plan.rival(1), 5).core.learning and run(plan.courier(1), 5).core.learning
+    assert run(plan.rival(1), 5).core.learning
+    assert plan.best_rate([*plan.deliveries(plan.courier(1), minutes=20)]) > 1.5

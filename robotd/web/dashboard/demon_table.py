@@ -11,7 +11,8 @@ from robotd.compiler.build import build_for_hardware
 from robotd.compiler.catalog import GENERATED_LABEL, Axis, Catalog, Family
 from robotd.compiler.questions import Question, mentioning, question_of
 from robotd.config.loader import parse_config
-from robotd.curiosity.weeding import VERDICTS, Questions, with_own_questions
+from robotd.curiosity.questions import Questions, with_own_questions
+from robotd.curiosity.weeding import VERDICTS
 from robotd.daemon.telemetry import DEMON_COLUMNS
 from robotd.robot.hardware import hardware_from_json
 
