@@ -192,6 +192,11 @@ class Blueprint:
     def target_of(self, demon: int) -> int:
         return int(self.banks.target_of(self.slot_of[demon]))
 
+    def greedy_choices(self, learner: LearnerSpec) -> list[tuple[int, int]]:
+        """The number and the slot of each choice that is a greedy demon."""
+        demons = enumerate(map(self.catalog.find, learner.choices))
+        return [(choice, int(self.slot_of[demon])) for choice, demon in demons if demon is not None]
+
     def slot_name(self, slot: int) -> str:
         return self.catalog.name(int(self.demon_at[slot]))
 

@@ -39,10 +39,10 @@ class Learners(Part):
                 name, key = f"{spec.name}'s track record", key_of("track record", spec.key)
                 self.states.append(State(name, key, one.record.learned, one.record.transient))
         self._greedy_choices = [
-            (one, choice, blueprint.slot_of[demon])
+            (one, choice, slot)
             for spec, one in pairs
-            for choice, demon in enumerate(map(blueprint.catalog.find, spec.choices))
-            if demon is not None and isinstance(one, Bandit)
+            if isinstance(one, Bandit)
+            for choice, slot in blueprint.greedy_choices(spec)
         ]
         self._read = [(spec.reports, learner.reports) for spec, learner in pairs if spec.reports.max() >= 0]
         self._planners = [
@@ -146,8 +146,8 @@ def _build(spec: LearnerSpec, shape: Shape, decide_every: int, seed: int, ask: A
     if kind == "automaton":
         return Automaton(spec.registers, **given, **judged)
     if kind == "bandit":
-        keen = {name: setting(name) for name in ("optimism", "doubt")}
-        return Bandit(spec.registers, delay_decisions=spec.delay_decisions, **given, **keen)
+        caution = {name: setting(name) for name in ("optimism", "doubt")}
+        return Bandit(spec.registers, delay_decisions=spec.delay_decisions, **given, **caution)
     if kind in ("search-unit", "team"):
         return Team(spec.registers, hidden=setting("hidden") or 0, **seeing, **judged)
     if kind == "planner":

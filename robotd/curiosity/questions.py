@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from robotd.arrays import Floats, Indices, Integers, Singles
+from robotd.arrays import Floats, Indices, Integers
 from robotd.compiler.blueprint import Blueprint
-from robotd.compiler.horde_inputs import UNUSED, Options, random_options, target_draws, targets_from
+from robotd.compiler.horde_inputs import UNUSED, Options, Palette, random_options, target_draws, targets_from
 
 _DRAW_BITS, _NUMBER_BITS = 10, 26
 _SHIFTS = _DRAW_BITS * np.arange(5)
@@ -55,8 +55,8 @@ class Questions:
     def pose_options(self, chosen: Integers) -> None:
         banks, policies = self._pool.banks[chosen], self._blueprint.policies
         banks = banks[banks["option_row"] != UNUSED]
-        rows = banks["option_row"]
-        policies.rules[rows], policies.shares[rows] = self._options(banks, self.options[banks["first_slot"]])
+        rows, codes = banks["option_row"], self.options[banks["first_slot"]]
+        policies.rules[rows], policies.shares[rows] = self._options(self._pool.palette, banks, codes)
 
     def new_target(self, chances: Floats, parents: Integers) -> int:
         """From six numbers in [0, 1): a random target, a parent's shifted, or one signal of each of two."""
@@ -71,11 +71,11 @@ class Questions:
         levels = np.clip(draws * 2**_DRAW_BITS, 0, 2**_DRAW_BITS - 1).astype(np.int64)
         return _REPLACED + int((levels << _SHIFTS).sum())
 
-    def new_option(self, bank: int, chances: Floats, parents: Integers, seen: Singles, taken: Indices) -> int:
+    def new_option(self, bank: int, chances: Floats, parents: Integers, seen: Floats, taken: Indices) -> int:
         """Of several candidates, the one that the robot's recent actions would have taught the most.
 
         A row of three `chances` makes a random option, or one that acts or ends as a parent's does.
-        The robot has `taken` these actions after it had `seen` those values, by register.
+        The robot has `taken` these actions after it had `seen` those values of the pool's palette.
         """
         numbers = 1 + (chances[:, :2] * (2**_NUMBER_BITS - 1)).astype(np.int64)
         if len(parents):
@@ -83,16 +83,17 @@ class Questions:
             inherited = (3 * chances[:, 2:]).astype(np.int64) == np.arange(2)
             numbers = np.where(inherited, self._numbers(kin, self.options[kin["first_slot"]]).T, numbers)
         codes = numbers[:, 0] << _NUMBER_BITS | numbers[:, 1]
-        rules, shares = self._options(self._pool.banks[np.full(len(codes), bank)], codes)
+        columns = self._pool.palette._replace(registers=np.arange(seen.shape[1], dtype=np.int32))
+        rules, shares = self._options(columns, self._pool.banks[np.full(len(codes), bank)], codes)
         above, ended = (seen[:, rules["signals"]] > rules["levels"]).transpose(2, 0, 1)
         followed = shares[np.arange(len(codes)), above.astype(np.intp), taken[:, None]] * ~ended
         return int(codes[followed.sum(axis=0).argmax()])
 
-    def _options(self, banks: NDArray[np.void], codes: Integers) -> Options:
+    def _options(self, palette: Palette, banks: NDArray[np.void], codes: Integers) -> Options:
         window = banks["option_start"][:, None], banks["option_count"][:, None]
         n_actions = len(self._blueprint.actions)
         acts, ends = (
-            random_options(self._pool.palette, banks["option_seed"], numbers, n_actions, window)
+            random_options(palette, banks["option_seed"], numbers, n_actions, window)
             for numbers in self._numbers(banks, codes)
         )
         for field in ("signals", "levels"):

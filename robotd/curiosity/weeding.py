@@ -68,13 +68,10 @@ def _rival_starts(blueprint: Blueprint, pool: Pool) -> Integers:
 def _offers(blueprint: Blueprint, slots: Slots) -> Integers:
     """Of each member that a learner may choose: the member, the register of its chance, and of how many."""
     found = [
-        (member, chance, len(spec.choices))
+        (member, spec.registers.chances[choice], len(spec.choices))
         for spec in blueprint.learners
-        for demon, chance in zip(
-            map(blueprint.catalog.find, spec.choices), spec.registers.chances, strict=True
-        )
-        if demon is not None
-        for member in np.flatnonzero(slots == blueprint.slot_of[demon])
+        for choice, slot in blueprint.greedy_choices(spec)
+        for member in np.flatnonzero(slots == slot)
     ]
     return np.array(found, np.int64).reshape(-1, 3).T
 
@@ -105,10 +102,10 @@ class Weeding(Part):
         self.traits = {**posed, "merit": self.merit, "most_left": self._most_left, "kept": self.kept}
 
         self._samples = np.zeros((SAMPLES, len(self._slots)), np.float32)
-        self._offered, self._chances, self._rival_choices = _offers(blueprint, self._slots)
-        # At the same moments: the registers that options draw on or that hold those chances, and the action.
-        last = max(self._pool.palette.registers.max(), self._chances.max(initial=0))
-        self._seen = np.zeros((SAMPLES, last + 1), np.float32)
+        self._offered, chances, self._rival_choices = _offers(blueprint, self._slots)
+        # At the same moments: those chances and then the pool's palette, and the action.
+        self._sampled = np.concatenate([chances, self._pool.palette.registers])
+        self._seen = np.zeros((SAMPLES, len(self._sampled)))
         self._taken = np.zeros(SAMPLES, np.int32)
         self._strays = self._slots[:0]
         self._tally: Counter[str] = Counter()
@@ -142,7 +139,7 @@ class Weeding(Part):
         if (member := self._tick - self._every * SAMPLES - 1) < 0:
             if not phase:
                 np.take(agent.horde.predictions, self._slots, out=self._samples[sample - 1], mode="clip")
-                self._seen[sample - 1] = agent.machine.values[: self._seen.shape[1]]
+                self._seen[sample - 1] = agent.machine.values[self._sampled]
                 self._taken[sample - 1] = agent.choice.action
         elif member < len(self._slots):
             self._tend(agent, member)
@@ -163,11 +160,13 @@ class Weeding(Part):
         self.questions.pose_options(np.arange(len(banks)))
 
     def prepare_to_inherit(self, old: "Weeding | None", heirs: Slots, sources: Slots) -> Iterator[None]:
-        """At a reload that leaves the pool's members and their banks alone, the round goes on."""
+        """At a reload that leaves the pool's members, banks and learners alone, the round goes on."""
         if old and old._every == self._every and len(heirs):
             at = np.searchsorted(heirs, self._slots).clip(max=len(heirs) - 1)
             self._inherits_round = (
                 np.array_equal(self._pool.banks["size"], old._pool.banks["size"])
+                and np.array_equal(self._pool.palette.lows, old._pool.palette.lows)
+                and np.array_equal(self._offered, old._offered)
                 and np.array_equal(heirs[at], self._slots)
                 and np.array_equal(sources[at], old._slots)
             )
@@ -176,6 +175,7 @@ class Weeding(Part):
     def inherit(self, old: "Weeding") -> None:
         if self._inherits_round:
             self._samples, self._tally, self._tick = old._samples, old._tally, old._tick
+            self._seen, self._taken = old._seen, old._taken
             self.verdicts[self._slots], self.last_round = old.verdicts[old._slots], old.last_round
 
     def _tend(self, agent: AgentView, member: int) -> None:
@@ -193,7 +193,7 @@ class Weeding(Part):
             self._tally["options"] += 1
             chances, parents = self._breed(bank, agent.steps, 1, 3 * OPTION_CANDIDATES)
             candidates = self._bank_of[member], chances.reshape(-1, 3), parents
-            option = self.questions.new_option(*candidates, self._seen, self._taken)
+            option = self.questions.new_option(*candidates, self._seen[:, len(self._offered) :], self._taken)
             self._replace(agent, member, 0, option)
 
     def _option_has_failed(self, bank: np.void) -> bool:
@@ -223,8 +223,9 @@ class Weeding(Part):
             return "kept"
         if rounds < SCORED:
             return "unjudged"
-        offers = self._offered == member
-        if (self._seen[:, self._chances[offers]].mean(axis=0) > self._rival_choices[offers] ** -0.5).any():
+        offers = np.flatnonzero(self._offered == member)
+        # Favored: well above an even chance, which leaves room for a few favorites among many.
+        if (self._seen[:, offers].mean(axis=0) > self._rival_choices[offers] ** -0.5).any():
             return "kept"
         if record.is_constant(sums)[0] or (self._samples[:, member] == self._samples[-1, member]).all():
             return "constant"
@@ -232,7 +233,7 @@ class Weeding(Part):
             merit = np.fmax(merit, lead)
         grown = rounds >= GROWN
         if np.isnan(merit):
-            if offers.any() and rounds >= OFFERED:
+            if len(offers) and rounds >= OFFERED:
                 return "unwanted"
             # A target is not to blame if the behavior seldom keeps to its policy.
             return "untestable" if grown and record.is_followed(sums)[0] else "untested"
