@@ -233,7 +233,9 @@ class Planner(Learner):
         if not since:  # The models have learned since a state was last seen.
             row = refreshes % remembered
             self._expect(self._features[row], self._policies[row])
-            self.record.fill_untried(row, self._modelled, self._outcomes[row])
+            first = _find(self._elements, row, self._elements[row])  # Version 1 has several rows a state.
+            self._outcomes[row] = self._outcomes[first]
+            self.record.fill_untried(first, self._modelled, self._outcomes[row])
         count: int = min(most, BACKUPS_PER_REFRESH - since, 1 + OUTCOMES_PER_THOUGHT // self._modelled.size)
         memory = (self._elements, self._outcomes, self._allowed, self.record.tried)
         back_up(self.plan, self.evaluation, *memory, count, self._rate, *self._bonuses(), self._seed)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from robotd.arrays import Floats, Indices, Mask, Records
 from robotd.behavior.learner import (
+    ENDLESS_TICKS,
     ERROR,
     FIRST_FREE_DRAW,
     NEGLIGIBLE,
@@ -201,6 +202,11 @@ class Bandit(Reinforced):
         self._rate, self._optimism, self._doubt = rate, optimism, doubt
         self._usual, self.means, self.tries = np.zeros(1, USUAL), *np.zeros((2, self.n_choices))
         self.learned |= {"usual": words(self._usual), "means": self.means, "tries": self.tries}
+
+    def mend(self) -> None:
+        super().mend()
+        for array in (self._usual.view(np.float64), self.means, self.tries):
+            array[:] = np.nan_to_num(array).clip(0, ENDLESS_TICKS)
 
     def _prefer(self, values: Floats, active: Indices, step: int) -> None:
         known = (self._usual, self.means, self.tries)

@@ -22,11 +22,13 @@ HOPE = 0.7
 DISAPPOINTED_TRIALS = 2
 # A try is forgotten over so many trials for each option and element.
 FORGETTING = 5
-OUTCOMES, REWARDS = range(2)  # the two counts of an option's tries in a state
+LARGEST_SINGLE = 1e30
+# An option's tries in a state are counted for its elements, and for its reward with its duration.
+OUTCOMES, REWARDS = range(2)
 
-# Means by trial. `product` over `square` is the share of the record's lead over the model that came true.
+# Of trials. `product` over `square` is the share of the record's lead over the model that came true.
 LONG_RUN = np.dtype(
-    [(name, "f8") for name in ("trials", "reward", "recent_reward", "ticks", "product", "square")]
+    [(name, "f8") for name in ("trials", "reward", "recent_reward", "largest", "ticks", "product", "square")]
 )
 # Where the present trial began, what the model said it was worth, and how much more the record did.
 UNDER_WAY = np.dtype([("row", "i8"), ("choice", "i8"), ("promised", "f8"), ("lead", "f8")])
@@ -38,12 +40,16 @@ def _end_trial(
     worth: float,
 ) -> None:  # fmt: skip
     long_run, trial, course = long_runs[0], trials[0], courses[0]
+    # One wild reading must not have the planner search for its like for hours.
+    most = min(2 * long_run.largest or np.inf, LARGEST_SINGLE)
+    reward = min(max(course.trial_reward, -most), most)
+    long_run.largest = max(long_run.largest, abs(reward))
     disappointed = long_run.recent_reward < long_run.reward - (1 - HOPE) * abs(long_run.reward)
     long_run.trials = min(long_run.trials + 1, LONG_RUN_TRIALS)
-    long_run.reward += (course.trial_reward - long_run.reward) / long_run.trials + NEGLIGIBLE
+    long_run.reward += (reward - long_run.reward) / long_run.trials + NEGLIGIBLE
     long_run.ticks += (course.trial_ticks - long_run.ticks) / long_run.trials
     recent = min(long_run.trials, MOST_TRIALS)
-    long_run.recent_reward += (course.trial_reward - long_run.recent_reward) / recent + NEGLIGIBLE
+    long_run.recent_reward += (reward - long_run.recent_reward) / recent + NEGLIGIBLE
     if trial.choice == NO_CHOICE:
         return
     if abs(trial.lead) + abs(worth - trial.promised) < LARGEST_REWARD:
@@ -56,8 +62,8 @@ def _end_trial(
     counts[OUTCOMES] = min(counts[OUTCOMES] + 1, MOST_TRIALS)
     counts[REWARDS] = min(counts[REWARDS] + 1, DISAPPOINTED_TRIALS if disappointed else MOST_TRIALS)
     outcome[ENDS] = 1
-    outcome[REWARD] += (course.trial_reward - outcome[REWARD]) / counts[REWARDS]
-    outcome[DURATION] += (course.trial_ticks - outcome[DURATION]) / counts[OUTCOMES]
+    outcome[REWARD] += (reward - outcome[REWARD]) / counts[REWARDS]
+    outcome[DURATION] += (course.trial_ticks - outcome[DURATION]) / counts[REWARDS]
     for j in range(len(now)):
         outcome[FIRST_ELEMENT + j] += (now[j] - outcome[FIRST_ELEMENT + j]) / counts[OUTCOMES]
     for j in range(len(outcome)):

@@ -13,6 +13,7 @@ from robotd.arrays import Floats, Integers, Mask, Singles, Slots
 from robotd.compiler.blueprint import Blueprint
 from robotd.compiler.horde_inputs import UNUSED
 from robotd.compiler.layout import Pool
+from robotd.curiosity.choices import Choices
 from robotd.curiosity.questions import Questions
 from robotd.events import Event
 from robotd.hashing import key_of, uniforms
@@ -30,7 +31,7 @@ KEPT_DOWN_TO = 0.75  # of keep_above
 QUIET_BELOW = 0.25  # of the most that a kept demon has had to explain
 # Rounds for which a demon has been scored. Until it is grown, a low merit says little about its later one.
 SCORED, GROWN = 0.5, 2.5
-OFFERED = 7.5  # the same, for a learner's choice that has no score and has yet to be favored
+OFFERED = 7.5  # the same, for a learner's choice that has no score and has yet to be wanted
 HOPELESS_BELOW = 0.15  # the share of its stretches that finish, for an option that gets no second round
 _CANDIDATES = 16  # places that are tried in the search for good parents
 OPTION_CANDIDATES = 8
@@ -65,17 +66,6 @@ def _rival_starts(blueprint: Blueprint, pool: Pool) -> Integers:
     return np.append(pool.banks["first_member"][begins], len(pool.protected))
 
 
-def _offers(blueprint: Blueprint, slots: Slots) -> Integers:
-    """Of each member that a learner may choose: the member, the register of its chance, and of how many."""
-    found = [
-        (member, spec.registers.chances[choice], len(spec.choices))
-        for spec in blueprint.learners
-        for choice, slot in blueprint.greedy_choices(spec)
-        for member in np.flatnonzero(slots == slot)
-    ]
-    return np.array(found, np.int64).reshape(-1, 3).T
-
-
 class Weeding(Part):
     def __init__(self, agent: AgentView) -> None:
         blueprint = agent.blueprint
@@ -102,10 +92,9 @@ class Weeding(Part):
         self.traits = {**posed, "merit": self.merit, "most_left": self._most_left, "kept": self.kept}
 
         self._samples = np.zeros((SAMPLES, len(self._slots)), np.float32)
-        self._offered, chances, self._rival_choices = _offers(blueprint, self._slots)
-        # At the same moments: those chances and then the pool's palette, and the action.
-        self._sampled = np.concatenate([chances, self._pool.palette.registers])
-        self._seen = np.zeros((SAMPLES, len(self._sampled)))
+        self._choices = Choices(blueprint, self._slots, SAMPLES)
+        # At the same moments: the pool's palette, and the action.
+        self._seen = np.zeros((SAMPLES, len(self._pool.palette.registers)))
         self._taken = np.zeros(SAMPLES, np.int32)
         self._strays = self._slots[:0]
         self._tally: Counter[str] = Counter()
@@ -139,8 +128,9 @@ class Weeding(Part):
         if (member := self._tick - self._every * SAMPLES - 1) < 0:
             if not phase:
                 np.take(agent.horde.predictions, self._slots, out=self._samples[sample - 1], mode="clip")
-                self._seen[sample - 1] = agent.machine.values[self._sampled]
+                self._seen[sample - 1] = agent.machine.values[self._pool.palette.registers]
                 self._taken[sample - 1] = agent.choice.action
+                self._choices.sample(agent, sample - 1)
         elif member < len(self._slots):
             self._tend(agent, member)
         else:
@@ -166,7 +156,7 @@ class Weeding(Part):
             self._inherits_round = (
                 np.array_equal(self._pool.banks["size"], old._pool.banks["size"])
                 and np.array_equal(self._pool.palette.lows, old._pool.palette.lows)
-                and np.array_equal(self._offered, old._offered)
+                and np.array_equal(self._choices.members, old._choices.members)
                 and np.array_equal(heirs[at], self._slots)
                 and np.array_equal(sources[at], old._slots)
             )
@@ -175,7 +165,7 @@ class Weeding(Part):
     def inherit(self, old: "Weeding") -> None:
         if self._inherits_round:
             self._samples, self._tally, self._tick = old._samples, old._tally, old._tick
-            self._seen, self._taken = old._seen, old._taken
+            self._seen, self._taken, self._choices.samples = old._seen, old._taken, old._choices.samples
             self.verdicts[self._slots], self.last_round = old.verdicts[old._slots], old.last_round
 
     def _tend(self, agent: AgentView, member: int) -> None:
@@ -193,7 +183,7 @@ class Weeding(Part):
             self._tally["options"] += 1
             chances, parents = self._breed(bank, agent.steps, 1, 3 * OPTION_CANDIDATES)
             candidates = self._bank_of[member], chances.reshape(-1, 3), parents
-            option = self.questions.new_option(*candidates, self._seen[:, len(self._offered) :], self._taken)
+            option = self.questions.new_option(*candidates, self._seen, self._taken)
             self._replace(agent, member, 0, option)
 
     def _option_has_failed(self, bank: np.void) -> bool:
@@ -223,9 +213,7 @@ class Weeding(Part):
             return "kept"
         if rounds < SCORED:
             return "unjudged"
-        offers = np.flatnonzero(self._offered == member)
-        # Favored: well above an even chance, which leaves room for a few favorites among many.
-        if (self._seen[:, offers].mean(axis=0) > self._rival_choices[offers] ** -0.5).any():
+        if self._choices.is_wanted(member):
             return "kept"
         if record.is_constant(sums)[0] or (self._samples[:, member] == self._samples[-1, member]).all():
             return "constant"
@@ -233,7 +221,7 @@ class Weeding(Part):
             merit = np.fmax(merit, lead)
         grown = rounds >= GROWN
         if np.isnan(merit):
-            if len(offers) and rounds >= OFFERED:
+            if member in self._choices.members and rounds >= OFFERED:
                 return "unwanted"
             # A target is not to blame if the behavior seldom keeps to its policy.
             return "untestable" if grown and record.is_followed(sums)[0] else "untested"

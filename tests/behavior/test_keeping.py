@@ -101,6 +101,7 @@ def test_nonsense_from_a_file_cannot_index_out_of_bounds(tmp_path):
             if name.split("_")[0] in ("newest", "features", "waiting", "memo", "memos", "judged", "plan"):
                 array[:] = 10**9
     agent.learners.by_name["plan"].record.transient["under_way"][:2] = 10**9
+    agent.learners.by_name["many"].tries[:] = -0.5
     Loader(agent).finish({})
     assert run.run(2).close().core.agent.learners.status()["top"]["choice"] in (
         None,

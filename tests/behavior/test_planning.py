@@ -117,8 +117,9 @@ def test_the_planner_finds_a_far_reward_through_given_or_learned_options(options
     assert cells[-1000:].count(7) > 95  # of 125 at best
 
 
-def test_a_planner_finds_a_reward_that_has_moved_to_where_it_has_long_not_been():
-    """From the middle of a row of 11 cells, one end pays, and later the other."""
+@pytest.mark.parametrize("wild", [0, 1e6, 1e60])
+def test_a_planner_finds_a_reward_that_has_moved_to_where_it_has_long_not_been(wild):
+    """From the middle of a row of 11 cells, one end pays, and later the other. One reading is wild."""
     tiles = "[{tiles: {cell: [0, 10]}, tilings: 1, bins: 11}]"
     text = f"""
 features: {tiles}
@@ -128,7 +129,7 @@ behavior: {{policy: it, decide_every: 1, explore: 0}}
 """
     task, cell, paid = Task(text, ["cell", "paid"], ["west", "east"], 1), 5, [False]
     for tick in range(2400):
-        cell += 2 * task.step(cell, paid[-1]) - 1
+        cell += 2 * task.step(cell, paid[-1] + wild * (tick == 300)) - 1
         paid.append(cell == (0 if tick < 2000 else 10))
         cell = 5 if cell in (0, 10) else cell
     assert min(sum(paid[1800:2000]), sum(paid[2200:])) > 35  # of 40 at best

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from robotd.cli.main import main
+from robotd.compiler.questions import question_of
 from robotd.config.loader import parse_config
 from robotd.curiosity.weeding import VERDICTS
 from robotd.errors import InputError
@@ -128,6 +129,31 @@ def test_of_options_that_have_no_score_only_those_that_a_learner_favors_stay():
     assert rig.agent.weeding.verdicts[rig.slot("p[z=random1]")] == -VERDICTS.index("unwanted")
     tries = rig.agent.learners.by_name["it"].tries
     assert tries.min() < 1.1 and tries.max() > 5
+
+
+def test_an_option_that_raises_its_target_stays_though_no_learner_favors_it():
+    """Following one option raises `wall`. Nothing sways `ir_left`, and the learner is paid for stopping."""
+    rig = Rig(
+        f"{WAVE.replace('uniform', 'it').replace('round_s: 10', 'round_s: 2')}"
+        "demons:\n  p: {pi: greedy, beta: 0.0001, weed: true,\n"
+        "      z: {random: 2, singly: true, of: {wall: [0, 1], ir_left: [0, 1]}}}\n"
+        "learners: {it: {kind: bandit, reward: it.stop, over: [p, stop], explore: 0.6, hold_s: 0.1}}"
+    )
+    works = ["wall" in question_of(rig.blueprint, demon).caption for demon in range(2)]
+    for noise in np.random.default_rng(0).random(2200):
+        followed = rig.agent.learners.status()["it"]["choice"]
+        rig.step(wall=followed == f"p[z=random{works.index(True)}]", ir_left=noise)
+    assert replaced(rig, "p") == [not each for each in works]
+
+
+def test_a_learners_only_choice_stays_through_a_reload_late_in_a_round(tmp_path):
+    text = f"""{AGENT}
+weeding: {{round_s: 2}}
+demons: {{p: {pool_of("cliff", count=1, more=", pi: greedy")}}}
+learners: {{it: {{kind: bandit, reward: wall, over: [p]}}}}
+"""
+    run = Run(tmp_path, text).run(2).reload(text.replace("wall,", "wall + 1,"))
+    assert run.run(2).close().logged("weeded")[0]["kept"] == 1
 
 
 def test_single_targets_rise_and_then_fall_with_each_signal():

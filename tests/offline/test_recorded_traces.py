@@ -33,6 +33,7 @@ def test_a_recording_of_an_earlier_version_gives_the_predictions_that_it_holds(p
     ticks = ticks_in(path)
     summary = replay(Replay([path], verify=True)).fields
     assert summary["compared_ticks"] == summary["uncompared_commands"] == len(ticks)
+    assert (summary["uncompared_decisions"] > 0) == ("planner" in path.name)
     assert summary["compared_predictions"] == sum(len(t.predictions) // 4 for t in ticks if t.learning) > 0
 
 

@@ -49,6 +49,8 @@ class Verifier:
             blueprint = playback.blueprint
             self._reads_predictions = len(blueprint.read_demons.slots) + len(planner_slots(blueprint)) > 0
             self._holds_all_that_is_read = planners_fit(blueprint)
+            # Version 1's planners kept no track record, and so chose otherwise.
+            self._decides_alike = not (setup.is_outdated and len(planner_slots(blueprint)))
 
     def after(self, tick: Tick, sent: bytes) -> None:
         core = self.playback.core
@@ -59,7 +61,7 @@ class Verifier:
         if core.learning != tick.learning:
             self._contrast(tick, "whether the agent ran", tick.learning, core.learning)
         if tick.learning:
-            if self.playback.whole or self._holds_all_that_is_read:
+            if self._decides_alike and (self.playback.whole or self._holds_all_that_is_read):
                 self._compare_choice(tick)
             else:
                 self._unknown_decisions += bool(tick.behavior)
