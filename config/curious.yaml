@@ -37,7 +37,7 @@ demons:
     z: {each: [ahead, on_left, on_right, bump, speed, current, dirt, virtual_wall, "cliff_*_signal"]}
   skills:                       # how do I get the most of each signal? The dirt sensor hears the rattle.
     pi: greedy
-    horizon_s: 3
+    horizon_s: 2.5
     weed: true
     z:
       random: 9
@@ -52,8 +52,8 @@ learners:
 
 policies:
   curious:
-    - {if: duration(bump) > 0.3, do: wander}
-    - {if: "average(keen, 1) > 0.6", do: play}
+    - {if: duration(bump) > 0.4, do: wander}
+    - {if: "average(keen, 1) > 0.72", do: play}
     - {if: duration(true) % 300 > 255, do: practise}
     - {if: duration(true) % 60 < 15, do: wander}    # a skill that travels keeps to the walls
     - {do: travel}

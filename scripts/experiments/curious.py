@@ -17,7 +17,7 @@ from scripts.experiments.support.figures import Target
 from scripts.experiments.support.flat import THINGS, Exam, Tour, set_exam
 from scripts.experiments.support.robots import simulation_of, ticks
 
-SEEDS = range(6001, 6011)
+SEEDS = range(7001, 7011)
 CONTROLS = ("random_actions", "default", "random_reward")
 TARGETS = [
     *(Target(f"over_{control}_at_twice", "<=", 1) for control in CONTROLS),
