@@ -400,10 +400,8 @@ class LearnerConfig(Section):
             raise ValueError(f"the key '{needed}' is missing")
         if self.kind == "search-unit" and len(self.over or ()) != 2:
             raise ValueError("a search unit fires or does not: list two choices under 'over', or use a team")
-        if (
-            self.kind in ("automaton", "bandit", "critic", "planner")
-            and max(self.rate or 0, self.penalty or 0) > 1
-        ):
+        steps = self.rate or 0, self.penalty or 0
+        if self.kind in ("automaton", "bandit", "critic", "planner") and max(steps) > 1:
             raise ValueError(f"kind {self.kind} takes step sizes of at most 1")
         return self
 

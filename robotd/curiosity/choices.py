@@ -37,11 +37,11 @@ class Choices:
         chances, shares, targets = self.samples[:, :, offers].transpose(1, 2, 0)
         # Well above an even chance, which leaves room for a few favorites among many.
         favored = chances.mean(axis=1) >= self._among[offers] ** -0.5
+        if favored.any():
+            return True
         known = np.isfinite(targets[0] + shares.sum(axis=0))
+        if not known.any():
+            return False
         followed, target = shares.sum(axis=0)[known], targets[0, known]
-        if favored.any() or not len(target):
-            return bool(favored.any())
-        lead = followed @ (target - target.mean())
-        return bool(
-            lead > LEAST_STANDARD_ERRORS * target.std() * np.linalg.norm(followed - followed.mean()) > 0
-        )
+        standard_error = target.std() * np.linalg.norm(followed - followed.mean())
+        return bool(followed @ (target - target.mean()) > LEAST_STANDARD_ERRORS * standard_error > 0)

@@ -204,9 +204,12 @@ def test_sorting_finds_the_best_and_the_worst_of_a_weeded_pool(browser, tmp_path
     loop = VirtualLoop(tmp_path, text + "weeding: {round_s: 20}\n")
     agent = loop.core.agent
     blueprint = agent.blueprint
-    while not agent.weeding.last_round:
+    for _ in range(600):
         loop.run.run(1)
-    loop.run.run(15).step([Control("pause", ("user",))])
+        scored = np.count_nonzero(np.isfinite(agent.scoreboard.figures(blueprint.slot_of)[0]))
+        if scored > 5 and (agent.weeding.verdicts < 0).any():
+            break
+    loop.run.step([Control("pause", ("user",))])
     loop.run.run(1)
     explained = agent.scoreboard.figures(blueprint.slot_of)[0]
     assert np.nanmax(explained) > 0.5 > np.nanmin(explained)
