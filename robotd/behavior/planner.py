@@ -283,14 +283,15 @@ class Planner(Learner):
 
     def _learn(self, active: Indices) -> None:
         record, course = self.record, self.course[0]
-        if self._luck is not None and course["continuous"]:
+        if self._luck is None:
+            if course["free"] or not course["continuous"]:
+                record.abandon_trial()
+            return
+        if course["continuous"]:
             earned = course["trial_reward"] - self.plan["gain"].item() * course["trial_ticks"]
             record.end_trial(self.course, self._now, earned + self.reports[VALUE])
-        if self._luck is not None:
-            row = self._remember(active, self._luck)
-            record.begin_trial(row, int(course["choice"]), self._now, self._promised, self._leads)
-        elif course["free"] or not course["continuous"]:
-            record.abandon_trial()
+        row = self._remember(active, self._luck)
+        record.begin_trial(row, int(course["choice"]), self._now, self._promised, self._leads)
 
     def _remember(self, active: Indices, luck: float) -> int:
         """The row for the present state: the one that it has, or an empty one, or one at random."""
