@@ -200,6 +200,11 @@ def test_sorting_finds_the_best_and_the_worst_of_a_weeded_pool(browser, tmp_path
     def first_row_is(demon):
         return browser.texts("#demons .name")[:1] == [blueprint.catalog.name(demon)]
 
+    def click_sorts(order):
+        """A click can miss while the page is still filling in."""
+        browser.click("#by-explained")
+        return browser.run("document.querySelector('#by-explained').ariaSort") == order
+
     text = (ROOT / "config" / "weed.yaml").read_text()
     loop = VirtualLoop(tmp_path, text + "weeding: {round_s: 20}\n")
     agent = loop.core.agent
@@ -216,8 +221,9 @@ def test_sorting_finds_the_best_and_the_worst_of_a_weeded_pool(browser, tmp_path
     with serving(tmp_path) as server:
         browser.open(server.url)
         loop.run_until(lambda: "Its last round" in browser.texts("#weeding")[0], "the pool")
-        for demon in (int(np.nanargmax(explained)), int(np.nanargmin(explained))):
-            browser.click("#by-explained")
+        for order, pick in (("descending", np.nanargmax), ("ascending", np.nanargmin)):
+            demon = int(pick(explained))
+            loop.run_until(lambda: click_sorts(order), "the click")  # noqa: B023
             loop.run_until(lambda: first_row_is(demon), "the sorted table")  # noqa: B023
             assert browser.texts("#demons .question")[0] == question_of(blueprint, demon).caption
             shown = browser.texts("#demons .explained")[0].replace("−", "-").strip("< %")
